@@ -1,0 +1,134 @@
+//! Joins typed functions to the untyped `steps` interface.
+
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::bindings::exports::stepwell::plugin::steps::{self, Checkpoint, Outcome, Wait};
+use crate::context::{CURRENT, Context};
+use crate::next::Turn;
+use crate::{Failure, Next, Result, done, log, schema};
+
+/// Implemented by `#[step]`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a step", note = "mark it with `#[step]`")]
+pub trait Declared {
+    /// The function, with its types erased.
+    fn step() -> Step;
+}
+
+/// Implemented by `export!`.
+pub trait Plugin {
+    /// Every step that the plugin exports.
+    fn steps() -> Vec<Step>;
+}
+
+/// Takes the input and the saved state, as JSON.
+type Round = Box<dyn Fn(&str, Option<&str>) -> Result<Outcome>>;
+
+/// A step with its types erased. Schemas are made on demand, because rounds do not need them.
+pub struct Step {
+    name: &'static str,
+    summary: &'static str,
+    input_schema: fn() -> String,
+    output_schema: fn() -> String,
+    round: Round,
+}
+
+impl Step {
+    /// A step that ignores its input.
+    pub fn without_input<O>(
+        name: &'static str,
+        summary: &'static str,
+        function: fn() -> Result<O>,
+    ) -> Self
+    where
+        O: Serialize + JsonSchema + 'static,
+    {
+        Self::one_round(name, summary, move |_: Box<RawValue>| function())
+    }
+
+    /// A step that is done after one round.
+    pub fn one_round<I, O>(
+        name: &'static str,
+        summary: &'static str,
+        function: impl Fn(I) -> Result<O> + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema,
+        O: Serialize + JsonSchema,
+    {
+        Self::many_rounds(name, summary, move |input, _: Option<()>| function(input).map(done))
+    }
+
+    /// A step that saves a state between rounds.
+    pub fn many_rounds<I, S, O>(
+        name: &'static str,
+        summary: &'static str,
+        function: impl Fn(I, Option<S>) -> Result<Next<S, O>> + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema,
+        S: Serialize + DeserializeOwned,
+        O: Serialize + JsonSchema,
+    {
+        let round = move |input: &str, state: Option<&str>| {
+            let state = state.map(|state| decode("saved state", state)).transpose()?;
+            Ok(match function(decode("input", input)?, state)?.0 {
+                Turn::Done(output) => Outcome::Done(encode("output", &output)?),
+                Turn::Again { state, sleep } => Outcome::Again(Checkpoint {
+                    state: encode("state", &state)?,
+                    wait: sleep.map_or(Wait::Nothing, |sleep| {
+                        Wait::SleepMs(sleep.as_millis().try_into().unwrap_or(u64::MAX))
+                    }),
+                }),
+            })
+        };
+        Self {
+            name,
+            summary,
+            input_schema: schema::input::<I>,
+            output_schema: schema::output::<O>,
+            round: Box::new(round),
+        }
+    }
+}
+
+fn decode<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|error| Failure::new(format!("the {what} does not fit the step's type: {error}")))
+}
+
+fn encode(what: &str, value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value)
+        .map_err(|error| Failure::new(format!("the {what} is not JSON: {error}")))
+}
+
+/// The `steps` interface of the plugin `P`.
+pub struct Exports<P>(PhantomData<P>);
+
+impl<P: Plugin> steps::Guest for Exports<P> {
+    fn describe() -> Vec<steps::StepInfo> {
+        let describe = |step: Step| steps::StepInfo {
+            name: step.name.to_owned(),
+            summary: step.summary.to_owned(),
+            input_schema: Some((step.input_schema)()),
+            output_schema: Some((step.output_schema)()),
+        };
+        P::steps().into_iter().map(describe).collect()
+    }
+
+    fn run(name: String, context: steps::Context) -> Result<Outcome, steps::Failure> {
+        // The wasm target has no stderr, so a panic's message would be lost.
+        std::panic::set_hook(Box::new(|panic| log::error(panic.to_string())));
+        let steps::Context { run, step, key, round, input, state, .. } = context;
+        CURRENT.set(Context { run, step, key, round });
+        let outcome = match P::steps().into_iter().find(|step| step.name == name) {
+            Some(step) => (step.round)(&input, state.as_deref()),
+            None => Err(Failure::new(format!("this plugin has no step `{name}`"))),
+        };
+        outcome.map_err(Failure::into_wit)
+    }
+}
