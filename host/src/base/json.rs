@@ -1,0 +1,284 @@
+//! JSON, kept as text.
+//!
+//! A tree of values would round large numbers, reorder keys and reject lone surrogates. Text lets
+//! any value pass through a run unchanged.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::caps::{self, OverCap};
+
+/// One valid JSON value, with no white space between its tokens. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Json(Arc<str>);
+
+/// Why text is not accepted as a [`Json`].
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("it is not JSON: {0}")]
+    Syntax(serde_json::Error),
+    #[error("it is nested {0} deep, and the cap is {cap}", cap = caps::JSON_DEPTH)]
+    TooDeep(usize),
+    #[error(transparent)]
+    TooLarge(#[from] OverCap),
+}
+
+impl Json {
+    /// Checks the syntax and the caps, and drops white space.
+    pub fn parse(text: &str) -> Result<Self, JsonError> {
+        caps::DOCUMENT.check("it", text.len())?;
+        serde_json::from_str::<&RawValue>(text).map_err(JsonError::Syntax)?;
+        let mut compact = String::with_capacity(text.len());
+        let (mut copied, mut deepest) = (0, 0);
+        for Mark { at, byte, depth } in outside_strings(text) {
+            deepest = deepest.max(depth);
+            if byte.is_ascii_whitespace() {
+                compact.push_str(&text[copied..at]);
+                copied = at + 1;
+            }
+        }
+        if deepest > caps::JSON_DEPTH {
+            return Err(JsonError::TooDeep(deepest));
+        }
+        compact.push_str(&text[copied..]);
+        Ok(Self(compact.into()))
+    }
+
+    /// `null`.
+    pub fn null() -> Self {
+        Value::Null.into()
+    }
+
+    /// `{}`.
+    pub fn empty_object() -> Self {
+        Self("{}".into())
+    }
+
+    /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The value itself, to look inside.
+    pub fn part(&self) -> Part<'_> {
+        Part(&self.0)
+    }
+
+    /// Whether two values differ at most in the order of keys and the spelling of strings.
+    pub fn is_equivalent(&self, other: &Self) -> bool {
+        self == other || self.part().canonical() == other.part().canonical()
+    }
+}
+
+/// A value inside a [`Json`].
+#[derive(Clone, Copy, Debug)]
+pub struct Part<'a>(&'a str);
+
+/// One level of a value.
+pub enum Shape<'a> {
+    Object(Vec<(String, Part<'a>)>),
+    Array(Vec<Part<'a>>),
+    String(String),
+    /// A number, a boolean or null.
+    Other,
+}
+
+impl<'a> Part<'a> {
+    /// `null`.
+    pub const NULL: Self = Self("null");
+
+    /// The JSON text.
+    pub fn as_str(self) -> &'a str {
+        self.0
+    }
+
+    /// Splits the value one level down.
+    pub fn shape(self) -> Shape<'a> {
+        match self.0.as_bytes().first() {
+            Some(b'[') => Shape::Array(self.children()),
+            Some(b'{') => {
+                let member = |[key, value]: &[Self; 2]| (key.unquote(), *value);
+                Shape::Object(self.children().as_chunks().0.iter().map(member).collect())
+            }
+            Some(b'"') => Shape::String(self.unquote()),
+            _ => Shape::Other,
+        }
+    }
+
+    /// The nearest tree of values, which is good enough to check against a schema.
+    pub fn approximate(self) -> Value {
+        serde_json::from_str(self.0).unwrap_or_else(|_| match self.shape() {
+            Shape::Object(members) => {
+                members.into_iter().map(|(key, value)| (key, value.approximate())).collect()
+            }
+            Shape::Array(items) => items.into_iter().map(Self::approximate).collect(),
+            Shape::String(text) => text.into(),
+            Shape::Other => if self.0.starts_with('-') { f64::MIN } else { f64::MAX }.into(),
+        })
+    }
+
+    /// A tree in which numbers are still text, so that comparing loses no digit.
+    fn canonical(self) -> Value {
+        match self.shape() {
+            Shape::Object(members) => {
+                members.into_iter().map(|(key, value)| (key, value.canonical())).collect()
+            }
+            Shape::Array(items) => items.into_iter().map(Self::canonical).collect(),
+            Shape::String(text) => format!("\"{text}").into(),
+            Shape::Other => self.0.into(),
+        }
+    }
+
+    /// An array's items, or an object's keys and values in turn.
+    fn children(self) -> Vec<Self> {
+        let ends_child = |mark: &Mark| mark.depth == 1 && b",:]}".contains(&mark.byte);
+        let mut start = 1;
+        let child = |end: Mark| Self(&self.0[std::mem::replace(&mut start, end.at + 1)..end.at]);
+        let children = outside_strings(self.0).filter(ends_child).map(child);
+        children.filter(|child| !child.0.is_empty()).collect()
+    }
+
+    /// A string with a lone surrogate has no Rust form, and keeps its escapes.
+    fn unquote(self) -> String {
+        serde_json::from_str(self.0).unwrap_or_else(|_| self.0[1..self.0.len() - 1].to_owned())
+    }
+}
+
+/// A byte of valid JSON that is not in a string. Brackets count as inside what they enclose.
+struct Mark {
+    at: usize,
+    byte: u8,
+    depth: usize,
+}
+
+fn outside_strings(text: &str) -> impl Iterator<Item = Mark> {
+    let bytes = text.as_bytes();
+    let (mut next, mut open) = (0, 0);
+    std::iter::from_fn(move || {
+        while *bytes.get(next)? == b'"' {
+            next += 1;
+            while let Some(offset) = memchr::memchr2(b'"', b'\\', bytes.get(next..)?) {
+                next += offset + 1;
+                if bytes[next - 1] == b'"' {
+                    break;
+                }
+                next += 1;
+            }
+        }
+        let (at, byte) = (next, bytes[next]);
+        next += 1;
+        open += usize::from(matches!(byte, b'[' | b'{'));
+        let depth = open;
+        open -= usize::from(matches!(byte, b']' | b'}'));
+        Some(Mark { at, byte, depth })
+    })
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
+
+impl From<Part<'_>> for Json {
+    fn from(part: Part<'_>) -> Self {
+        Self(part.0.into())
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let raw = serde_json::from_str::<&RawValue>(&self.0);
+        raw.map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        Self::parse(raw.get()).map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(text: &str) -> Json {
+        Json::parse(text).unwrap()
+    }
+
+    #[test]
+    fn only_white_space_between_tokens_is_lost() {
+        let odd = r#"{"z":1e999,"a":[123456789012345678901234567890,-0.0,"\ud800 \\\" ]"],"z":{}}"#;
+        let spaced = odd.replace(":", " :\n\t").replace(",", " , ");
+        assert_eq!(parse(&spaced).as_str(), odd);
+        assert_eq!(serde_json::to_string(&parse(odd)).unwrap(), odd);
+    }
+
+    #[test]
+    fn values_that_a_tree_cannot_hold_are_approximated() {
+        let tree = parse(r#"{"n":-1e999,"s":["\ud800",[],{}]}"#).part().approximate();
+        assert_eq!(tree, json!({ "n": f64::MIN, "s": ["\\ud800", [], {}] }));
+    }
+
+    #[test]
+    fn equivalence_ignores_key_order_but_no_digit() {
+        assert!(parse(r#"{"a":1,"b":"é"}"#).is_equivalent(&parse(r#"{"b":"\u00e9","a":1}"#)));
+        assert!(
+            !parse("[12345678901234567890123]").is_equivalent(&parse("[12345678901234567890124]"))
+        );
+        assert!(!parse(r#""1""#).is_equivalent(&parse("1")));
+    }
+
+    #[test]
+    fn depth_is_capped() {
+        let nested = |depth| Json::parse(&("[".repeat(depth) + &"]".repeat(depth)));
+        assert!(nested(caps::JSON_DEPTH).unwrap().part().approximate().is_array());
+        assert!(matches!(nested(1_000_000), Err(JsonError::TooDeep(1_000_000))));
+    }
+
+    #[test]
+    fn splitting_agrees_with_a_real_parser() {
+        fn random(rng: &mut fastrand::Rng, depth: u8) -> Value {
+            let text = |rng: &mut fastrand::Rng| -> String {
+                (0..rng.u8(..5))
+                    .map(|_| rng.choice("\"\\,:[]{} é\0".chars().collect::<Vec<_>>()).unwrap())
+                    .collect()
+            };
+            match rng.u8(..if depth == 0 { 2 } else { 4 }) {
+                0 => text(rng).into(),
+                1 => true.into(),
+                2 => (0..rng.u8(..4)).map(|_| random(rng, depth - 1)).collect(),
+                _ => (0..rng.u8(..4)).map(|_| (text(rng), random(rng, depth - 1))).collect(),
+            }
+        }
+        fn rebuild(part: Part<'_>) -> Value {
+            match part.shape() {
+                Shape::Object(members) => {
+                    members.into_iter().map(|(k, v)| (k, rebuild(v))).collect()
+                }
+                Shape::Array(items) => items.into_iter().map(rebuild).collect(),
+                Shape::String(text) => text.into(),
+                Shape::Other => part.approximate(),
+            }
+        }
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let value = random(&mut rng, 4);
+            assert_eq!(rebuild(parse(&format!("{value:#}")).part()), value);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! `stepwell build`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::base::text;
+use crate::cli::{Context, Exit, out, render};
+use crate::control::build::{Built, build};
+use crate::sandbox::Sandbox;
+
+#[derive(Args)]
+pub struct BuildArgs {
+    /// The folder with the plugin's Cargo.toml
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Where to write the plugin [default: DIR/CRATE.wasm]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+impl BuildArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let Built { path, bytes, catalogue } = build(&Sandbox::new()?, &self.dir, self.out).await?;
+        let (path, sha256) = (path.to_string_lossy(), catalogue.plugin);
+        if context.json {
+            let steps: Vec<_> = catalogue.exports.keys().collect();
+            out::json(&json!({ "path": path, "bytes": bytes, "sha256": sha256, "steps": steps }))?;
+        } else {
+            let steps = catalogue
+                .exports
+                .iter()
+                .map(|(name, export)| [name.clone(), export.summary.clone()]);
+            let (path, kib) = (text::escape(&path), bytes.div_ceil(1024));
+            out::result(format_args!(
+                "built {path}: {kib} KiB, sha256 {sha256}\n{}",
+                render::table("  ", steps)
+            ))?;
+        }
+        Ok(Exit::Ok)
+    }
+}

@@ -1,0 +1,50 @@
+//! `stepwell logs`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::RUN;
+use crate::base::text;
+use crate::cli::{Context, Exit, out};
+use crate::control::Pace;
+use crate::run::LogLine;
+
+/// Each page is a short read of its own, so a slow reader never holds up the store's WAL.
+const PAGE: usize = 500;
+
+#[derive(Args)]
+pub struct LogsArgs {
+    #[arg(help = RUN)]
+    run: String,
+    /// Keep printing until the run stops
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl LogsArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let control = context.open().await?;
+        let id = control.find(&self.run).await?;
+        let (mut cursor, pace) = (0, Pace::start());
+        loop {
+            // Looked at before the lines, so that the last of them are not missed.
+            let is_over = !self.follow || control.store.run(id).await?.status.is_stopped();
+            let page = control.store.logs(id, cursor, PAGE).await?;
+            for (next, line) in &page {
+                if context.json { out::json(line) } else { out::result(plain(line)) }?;
+                cursor = *next;
+            }
+            match page.len() {
+                PAGE => {}
+                _ if is_over => return Ok(Exit::Ok),
+                _ => pace.wait().await,
+            }
+        }
+    }
+}
+
+/// Further lines of a message are indented, so that none can pass for an entry of its own.
+fn plain(LogLine { at, step, level, message, .. }: &LogLine) -> String {
+    let lines: Vec<_> = message.lines().map(text::escape).collect();
+    format!("{at} {level:5} {}: {}", text::escape(step), lines.join("\n    "))
+}

@@ -1,0 +1,52 @@
+//! `stepwell resolve`.
+
+use anyhow::Result;
+use clap::{ArgGroup, Args, value_parser};
+
+use super::RUN;
+use crate::cli::context::Why;
+use crate::cli::{Context, Exit};
+use crate::run::Resolution;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("fate").required(true).args(["done", "resend", "fail"]))]
+pub struct ResolveArgs {
+    #[arg(help = RUN)]
+    run: String,
+    /// The effect's key, or the unique start of it
+    key: String,
+    /// It happened: the step gets an answer, and nothing is sent
+    #[arg(long)]
+    done: bool,
+    /// It did not happen: send it again, under the same key
+    #[arg(long)]
+    resend: bool,
+    /// It did not happen: the step gets the error `failed`
+    #[arg(long)]
+    fail: bool,
+    /// With --done, the HTTP status of the answer [default: 200]
+    #[arg(long, value_name = "N", conflicts_with_all = ["resend", "fail"], value_parser = value_parser!(u16).range(200..600))]
+    status: Option<u16>,
+    /// With --done, the body of the answer [default: empty]
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["resend", "fail"])]
+    body: Option<String>,
+    #[command(flatten)]
+    why: Why,
+}
+
+impl ResolveArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let resolution = match (self.resend, self.fail) {
+            (true, _) => Resolution::Resend,
+            (_, true) => Resolution::Fail,
+            _ => Resolution::Done {
+                status: self.status.unwrap_or(200),
+                body: self.body.unwrap_or_default().into(),
+            },
+        };
+        let control = context.open_to_act(&self.why).await?;
+        let id = control.find(&self.run).await?;
+        let verdict = control.resolve(id, &self.key, resolution).await?;
+        context.print_verdict(&control, id, verdict).await
+    }
+}

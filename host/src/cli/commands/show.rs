@@ -1,0 +1,29 @@
+//! `stepwell show`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::RUN;
+use crate::cli::{Context, Exit, out, render};
+
+#[derive(Args)]
+pub struct ShowArgs {
+    #[arg(help = RUN)]
+    run: String,
+    /// Show all steps and effects, not only the unsettled and the latest 100
+    #[arg(long)]
+    full: bool,
+}
+
+impl ShowArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let control = context.open().await?;
+        let report = control.report(control.find(&self.run).await?, self.full).await?;
+        if context.json {
+            out::json(&report)
+        } else {
+            out::result(render::details(&report, &context.shell()))
+        }?;
+        Ok(Exit::Ok)
+    }
+}

@@ -1,0 +1,39 @@
+//! `stepwell pause` and `stepwell cancel`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::RUN;
+use crate::base::{Timestamp, units};
+use crate::cli::context::Why;
+use crate::cli::{Context, Exit};
+use crate::run::{Goal, StopRequest};
+
+#[derive(Args)]
+pub struct StopArgs {
+    #[arg(help = RUN)]
+    run: String,
+    /// Cut rounds in flight at once, and not at two thirds of the budget
+    #[arg(long)]
+    now: bool,
+    /// The longest that this may take; effects still in flight then are in doubt [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    budget: Option<Duration>,
+    #[command(flatten)]
+    why: Why,
+}
+
+impl StopArgs {
+    pub async fn execute(self, context: &Context, goal: Goal) -> Result<Exit> {
+        let budget = self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET);
+        let request = StopRequest::new(goal, Timestamp::now(), budget, self.now);
+        let control = context.open_to_act(&self.why).await?;
+        let id = control.find(&self.run).await?;
+        let verb = if goal == Goal::Cancel { "cancel" } else { "pause" };
+        let action = format!("{verb}{}", if self.now { " --now" } else { "" });
+        let verdict = control.stop(id, request, &action).await?;
+        context.print_verdict(&control, id, verdict).await
+    }
+}

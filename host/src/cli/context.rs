@@ -1,0 +1,88 @@
+//! The flags that every command takes, and what follows from them.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+
+use super::render::{self, Shell};
+use super::{Exit, out};
+use crate::base::{folders, text};
+use crate::control::{Control, Forbidden, Report};
+use crate::run::RunId;
+use crate::store;
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Context {
+    /// The store's folder [default: $STEPWELL_STORE, or else in the user's data folder]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    store: Option<PathBuf>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// The flag of every command that acts on a run.
+#[derive(Args)]
+pub struct Why {
+    /// Why you are doing this, for the run's history
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Context {
+    /// Opens the store to look at it.
+    pub async fn open(&self) -> Result<Control> {
+        self.open_to_act(&Why { reason: None }).await
+    }
+
+    pub async fn open_to_act(&self, why: &Why) -> Result<Control> {
+        let from_env =
+            || env::var_os("STEPWELL_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let location = self.store.clone().or_else(from_env).or_else(folders::default_store);
+        let location =
+            location.context("this user has no data folder; name a store with --store")?;
+        Ok(Control {
+            store: store::open(&location).await?,
+            actor: actor(),
+            reason: why.reason.clone(),
+        })
+    }
+
+    /// Writes commands that reach the same store as this one did.
+    pub fn shell(&self) -> Shell {
+        Shell::new(self.store.as_deref())
+    }
+
+    /// Prints where a run stands, why, and what to type next.
+    pub fn print_standing(&self, report: &Report) -> Result<()> {
+        let standing = render::standing(report, &self.shell());
+        if !self.json {
+            return out::result(standing);
+        }
+        out::note(standing);
+        out::json(report)
+    }
+
+    /// Prints what came of an act on a run.
+    pub async fn print_verdict(
+        &self,
+        control: &Control,
+        id: RunId,
+        verdict: Result<(), Forbidden>,
+    ) -> Result<Exit> {
+        if let Err(Forbidden(why)) = &verdict {
+            out::note(text::escape(why));
+        }
+        self.print_standing(&control.report(id, false).await?)?;
+        Ok(if verdict.is_ok() { Exit::Ok } else { Exit::Refused })
+    }
+}
+
+fn actor() -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok());
+    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+}

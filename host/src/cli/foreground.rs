@@ -1,0 +1,155 @@
+//! Executing runs in this process, for `run` and `resume`.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::{JoinHandle, JoinSet};
+
+use super::progress::Progress;
+use super::signals::{Interrupt, Interrupts};
+use super::{Context, Exit, out, render};
+use crate::control::{Control, Report, Started, Summary};
+use crate::ledger::World;
+use crate::run::{Change, Goal, RunId, Status, WorkerId};
+use crate::sandbox::Sandbox;
+use crate::worker::{Settings, Worker};
+
+/// A worker for the runs that this command names, and for no others.
+pub struct Foreground {
+    control: Control,
+    worker: Arc<Worker>,
+    interrupts: Interrupts,
+    /// Set once the run whose steps are to be shown is known.
+    shown: Arc<OnceLock<Arc<Progress>>>,
+    attending: VecDeque<(RunId, JoinHandle<Result<Summary>>)>,
+    pauses: JoinSet<Result<()>>,
+}
+
+impl Foreground {
+    /// From here on, Ctrl-C pauses instead of killing.
+    pub async fn start(
+        control: &Control,
+        sandbox: Arc<Sandbox>,
+        concurrency: usize,
+    ) -> Result<Self> {
+        let shown = Arc::<OnceLock<Arc<Progress>>>::default();
+        let progress = shown.clone();
+        let observer = Box::new(move |_, change: &Change| {
+            if let (Some(progress), Change::Step(step)) = (progress.get(), change) {
+                progress.step(step);
+            }
+        });
+        let settings = Settings { concurrency, patience: Duration::MAX, observer };
+        let worker =
+            Worker::start(control.store.clone(), sandbox, Arc::new(World::default()), settings)
+                .await?;
+        Ok(Self {
+            control: control.clone(),
+            worker,
+            interrupts: Interrupts::catch()?,
+            shown,
+            attending: VecDeque::new(),
+            pauses: JoinSet::new(),
+        })
+    }
+
+    pub fn id(&self) -> &WorkerId {
+        self.worker.id()
+    }
+
+    /// Stays with one run until it stops, and prints how it did.
+    pub async fn one(mut self, context: &Context, run: Started) -> Result<Exit> {
+        let Report { summary, finished_steps, .. } = self.control.report(run.id, false).await?;
+        out::note(render::introduction(&summary));
+        let progress = Arc::new(Progress::new(summary.totals.steps.into(), "steps"));
+        progress.advance(finished_steps as u64);
+        self.shown.get_or_init(|| progress.clone());
+        self.attend(run);
+        let stopped = self.next_stopped(&progress).await;
+        progress.finish();
+        let status = stopped?.map_or(summary.status, |summary| summary.status);
+        print_stop(context, &self.control, run.id).await?;
+        Ok(status.into())
+    }
+
+    /// Stays with many runs, and prints a line for each in the order given.
+    pub async fn many(mut self, context: &Context, runs: Vec<Started>) -> Result<Exit> {
+        let progress = Progress::new(runs.len() as u64, "runs");
+        runs.into_iter().for_each(|run| self.attend(run));
+        let (mut exit, mut first_unfinished) = (Exit::Ok, None);
+        while let Some(summary) =
+            self.next_stopped(&progress).await.inspect_err(|_| progress.finish())?
+        {
+            progress.above(|| print_line(context, &summary))?;
+            progress.advance(1);
+            exit = exit.max(summary.status.into());
+            if summary.status != Status::Done {
+                first_unfinished.get_or_insert(summary.handle);
+            }
+        }
+        progress.finish();
+        if let Some(handle) = first_unfinished {
+            let show = context.shell().command("show", &handle, "");
+            out::note(format_args!(
+                "Not all runs are done. For why, and what to type next:\n  {show}"
+            ));
+        }
+        Ok(exit)
+    }
+
+    fn attend(&mut self, run: Started) {
+        let (control, worker) = (self.control.clone(), self.worker.clone());
+        self.attending
+            .push_back((run.id, tokio::spawn(async move { control.attend(&worker, run).await })));
+    }
+
+    /// Waits for the first of the attended runs to stop, and pauses them all on a signal.
+    async fn next_stopped(&mut self, progress: &Progress) -> Result<Option<Summary>> {
+        while let Some((_, first)) = self.attending.front_mut() {
+            tokio::select! {
+                stopped = first => {
+                    self.attending.pop_front();
+                    return stopped?.map(Some);
+                }
+                interrupt = self.interrupts.next(Goal::Pause) => self.pause_all(&interrupt, progress),
+                Some(paused) = self.pauses.join_next() => paused??,
+            }
+        }
+        Ok(None)
+    }
+
+    fn pause_all(&mut self, &Interrupt { request, is_urgent }: &Interrupt, progress: &Progress) {
+        let (note, action) = match is_urgent {
+            false => (
+                "pausing: rounds in flight may finish; interrupt again to cut them",
+                "pause (signal)",
+            ),
+            true => ("pausing now: effects in flight may finish", "pause --now (signal)"),
+        };
+        progress.note(note);
+        for &(id, _) in self.attending.iter().filter(|(_, task)| !task.is_finished()) {
+            let control = self.control.clone();
+            // A run that stops by itself first is reported like any other.
+            self.pauses.spawn(async move { control.stop(id, request, action).await.map(drop) });
+        }
+    }
+}
+
+/// Prints a run that has stopped. The result of one that is done is its output alone.
+pub async fn print_stop(context: &Context, control: &Control, id: RunId) -> Result<()> {
+    let report = control.report(id, false).await?;
+    match &report.summary.output {
+        Some(output) if !context.json => {
+            out::note(render::standing(&report, &context.shell()));
+            out::result(out::printable_json(output.as_str()))
+        }
+        _ => context.print_standing(&report),
+    }
+}
+
+/// Prints one run of many.
+pub fn print_line(context: &Context, summary: &Summary) -> Result<()> {
+    if context.json { out::json(summary) } else { out::result(render::line(summary)) }
+}

@@ -1,0 +1,44 @@
+//! Reading `--input`, `--inputs` and `--var`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::base::{Json, caps, names, text};
+use crate::control::Order;
+use crate::plan::Checked;
+
+pub fn parse_var(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write it like NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+pub fn parse_name(text: &str) -> Result<String, String> {
+    names::check_label(text).map(|()| text.to_owned())
+}
+
+/// The value of `--input`, which is JSON or `@FILE`.
+pub fn read_input(argument: &str) -> Result<Json> {
+    let Some(path) = argument.strip_prefix('@') else {
+        let help =
+            if Path::new(argument).is_file() { " (to read a file, write @FILE)" } else { "" };
+        return Json::parse(argument).with_context(|| format!("--input is refused{help}"));
+    };
+    let text = text::read(Path::new(path), caps::DOCUMENT)?;
+    Json::parse(&text).with_context(|| format!("the input in {path} is refused"))
+}
+
+/// An order for each line of a file that is not blank, once the plan has admitted them all.
+pub fn read_batch(path: &Path, name: Option<&str>, plan: &Checked) -> Result<Vec<Order>> {
+    let (text, shown) = (text::read(path, caps::INPUTS)?, path.display());
+    let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    let (count, cap) = (lines().count(), caps::BATCH_RUNS);
+    ensure!(count <= cap, "{shown} has {count} inputs, and the cap is {cap}; split the file");
+    let order = |(number, line): (usize, &str)| {
+        let input = Json::parse(line)
+            .with_context(|| format!("{shown}:{number}: each line must be one JSON value"))?;
+        plan.admit(&input).with_context(|| format!("{shown}:{number}"))?;
+        Ok(Order { name: name.map(|name| format!("{name}-{number}")), input })
+    };
+    lines().map(order).collect()
+}

@@ -1,0 +1,56 @@
+//! The command line. It parses, calls `control` and renders, and has no rules of its own.
+
+mod commands;
+mod context;
+mod exit;
+mod foreground;
+mod inputs;
+mod out;
+mod progress;
+mod render;
+mod signals;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::commands::Command;
+use self::context::Context;
+use self::exit::Exit;
+
+/// Runs an agent's job as sandboxed steps that can be paused, killed and resumed without doing
+/// anything twice
+#[derive(Parser)]
+#[command(version, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(tracing::Level::INFO)
+        .log_internal_errors(false)
+        .init();
+    let exit = execute(cli).unwrap_or_else(|error| {
+        out::error(&error);
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn execute(Cli { command, context }: Cli) -> Result<Exit> {
+    // Busy guests fill every thread, and timers and sockets are looked at only between their turns.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().event_interval(7).build()?;
+    let exit = runtime.block_on(command.execute(&context));
+    // A compilation or a file call that was cut may still be going, and must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(100));
+    exit
+}

@@ -1,0 +1,20 @@
+//! Reports as text for people. All foreign text is escaped here.
+
+mod advice;
+mod run;
+mod shell;
+mod standing;
+mod table;
+
+pub use run::{details, introduction, line, list};
+pub use shell::Shell;
+pub use standing::standing;
+pub use table::table;
+
+/// `1 step`, `2 steps`.
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}

@@ -1,0 +1,121 @@
+//! Runs in lists, and one run in detail.
+
+use super::{Shell, count, standing, table};
+use crate::base::text;
+use crate::control::{EffectReport, Report, StepReport, Summary};
+use crate::run::Act;
+
+/// Bytes of a value or a message that fit in a table.
+const CELL_BYTES: usize = 80;
+
+/// Names a run as it starts.
+pub fn introduction(summary: &Summary) -> String {
+    let name = summary.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    text::escape(&format!("run {}{name} of {}", summary.id, summary.plan)).into_owned()
+}
+
+/// One run of a batch.
+pub fn line(summary: &Summary) -> String {
+    let message = summary.message.as_deref().and_then(|message| message.lines().next());
+    let detail =
+        summary.output.as_ref().map(|output| output.as_str()).or(message).unwrap_or_default();
+    table("", [[summary.handle.clone(), status(summary), cell(detail)]])
+}
+
+pub fn list(summaries: &[Summary]) -> String {
+    let row = |summary: &Summary| {
+        let used = summary.totals.used;
+        [
+            summary.handle.clone(),
+            summary.plan.clone(),
+            status(summary),
+            used.rounds.to_string(),
+            used.effects.to_string(),
+            summary.created_at.to_string(),
+        ]
+    };
+    headed(["RUN", "PLAN", "STATUS", "ROUNDS", "EFFECTS", "CREATED"], summaries.iter().map(row))
+}
+
+/// All of a report.
+pub fn details(report: &Report, shell: &Shell) -> String {
+    let summary = &report.summary;
+    let mut about = format!("{}, created {}", introduction(summary), summary.created_at);
+    if let Some(worker) = &summary.worker {
+        about += &format!(", on worker {}", text::escape(&worker.0));
+    }
+    let left_out = |shown: usize, all: u64, noun: &str| match all.saturating_sub(shown as u64) {
+        0 => String::new(),
+        more => format!("\n… and {} more; --full shows all", count(more, noun)),
+    };
+    let steps =
+        headed(["STEP", "STATUS", "ROUNDS", "FUEL", "DETAIL"], report.steps.iter().map(step_row))
+            + &left_out(report.steps.len(), summary.totals.steps.into(), "step");
+    let effects = headed(
+        ["EFFECT", "STEP", "STATUS", "ANSWER", "SENDS", "AT", "CALL"],
+        report.effects.iter().map(effect_row),
+    ) + &left_out(report.effects.len(), summary.totals.used.effects, "effect");
+    let history = headed(["WHEN", "WHO", "WHAT", "WHY"], report.history.iter().map(act_row));
+    let parts = [about, steps, effects, history, standing(report, shell)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn step_row(step: &StepReport) -> [String; 5] {
+    let detail = match (&step.output, step.reason, step.wake_at) {
+        (Some(output), ..) => cell(output.as_str()),
+        (_, Some(reason), _) => reason.to_string(),
+        (.., Some(time)) => {
+            format!("until {time} {}", cell(step.message.as_deref().unwrap_or_default()))
+        }
+        _ => String::new(),
+    };
+    [
+        step.path.clone(),
+        step.status.to_string(),
+        step.rounds.to_string(),
+        step.fuel.to_string(),
+        detail,
+    ]
+}
+
+fn effect_row(effect: &EffectReport) -> [String; 7] {
+    [
+        effect.key.short(),
+        effect.step.clone(),
+        effect.status.to_string(),
+        effect.answer.clone().unwrap_or_default(),
+        effect.sends.to_string(),
+        effect.at.to_string(),
+        effect.summary.clone(),
+    ]
+}
+
+fn act_row(act: &Act) -> [String; 4] {
+    [
+        act.at.to_string(),
+        act.actor.clone(),
+        act.action.clone(),
+        act.reason.clone().unwrap_or_default(),
+    ]
+}
+
+fn status(summary: &Summary) -> String {
+    match summary.reason {
+        Some(reason) => format!("{} ({reason})", summary.status),
+        None if summary.orphaned => format!("{} (orphaned)", summary.status),
+        None => summary.status.to_string(),
+    }
+}
+
+fn cell(text: &str) -> String {
+    text::clip(text, CELL_BYTES).into_owned()
+}
+
+/// A table under its heading, or nothing if it has no rows.
+fn headed<const N: usize>(
+    heading: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> String {
+    let heading = (rows.len() > 0).then(|| heading.map(str::to_owned));
+    table("", heading.into_iter().chain(rows))
+}

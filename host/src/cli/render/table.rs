@@ -1,0 +1,18 @@
+//! Aligned columns.
+
+use crate::base::text;
+
+/// Lines of escaped cells, each line starting with `indent`. The last column may be of any width.
+pub fn table<const N: usize>(indent: &str, rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let escape = |row: [String; N]| row.map(|cell| text::escape(&cell).into_owned());
+    let rows: Vec<_> = rows.into_iter().map(escape).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] =
+        std::array::from_fn(|column| if column + 1 < N { width(column) } else { 0 });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        format!("{indent}{}", cells.collect::<Vec<_>>().join("  ")).trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,42 @@
+//! From what an operator typed to a run.
+
+use anyhow::{Result, bail};
+
+use super::Control;
+use crate::base::names;
+use crate::run::{Run, RunId};
+use crate::store::RunFilter;
+
+/// How many of the latest runs a mistyped name is compared with.
+const COMPARED: usize = 500;
+
+impl Control {
+    /// Finds a run by its name, its id, or the unique start or end of its id.
+    pub async fn find(&self, typed: &str) -> Result<RunId> {
+        if let Some(run) = self.store.runs(RunFilter::Named(typed.to_owned()), 1).await?.pop() {
+            return Ok(run.id);
+        }
+        let found = match typed {
+            "" => Vec::new(),
+            _ => self.store.runs(RunFilter::IdPart(typed.to_ascii_lowercase()), 2).await?,
+        };
+        match &found[..] {
+            [run] => Ok(run.id),
+            [one, other, ..] => bail!(
+                "`{typed}` fits more than one run, such as {} and {}; type more of the id",
+                one.id,
+                other.id
+            ),
+            [] => {
+                let all = RunFilter::Matching { plan: None, statuses: Vec::new() };
+                let handles: Vec<_> =
+                    self.store.runs(all, COMPARED).await?.iter().map(Run::handle).collect();
+                let help = match names::nearest(typed, handles.iter().map(String::as_str)) {
+                    Some(near) => format!("did you mean `{near}`?"),
+                    None => "`stepwell list` shows its runs".to_owned(),
+                };
+                bail!("there is no run `{typed}` in the store at {}; {help}", self.store.location())
+            }
+        }
+    }
+}

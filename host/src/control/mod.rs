@@ -1,0 +1,78 @@
+//! The operator's verbs. They talk to the store alone, so they work when no worker is alive.
+
+mod attend;
+pub mod build;
+mod find;
+mod load;
+mod report;
+mod resolve;
+mod resume;
+mod start;
+mod stop;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+pub use self::load::{LoadedPlan, load_plan};
+pub use self::report::{EffectReport, Report, StepReport, Summary};
+pub use self::start::{Order, Started};
+use crate::base::Timestamp;
+use crate::run::{Act, Change, Run, Totals};
+use crate::store::{Commit, Guard, Store};
+
+/// One operator's hands on one store.
+#[derive(Clone)]
+pub struct Control {
+    pub store: Arc<dyn Store>,
+    /// Who is acting, for the record.
+    pub actor: String,
+    /// Why, for the record.
+    pub reason: Option<String>,
+}
+
+/// An act that the run's state forbids. This is an answer, not a fault.
+#[derive(Debug)]
+pub struct Forbidden(pub String);
+
+/// What comes of an act, unless the store fails.
+pub type Verdict<T> = Result<T, Forbidden>;
+
+impl Control {
+    fn act(&self, action: impl Into<String>) -> Act {
+        let (actor, reason) = (self.actor.clone(), self.reason.clone());
+        Act { at: Timestamp::now(), actor, action: action.into(), reason }
+    }
+
+    /// Commits changes that were decided on `run`, unless its owner or request has changed since.
+    async fn try_commit(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
+        let commit =
+            Commit { run: run.id, guard: Guard::as_read(run), spent: Totals::default(), changes };
+        Ok(self.store.commit(commit).await?.applied)
+    }
+
+    async fn has_live_owner(&self, run: &Run) -> Result<bool> {
+        match &run.worker {
+            Some(worker) => self.store.is_alive(worker).await,
+            None => Ok(false),
+        }
+    }
+}
+
+/// Paces a loop that watches the store: keenly at first, and less so as the wait grows.
+pub struct Pace(Instant);
+
+impl Pace {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    fn nap(&self) -> Duration {
+        (self.0.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(100))
+    }
+
+    pub async fn wait(&self) {
+        tokio::time::sleep(self.nap()).await;
+    }
+}

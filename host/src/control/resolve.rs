@@ -1,0 +1,80 @@
+//! `resolve`.
+
+use anyhow::{Context, Result, bail};
+
+use super::{Control, Forbidden, Verdict};
+use crate::base::{Timestamp, names};
+use crate::run::{Change, Effect, Resolution, RunId, Status};
+
+impl Control {
+    /// Settles the effect in doubt whose key starts with `key`, on the operator's word.
+    pub async fn resolve(
+        &self,
+        id: RunId,
+        key: &str,
+        resolution: Resolution,
+    ) -> Result<Verdict<()>> {
+        let forbidden = |why: String| Ok(Err(Forbidden(why)));
+        loop {
+            let detail = self.store.detail(id, 0).await?;
+            let (run, name) = (&detail.run, detail.run.handle());
+            let mut effect = match by_key(&detail.effects, key)? {
+                Some(effect) => effect.clone(),
+                None => return self.not_in_doubt(id, key).await.map(Err),
+            };
+            if self.has_live_owner(run).await? {
+                return forbidden(format!("run {name} is {}; pause it first", run.status));
+            }
+            if run.status == Status::Cancelled && matches!(resolution, Resolution::Resend) {
+                return forbidden(format!(
+                    "run {name} is cancelled, so nothing will be sent; use --fail"
+                ));
+            }
+
+            let step = detail.steps.iter().find(|step| step.number == effect.id.step);
+            let take = step.context("the effect's step is missing from the store")?.take;
+            let flag = match &resolution {
+                Resolution::Done { .. } => "--done",
+                Resolution::Resend => "--resend",
+                Resolution::Fail => "--fail",
+            };
+            let act = self.act(format!("resolve {} {flag}", effect.key.short()));
+            effect.resolve(resolution.clone(), take, Timestamp::now());
+            if self
+                .try_commit(run, vec![Change::Proof { run: id, effect }, Change::Act(act)])
+                .await?
+            {
+                return Ok(Ok(()));
+            }
+        }
+    }
+
+    /// Tells an effect that is settled from one that does not exist.
+    async fn not_in_doubt(&self, id: RunId, key: &str) -> Result<Forbidden> {
+        let detail = self.store.detail(id, usize::MAX).await?;
+        if let Some(effect) = by_key(&detail.effects, key)? {
+            return Ok(Forbidden(format!(
+                "effect {} is {}, not in doubt",
+                effect.key.short(),
+                effect.status
+            )));
+        }
+        let in_doubt = detail.effects.iter().filter(|effect| effect.is_unsettled());
+        let keys: Vec<String> = in_doubt.map(|effect| effect.key.short()).collect();
+        let help = names::suggest(key, keys.iter().map(String::as_str));
+        bail!("run {} has no effect `{key}`; of those in doubt, {help}", detail.run.handle())
+    }
+}
+
+fn by_key<'a>(effects: &'a [Effect], start: &str) -> Result<Option<&'a Effect>> {
+    let start = start.to_ascii_lowercase();
+    let mut matches = effects
+        .iter()
+        .filter(|effect| !start.is_empty() && effect.key.to_string().starts_with(&start));
+    match (matches.next(), matches.next()) {
+        (Some(_), Some(_)) => {
+            bail!("more than one effect's key starts with `{start}`; type more of it")
+        }
+        (found, _) => Ok(found),
+    }
+}

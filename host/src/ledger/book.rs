@@ -1,0 +1,187 @@
+//! What earlier attempts at a round recorded, and what that means for the next request. No I/O.
+//!
+//! A retry deletes nothing. Each entry carries the `take` in which it was performed, and the
+//! entries that still bind the step are worked out from that whenever the book is opened.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::call::Call;
+use crate::base::{Digest, Timestamp, caps};
+use crate::run::{Answer, Change, Effect, EffectId, EffectStatus, Impact, Step};
+
+pub struct Book {
+    step_key: Digest,
+    path: String,
+    take: u32,
+    /// The place of the next effect, at generation 0.
+    next: EffectId,
+    /// The latest entry at each ordinal that this attempt has not reached.
+    entries: BTreeMap<u32, Effect>,
+    /// Entries below this ordinal bind the step. The rest are stale, and are performed afresh.
+    kept: u32,
+    /// The round's last write, if it was left open and this is the retry.
+    reopened: Option<u32>,
+    /// The step's open writes so far, by their requests.
+    open: HashMap<Digest, Effect>,
+}
+
+/// What to do about a request.
+#[derive(Debug)]
+pub enum Turn {
+    /// Give the answer that an earlier attempt got.
+    Recorded(Answer),
+    /// An earlier attempt asked for something else here. This says what.
+    Diverged(String),
+    Perform(Box<Entry>),
+}
+
+/// An effect that has no answer to give yet.
+#[derive(Debug)]
+pub struct Entry {
+    pub effect: Effect,
+    /// Whether it is one more effect for the run, and not another send of an old one.
+    pub is_new: bool,
+    /// What becomes of other entries, to be stored together with this one.
+    pub consequences: Vec<Change>,
+}
+
+impl Book {
+    /// `ledger` is what [`Store::ledger`](crate::store::Store::ledger) has for the step's round.
+    pub fn open(step: &Step, step_key: Digest, ledger: Vec<Effect>) -> Self {
+        let (this_round, earlier): (Vec<_>, Vec<_>) =
+            ledger.into_iter().partition(|effect| effect.id.round == step.round);
+        let entries: BTreeMap<_, _> = this_round.into_iter().map(|e| (e.id.ordinal, e)).collect();
+
+        let may_have_landed = |effect: &Effect| effect.write && effect.impact != Impact::None;
+        let last_kept = entries.values().rfind(|e| e.take == step.take || may_have_landed(e));
+        // A write that took no effect, and that the previous take did not reach, is not the last.
+        let is_recent = |effect: &Effect| step.take.wrapping_sub(effect.take) <= 1;
+        let last_write =
+            entries.values().rfind(|e| may_have_landed(e) || (e.write && is_recent(e)));
+        Self {
+            step_key,
+            path: step.path.clone(),
+            take: step.take,
+            next: EffectId { step: step.number, round: step.round, ordinal: 0, generation: 0 },
+            kept: last_kept.map_or(0, |effect| effect.id.ordinal + 1),
+            reopened: last_write
+                .filter(|e| e.is_open() && e.take != step.take)
+                .map(|e| e.id.ordinal),
+            open: earlier.into_iter().map(|effect| (effect.request, effect)).collect(),
+            entries,
+        }
+    }
+
+    /// Moves on to the next ordinal, with the call that the step makes there.
+    pub fn turn(&mut self, call: &Call, now: Timestamp) -> Turn {
+        let (id, request) = (self.next, call.fingerprint());
+        self.next.ordinal += 1;
+        let mut entry = match self.entries.remove(&id.ordinal) {
+            Some(kept) if id.ordinal < self.kept && kept.request != request => {
+                let changed =
+                    if kept.summary == call.summary() { ", with other content" } else { "" };
+                return Turn::Diverged(format!(
+                    "effect {} of round {} was `{}`, but the step now asks for `{}`{changed}",
+                    id.ordinal,
+                    id.round,
+                    kept.summary,
+                    call.summary(),
+                ));
+            }
+            Some(mut kept) if id.ordinal < self.kept => {
+                if self.reopened == Some(id.ordinal) {
+                    kept.doubt(why_open(&kept));
+                } else if let Some(answer) = kept.answer.clone() {
+                    self.note(kept);
+                    return Turn::Recorded(answer);
+                }
+                Entry { effect: kept, is_new: false, consequences: Vec::new() }
+            }
+            Some(mut stale) if stale.request == request && !self.open.contains_key(&request) => {
+                stale.void();
+                Entry { effect: stale, is_new: false, consequences: Vec::new() }
+            }
+            stale => {
+                let generation = stale.as_ref().map_or(0, |stale| stale.id.generation + 1);
+                let mut entry = self.new_entry(EffectId { generation, ..id }, call, request, now);
+                entry.consequences.extend(stale.and_then(abandon));
+                entry
+            }
+        };
+        entry.effect.take = self.take;
+        Turn::Perform(Box::new(entry))
+    }
+
+    /// Remembers an answered effect if the step might ask for the same write again.
+    pub fn note(&mut self, mut effect: Effect) {
+        if effect.is_open() {
+            effect.body = None;
+            effect.answer.iter_mut().for_each(|answer| answer.body = Default::default());
+            self.open.insert(effect.request, effect);
+        }
+    }
+
+    pub fn has_open_writes(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// The step has returned. Fails if it has not accounted for a write that it made before.
+    pub fn close(&mut self) -> Result<Vec<Change>, String> {
+        if let Some((ordinal, write)) =
+            self.entries.iter().find(|(at, e)| **at < self.kept && e.write)
+        {
+            return Err(format!(
+                "the step ended round {} without reaching effect {ordinal}, `{}`, which is recorded",
+                write.id.round, write.summary
+            ));
+        }
+        Ok(std::mem::take(&mut self.entries).into_values().filter_map(abandon).collect())
+    }
+
+    fn new_entry(&mut self, id: EffectId, call: &Call, request: Digest, now: Timestamp) -> Entry {
+        let body = call.body();
+        let mut effect = Effect {
+            id,
+            path: self.path.clone(),
+            key: id.key(&self.step_key),
+            kind: call.kind(),
+            grant: call.grant.clone(),
+            write: call.is_write(),
+            request,
+            summary: call.summary(),
+            body: call.is_write().then(|| body.slice(..body.len().min(caps::KEPT_BODY_BYTES))),
+            status: EffectStatus::Failed,
+            impact: Impact::None,
+            sends: 0,
+            take: self.take,
+            at: now,
+            answer: None,
+            note: None,
+            target: None,
+            witness: None,
+            continued: false,
+        };
+        let Some(same) = self.open.remove(&request) else {
+            return Entry { effect, is_new: true, consequences: Vec::new() };
+        };
+        (effect.key, effect.sends, effect.at) = (same.key, same.sends, same.at);
+        effect.doubt(why_open(&same));
+        Entry { effect, is_new: false, consequences: vec![Change::Continued(same.id)] }
+    }
+}
+
+fn why_open(write: &Effect) -> String {
+    let status = write.answer.as_ref().map(|answer| answer.head.brief()).unwrap_or_default();
+    format!("it was answered {status}, which does not say whether it took effect")
+}
+
+/// A stale entry that is unsettled is a read that was cut off. Nothing will come back for it.
+fn abandon(mut stale: Effect) -> Option<Change> {
+    stale.is_unsettled().then(|| {
+        stale.void();
+        Change::Effect(stale)
+    })
+}
+
+#[cfg(test)]
+mod tests;

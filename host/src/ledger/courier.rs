@@ -1,0 +1,297 @@
+//! Takes one effect to the outside: intent, send, outcome, and what follows when in doubt.
+
+use std::mem;
+use std::time::Duration;
+
+use super::book::Entry;
+use super::call::{Call, Refusal, Remedy};
+use super::gate::RunLink;
+use super::journal::Journal;
+use super::outside::{Channel, Finding, Sent, Unopened};
+use super::{Halt, Leash};
+use crate::base::Timestamp;
+use crate::run::{
+    Answer, Change, Effect, EffectStatus, Ending, ErrorCode, Head, Impact, Level, Reason, Trouble,
+};
+
+/// How often a read is sent in a row before the step is told that its target is unreachable.
+const READ_SENDS: u32 = 3;
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// A target cannot put a run to sleep for longer than this.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Courier<'a, 'j> {
+    pub link: &'a RunLink,
+    pub leash: &'a Leash,
+    pub journal: &'a mut Journal<'j>,
+    pub call: &'a Call,
+    pub entry: Entry,
+}
+
+/// How one try at an effect went.
+enum Try {
+    Settled(Answer),
+    /// Its fate is still unknown. Another try may help, but not before the time given.
+    Unsettled(Option<Timestamp>),
+    /// Its fate is still unknown, and another try would not help.
+    Stuck,
+}
+
+impl Courier<'_, '_> {
+    /// Gets the effect an answer, but sends nothing before `not_before`.
+    pub async fn deliver(&mut self, not_before: Option<Timestamp>) -> Result<Answer, Halt> {
+        if self.entry.is_new {
+            self.link.allowance.take().map_err(|trouble| Halt::End(Ending::Stopped(trouble)))?;
+        }
+        let result = self.persist(not_before.unwrap_or_default()).await;
+        if self.entry.is_new {
+            self.link.allowance.give_back();
+        }
+        // A timeout that leaves a write in doubt is reported as that, since it is what an
+        // operator must deal with.
+        let effect = &self.entry.effect;
+        match result {
+            Err(Halt::End(Ending::Retry(_))) if effect.write && effect.is_unsettled() => {
+                let ending =
+                    if self.call.remedy() == Remedy::Ask { Ending::Stopped } else { Ending::Retry };
+                Err(Halt::End(ending(in_doubt(effect))))
+            }
+            result => result,
+        }
+    }
+
+    async fn persist(&mut self, mut send_at: Timestamp) -> Result<Answer, Halt> {
+        let (mut tries, mut delay) = (0, Duration::ZERO);
+        loop {
+            if self.entry.effect.is_unsettled() && !self.may_repeat(send_at.max(Timestamp::now())) {
+                self.record();
+                return Err(Halt::End(Ending::Stopped(in_doubt(&self.entry.effect))));
+            }
+            self.leash.until_cut(send_at.arrive()).await?;
+            tries += 1;
+            let not_before = match self.try_once().await? {
+                Try::Settled(answer) => return Ok(answer),
+                Try::Stuck => return Err(Halt::End(Ending::Stopped(in_doubt(&self.entry.effect)))),
+                Try::Unsettled(not_before) => not_before,
+            };
+            let Effect { write, summary, note, .. } = &self.entry.effect;
+            let what = format!("{summary}: {}", note.as_deref().unwrap_or_default());
+            if !write && tries == READ_SENDS {
+                let answer = Refusal::new(ErrorCode::Unreachable, what).answer(Timestamp::now());
+                return self.settle(answer, Impact::None).await;
+            }
+            self.journal.log(Level::Warn, &what);
+            send_at = (Timestamp::now() + delay).max(not_before.unwrap_or_default());
+            delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
+        }
+    }
+
+    /// Whether an effect in doubt may be tried again at this time.
+    fn may_repeat(&mut self, time: Timestamp) -> bool {
+        let effect = &mut self.entry.effect;
+        match self.call.remedy() {
+            Remedy::Redo | Remedy::Examine => true,
+            Remedy::Ask => false,
+            Remedy::Resend(lifetime) if time < effect.at + lifetime => true,
+            Remedy::Resend(_) => {
+                const EXPIRED: &str = "; the key is past its `key-lifetime`";
+                let note = effect.note.get_or_insert_default();
+                if !note.ends_with(EXPIRED) {
+                    note.push_str(EXPIRED);
+                }
+                false
+            }
+        }
+    }
+
+    async fn try_once(&mut self) -> Result<Try, Halt> {
+        let opening = self.link.outside.open(self.call, self.entry.effect.key);
+        let mut channel = match self.leash.until_cut(opening).await? {
+            Ok(channel) => channel,
+            Err(Unopened::Secret(why)) => return Err(Halt::blocked(Reason::MissingSecret, why)),
+            Err(Unopened::Refused(refusal)) => return self.not_sent(refusal).await,
+        };
+        if self.call.remedy() == Remedy::Examine {
+            self.examine_file(channel.as_mut()).await?;
+            match &self.entry.effect {
+                Effect { answer: Some(answer), .. } => return Ok(Try::Settled(answer.clone())),
+                effect if effect.is_unsettled() => return Ok(Try::Stuck),
+                _ => self.leash.until_cut(async {}).await?,
+            }
+        }
+        let witness = match self.leash.until_dropped(channel.prepare()).await? {
+            Ok(witness) => witness,
+            Err(refusal) => return self.not_sent(refusal).await,
+        };
+
+        let before = self.entry.effect.clone();
+        let effect = &mut self.entry.effect;
+        if !before.is_unsettled() {
+            effect.at = Timestamp::now();
+        }
+        (effect.status, effect.impact, effect.note) =
+            (EffectStatus::Started, Impact::Possible, None);
+        (effect.target, effect.witness) = (channel.target(), witness);
+        effect.sends += 1;
+        if self.call.needs_intent() {
+            self.save().await?;
+        }
+
+        // The channel lives until the outcome is committed, because it holds the file's lock.
+        match self.leash.until_dropped(channel.send()).await {
+            Ok(Sent::Answered { head, body, impact }) => {
+                let answer = Answer { head, body, at: Timestamp::now() };
+                self.answered(answer, impact, before.write && before.is_unsettled()).await
+            }
+            Ok(Sent::Never(refusal)) => {
+                self.entry.effect = before;
+                self.not_sent(refusal).await
+            }
+            Ok(Sent::Lost(why)) => {
+                self.doubt(why).await?;
+                Ok(if self.call.remedy() == Remedy::Examine {
+                    Try::Stuck
+                } else {
+                    Try::Unsettled(None)
+                })
+            }
+            Err(halt) => {
+                self.entry.effect.doubt(match halt {
+                    Halt::End(Ending::Interrupted) => {
+                        "no answer came within the budget of the stop"
+                    }
+                    _ => "no answer came within the round's timeout",
+                });
+                self.record();
+                Err(halt)
+            }
+        }
+    }
+
+    async fn answered(
+        &mut self,
+        answer: Answer,
+        impact: Impact,
+        was_in_doubt: bool,
+    ) -> Result<Try, Halt> {
+        if !was_in_doubt || impact != Impact::None {
+            return self.settle(answer, impact).await.map(Try::Settled);
+        }
+        // A refusal of this send says nothing about the earlier one.
+        self.doubt(format!("it was sent again, and that was answered {}", answer.head.brief()))
+            .await?;
+        Ok(match answer.head {
+            Head::Http { status: 408 | 409 | 425 | 429 | 500.., .. } => {
+                Try::Unsettled(retry_after(&answer))
+            }
+            _ => Try::Stuck,
+        })
+    }
+
+    async fn not_sent(&mut self, refusal: Refusal) -> Result<Try, Halt> {
+        let effect = &self.entry.effect;
+        if !(effect.write && effect.is_unsettled()) {
+            return self
+                .settle(refusal.answer(Timestamp::now()), Impact::None)
+                .await
+                .map(Try::Settled);
+        }
+        if self.call.remedy() == Remedy::Examine {
+            // Not stored: without the file's lock, the stored entry may be newer than ours.
+            self.entry.effect.doubt(format!("the file cannot be examined: {}", refusal.message));
+            return Ok(Try::Stuck);
+        }
+        self.doubt(format!("it could not be sent again: {}", refusal.message)).await?;
+        Ok(Try::Unsettled(None))
+    }
+
+    /// Settles what can be proved about unsettled effects on the channel's file: this one, and
+    /// appends of any run, whose evidence one more append would spoil.
+    async fn examine_file(&mut self, channel: &mut dyn Channel) -> Result<(), Halt> {
+        let RunLink { store, run, .. } = self.link;
+        let id = self.entry.effect.id;
+        if self.entry.effect.is_unsettled() {
+            // Another run may have settled it while this one waited for the lock.
+            let stored = store.ledger(*run, id.step, id.round).await?;
+            if let Some(stored) = stored.into_iter().find(|effect| effect.id == id) {
+                self.entry.effect = Effect { take: self.entry.effect.take, ..stored };
+            }
+        }
+        if self.entry.effect.is_unsettled() {
+            let finding = self.leash.until_dropped(channel.examine(&self.entry.effect)).await?;
+            adopt(&mut self.entry.effect, finding);
+            self.save().await?;
+        }
+        let Some(target) = channel.target() else { return Ok(()) };
+        for (run, mut effect) in store.unsettled(&target).await? {
+            if effect.witness.is_some() {
+                let finding = self.leash.until_dropped(channel.examine(&effect)).await?;
+                adopt(&mut effect, finding);
+                self.journal.add([Change::Proof { run, effect }], 0);
+                self.journal.commit().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn settle(&mut self, answer: Answer, impact: Impact) -> Result<Answer, Halt> {
+        let impact = if self.entry.effect.write { impact } else { Impact::None };
+        self.entry.effect.settle(answer.clone(), impact);
+        self.save().await.map(|()| answer)
+    }
+
+    async fn doubt(&mut self, why: String) -> Result<(), Halt> {
+        self.entry.effect.doubt(why);
+        self.save().await
+    }
+
+    /// Records the effect: now if it needs an intent, and otherwise with the next commit.
+    async fn save(&mut self) -> Result<(), Halt> {
+        self.record();
+        if self.call.needs_intent() {
+            self.journal.commit().await?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self) {
+        let Entry { effect, is_new, consequences } = &mut self.entry;
+        let changes = consequences.drain(..).chain([Change::Effect(effect.clone())]);
+        self.journal.add(changes, u64::from(mem::take(is_new)));
+    }
+}
+
+fn adopt(effect: &mut Effect, finding: Finding) {
+    effect.witness = None;
+    match finding {
+        Finding::Landed => {
+            let answer =
+                Answer { head: Head::Done, body: Default::default(), at: Timestamp::now() };
+            effect.settle(answer, Impact::Certain);
+        }
+        Finding::Absent => {
+            effect.sends = effect.sends.saturating_sub(1);
+            effect.void();
+        }
+        Finding::Unknown(why) => effect.doubt(why),
+    }
+}
+
+fn in_doubt(effect: &Effect) -> Trouble {
+    let (summary, note) =
+        (&effect.summary, effect.note.as_deref().unwrap_or("its answer was lost"));
+    Trouble::new(Reason::InDoubt, format!("{summary} may or may not have happened: {note}"))
+}
+
+/// When a target that refused a request wants to see it again.
+pub fn retry_after(answer: &Answer) -> Option<Timestamp> {
+    let Head::Http { status: 400.., headers } = &answer.head else { return None };
+    let value = headers.iter().find(|(name, _)| name == "retry-after")?.1.trim();
+    let time = match value.parse() {
+        Ok(seconds) => answer.at + Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(value).ok()?.into(),
+    };
+    // Timestamps are rounded down, and this one must not come early.
+    Some(time.min(answer.at + LONGEST_RETRY_AFTER) + Duration::from_millis(1))
+}

@@ -1,0 +1,160 @@
+//! The gate of one attempt: every request of its guest comes through here, one at a time.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::book::{Book, Turn};
+use super::call::{Call, Request};
+use super::courier::{Courier, retry_after};
+use super::journal::{Allowance, Journal};
+use super::permit::Permits;
+use super::{Halt, Leash, Outside, StopSignal};
+use crate::base::{Digest, Timestamp, caps};
+use crate::plan::Plan;
+use crate::run::{Answer, Attempt, Ending, Head, Launch, Level, Reason, RunId, Trouble};
+use crate::store::Store;
+
+/// A worker's hold on one run, shared by all of its attempts.
+pub struct RunLink {
+    pub store: Arc<dyn Store>,
+    pub outside: Arc<dyn Outside>,
+    pub run: RunId,
+    pub epoch: u64,
+    pub plan: Arc<Plan>,
+    pub signal: StopSignal,
+    pub allowance: Allowance,
+}
+
+pub struct Gate<'a> {
+    link: &'a RunLink,
+    leash: &'a Leash,
+    permits: Permits<'a>,
+    book: Book,
+    journal: Journal<'a>,
+    /// The guest's time: when the round began, or when its latest effect was answered.
+    clock: Timestamp,
+    requests: u32,
+    answer_bytes: usize,
+    /// The latest request that was told to come back later, and when.
+    throttled: Option<(Digest, Timestamp)>,
+}
+
+impl<'a> Gate<'a> {
+    /// Loads what earlier attempts at the round recorded.
+    pub async fn open(link: &'a RunLink, launch: &'a Launch, leash: &'a Leash) -> Result<Self> {
+        let step = &launch.step;
+        let ledger = match launch.has_ledger {
+            true => link.store.ledger(link.run, step.number, step.round).await?,
+            false => Vec::new(),
+        };
+        let held = &link.plan.steps[launch.position].grants;
+        Ok(Self {
+            link,
+            leash,
+            permits: Permits { grants: &link.plan.grants, held },
+            book: Book::open(step, launch.key, ledger),
+            journal: Journal::new(link, step),
+            clock: launch.clock,
+            requests: 0,
+            answer_bytes: 0,
+            throttled: None,
+        })
+    }
+
+    /// Answers a request. The future must be driven to its end, which the leash bounds.
+    pub async fn call(&mut self, request: Request) -> Result<Answer, Halt> {
+        self.requests += 1;
+        if self.requests > caps::ROUND_EFFECTS {
+            let cap = caps::ROUND_EFFECTS;
+            return Err(too_long(format!(
+                "the round asked for more than the cap of {cap} effects"
+            )));
+        }
+        let call = match self.permits.permit(request) {
+            Ok(call) => call,
+            Err(refusal) => {
+                self.log(Level::Warn, &format!("{}: {}", refusal.code, refusal.message));
+                return Ok(refusal.answer(self.clock));
+            }
+        };
+        let mut answer = self.answer(&call).await?;
+
+        self.answer_bytes += weight(&answer);
+        let within_cap = caps::ROUND_ANSWERS.check("the round's answers", self.answer_bytes);
+        within_cap.map_err(|over| too_long(over.to_string()))?;
+        if let Some(time) = retry_after(&answer) {
+            self.throttled = Some((call.fingerprint(), time));
+        }
+        self.clock = self.clock.max(answer.at);
+        answer.at = self.clock;
+        Ok(answer)
+    }
+
+    async fn answer(&mut self, call: &Call) -> Result<Answer, Halt> {
+        match self.book.turn(call, Timestamp::now()) {
+            Turn::Recorded(answer) => {
+                self.journal.forget_repeated_lines();
+                Ok(answer)
+            }
+            Turn::Diverged(how) => Err(Halt::blocked(Reason::Diverged, how)),
+            Turn::Perform(entry) => {
+                let throttled =
+                    self.throttled.filter(|(request, _)| *request == entry.effect.request);
+                let (link, leash, journal) = (self.link, self.leash, &mut self.journal);
+                let mut courier = Courier { link, leash, journal, call, entry: *entry };
+                let answer = courier.deliver(throttled.map(|(_, time)| time)).await?;
+                self.book.note(courier.entry.effect);
+                Ok(answer)
+            }
+        }
+    }
+
+    /// Adds a line to the step's log.
+    pub fn log(&mut self, level: Level, message: &str) {
+        self.journal.log(level, message);
+    }
+
+    /// Commits the reads and log lines so far, so that a long round can be watched.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.journal.commit().await
+    }
+
+    /// The guest has returned. This is `ending`, unless the guest has diverged from its ledger.
+    pub fn returned(&mut self, ending: Ending) -> Ending {
+        match self.book.close() {
+            Ok(changes) => {
+                self.journal.add(changes, 0);
+                ending
+            }
+            Err(how) => Ending::Stopped(Trouble::new(Reason::Diverged, how)),
+        }
+    }
+
+    /// Ends the attempt, and hands over what the checkpoint must store.
+    pub fn close(mut self, ending: Ending, fuel: u64) -> Attempt {
+        let (unsaved, unsaved_effects) = self.journal.take();
+        Attempt {
+            ending,
+            fuel,
+            not_before: self.throttled.map(|(_, time)| time),
+            has_open_writes: Some(self.book.has_open_writes()),
+            unsaved,
+            unsaved_effects,
+        }
+    }
+}
+
+fn too_long(what: String) -> Halt {
+    Halt::blocked(Reason::Limit, format!("{what}; split the step into rounds with `again`"))
+}
+
+/// About how much memory an answer takes.
+fn weight(answer: &Answer) -> usize {
+    let head = match &answer.head {
+        Head::Http { headers, .. } => headers.iter().map(|(k, v)| k.len() + v.len()).sum(),
+        Head::Entries(entries) => entries.iter().map(|e| e.name.len() + size_of_val(e)).sum(),
+        Head::Done | Head::Error { .. } => 0,
+    };
+    head + answer.body.len()
+}

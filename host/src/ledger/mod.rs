@@ -1,0 +1,43 @@
+//! The one way from a step to the outside world.
+//!
+//! A [`Gate`] serves one attempt at a round. For each [`Request`] it checks the grant (`permit`),
+//! looks at what earlier attempts recorded (`book`), and either answers from the record or commits
+//! an intent, performs the call and records the outcome (`courier`).
+
+mod book;
+mod call;
+mod courier;
+mod gate;
+mod journal;
+mod leash;
+mod outside;
+mod permit;
+
+pub use call::{FileOp, Request};
+pub use gate::{Gate, RunLink};
+pub use journal::{Allowance, Deposed};
+pub use leash::{Leash, StopSignal};
+pub use outside::{Outside, World};
+
+use crate::run::{Ending, Reason, Trouble};
+
+/// Why the guest must not go on.
+#[derive(Debug)]
+pub enum Halt {
+    /// The attempt is over, like this.
+    End(Ending),
+    /// The store failed, or the run has changed hands. Nothing more can be recorded.
+    Fault(anyhow::Error),
+}
+
+impl Halt {
+    fn blocked(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self::End(Ending::Stopped(Trouble::new(reason, message)))
+    }
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Fault(error)
+    }
+}

@@ -1,0 +1,92 @@
+//! A granted folder, which no path or link can leave.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+
+use super::Finding;
+use crate::ledger::call::{FileCall, Refusal};
+use crate::run::ErrorCode;
+
+pub struct Folder(pub Dir);
+
+impl Folder {
+    pub fn open(call: &FileCall) -> io::Result<Self> {
+        Dir::open_ambient_dir(&call.grant.path, ambient_authority()).map(Self)
+    }
+
+    /// Opens the folder, and durably creates it and all that lead to the call's file.
+    pub fn create(call: &FileCall) -> io::Result<Self> {
+        let root = &call.grant.path;
+        if !root.exists() {
+            std::fs::create_dir_all(root)?;
+            for above in root.ancestors().skip(1).filter_map(|above| File::open(above).ok()) {
+                above.sync_all().ok();
+            }
+        }
+        let folder = Self::open(call)?;
+        let parent = parent_of(&call.path);
+        if !folder.0.try_exists(parent)? {
+            folder.0.create_dir_all(parent)?;
+            parent.ancestors().try_for_each(|created| folder.sync_entry(created))?;
+        }
+        Ok(folder)
+    }
+
+    /// Opens a regular file. Anything else, such as a pipe, might block for ever.
+    pub fn open_file(&self, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+        let options = options.custom_flags(OFlags::NONBLOCK.bits() as i32);
+        let file = self.0.open_with(path, options)?.into_std();
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+        }
+        Ok(file)
+    }
+
+    /// Where a path leads through links, or the path itself if there is nothing there yet.
+    pub fn follow(&self, path: &Path) -> io::Result<PathBuf> {
+        match self.0.canonicalize(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(path.to_owned()),
+            followed => followed,
+        }
+    }
+
+    /// Makes it durable that `path` exists, or that it does not.
+    pub fn sync_entry(&self, path: &Path) -> io::Result<()> {
+        self.0.open(parent_of(path))?.sync_all()
+    }
+}
+
+fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// What the step is told about an error. It learns nothing of where the folder is.
+pub fn refusal(call: &FileCall, error: &io::Error) -> Refusal {
+    let (verb, path) = (call.op.verb(), call.path.display());
+    let (code, why) = match error.kind() {
+        // cap-std's own refusal, as opposed to the system's.
+        ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
+            (ErrorCode::Denied, "a link leads out of the granted folder".to_owned())
+        }
+        ErrorKind::NotFound => (ErrorCode::NotFound, "there is no such file or folder".to_owned()),
+        _ => (ErrorCode::Failed, error.to_string()),
+    };
+    Refusal::new(code, format!("cannot {verb} `{path}`: {why}"))
+}
+
+/// A finding, or the error that stood in its way.
+pub fn finding(result: io::Result<Finding>) -> Finding {
+    result.unwrap_or_else(|error| Finding::Unknown(format!("the file cannot be examined: {error}")))
+}
+
+/// Runs file system calls off the runtime's threads. They go on if the future is dropped.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,151 @@
+//! `${…}`: finding references in the plan's text, and following them into values.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::json::{Part, Shape};
+use crate::base::{Json, names};
+
+/// A stretch of a string in a plan.
+#[derive(Debug, PartialEq)]
+pub enum Token<'a> {
+    Text(&'a str),
+    /// `${root.a.b}` has the path `["a", "b"]`.
+    Reference {
+        root: &'a str,
+        path: Vec<&'a str>,
+    },
+}
+
+/// Splits a string at its references. `$${` is a literal `${`.
+pub fn tokenize(mut text: &str) -> Result<Vec<Token<'_>>, String> {
+    let mut tokens = Vec::new();
+    while let Some((before, after)) = text.split_once("${") {
+        if before.ends_with('$') {
+            tokens.extend([Token::Text(before), Token::Text("{")]);
+            text = after;
+            continue;
+        }
+        let (inside, rest) =
+            after.split_once('}').ok_or("`${` is not closed; write `$${` for a literal `${`")?;
+        let mut segments = inside.trim().split('.');
+        let root = segments.next().unwrap_or_default();
+        let path: Vec<&str> = segments.collect();
+        if root.is_empty() || path.contains(&"") || inside.contains(['[', ']', '{']) {
+            return Err(format!(
+                "`${{{inside}}}` is not a reference; write it like ${{input.a.0}}"
+            ));
+        }
+        tokens.extend([Token::Text(before), Token::Reference { root, path }]);
+        text = rest;
+    }
+    tokens.push(Token::Text(text));
+    tokens.retain(|token| *token != Token::Text(""));
+    Ok(tokens)
+}
+
+/// A value that is known only in a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reference {
+    pub root: Root,
+    pub path: Vec<String>,
+}
+
+/// Where a [`Reference`] starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Root {
+    Input,
+    RunId,
+    Step(String),
+}
+
+/// The values that references can reach. `None` is a value that is not known yet.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub input: Option<&'a Json>,
+    pub run_id: Option<&'a Json>,
+    /// A step's output, by its id.
+    pub output: &'a dyn Fn(&str) -> Option<&'a Json>,
+}
+
+impl Reference {
+    /// The value that this stands for, if its root is known.
+    pub fn resolve<'a>(&self, scope: Scope<'a>) -> Result<Option<Part<'a>>, String> {
+        let root = match &self.root {
+            Root::Input => scope.input,
+            Root::RunId => scope.run_id,
+            Root::Step(id) => (scope.output)(id),
+        };
+        let Some(root) = root else { return Ok(None) };
+        // A skipped step's output is null, and so is everything in it.
+        if matches!(self.root, Root::Step(_)) && root.as_str() == "null" {
+            return Ok(Some(Part::NULL));
+        }
+        descend(root, &self.path).map(Some).map_err(|why| format!("`{self}` is missing: {why}"))
+    }
+}
+
+/// Follows keys and indexes into a value.
+pub fn descend<'a>(value: &'a Json, path: &[impl AsRef<str>]) -> Result<Part<'a>, String> {
+    path.iter().map(AsRef::as_ref).try_fold(value.part(), |part, key| match part.shape() {
+        Shape::Object(members) => match members.iter().rfind(|(name, _)| name == key) {
+            Some((_, member)) => Ok(*member),
+            None => {
+                let help = names::suggest(key, members.iter().map(|(name, _)| name.as_str()));
+                Err(format!("there is no key `{key}`; {help}"))
+            }
+        },
+        Shape::Array(items) => {
+            let item = key.parse().ok().and_then(|index: usize| items.get(index));
+            item.copied().ok_or_else(|| format!("an array of {} has no item `{key}`", items.len()))
+        }
+        Shape::String(_) => Err(format!("a string has no key `{key}`")),
+        Shape::Other => Err(format!("{} has no key `{key}`", part.as_str())),
+    })
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.root {
+            Root::Input => f.write_str("${input")?,
+            Root::RunId => f.write_str("${run.id")?,
+            Root::Step(id) => write!(f, "${{steps.{id}")?,
+        }
+        self.path.iter().try_for_each(|key| write!(f, ".{key}"))?;
+        f.write_str("}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_are_found_between_text() {
+        let reference = Token::Reference { root: "input", path: vec!["a", "0"] };
+        assert_eq!(
+            tokenize("#${input.a.0}$ {}").unwrap(),
+            [Token::Text("#"), reference, Token::Text("$ {}")]
+        );
+        for broken in ["${input", "${}", "${input..a}", "${input[0]}", "${a${b}}"] {
+            assert!(tokenize(broken).is_err(), "{broken}");
+        }
+    }
+
+    #[test]
+    fn any_text_can_be_escaped() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..2000 {
+            let pieces = ["$", "{", "}", ".", "é", "${"];
+            let text: String = (0..rng.u8(..10)).map(|_| rng.choice(pieces).unwrap()).collect();
+            let escaped = text.replace("${", "$${");
+            let literal = tokenize(&escaped).unwrap().into_iter().map(|token| match token {
+                Token::Text(text) => text,
+                reference => panic!("{escaped} holds {reference:?}"),
+            });
+            assert_eq!(literal.collect::<String>(), text);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! JSON with references in it, as in `with` and `when`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toml::de::DeValue;
+
+use super::reference::{Reference, Root, Scope, Token, tokenize};
+use super::source::Flaw;
+use super::table::Node;
+use crate::base::{Json, caps};
+
+/// A value of the plan, split at its references once, so that values are never expanded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Template {
+    Literal(Json),
+    /// A string that is one reference, and so keeps the type of what it refers to.
+    Reference(Reference),
+    /// A string made of several pieces.
+    Text(Vec<Template>),
+    Array(Vec<Template>),
+    Object(Vec<(String, Template)>),
+}
+
+/// Says what `${root.path}` stands for at some place in a plan, or why it cannot be used there.
+pub type Binder<'a> = dyn FnMut(&Node<'_>, &str, &[&str]) -> Result<Template, String> + 'a;
+
+/// A rendered template.
+pub struct Rendered {
+    pub json: Json,
+    /// JSON pointers to the places whose value is not known yet.
+    pub holes: Vec<String>,
+}
+
+impl Template {
+    pub(super) fn read(node: &Node<'_>, bind: &mut Binder<'_>) -> Result<Self, Flaw> {
+        let literal = |value: Value| Ok(Self::Literal(value.into()));
+        let number = |digits: &str| {
+            let json = Json::parse(digits.trim_start_matches('+'));
+            json.map(Self::Literal).map_err(|_| node.flaw(format!("JSON has no number {digits}")))
+        };
+        match node.value {
+            DeValue::String(text) => {
+                Self::read_text(node, text, bind).map_err(|why| node.flaw(why))
+            }
+            DeValue::Integer(_) => number(&node.integer()?.to_string()),
+            DeValue::Float(float) => number(float.as_str()),
+            DeValue::Boolean(boolean) => literal((*boolean).into()),
+            DeValue::Datetime(datetime) => literal(datetime.to_string().into()),
+            DeValue::Array(_) => node.list(|item| Self::read(item, bind)).map(Self::Array),
+            DeValue::Table(_) => {
+                let member = |node: Node<'_>| Ok((node.key.to_owned(), Self::read(&node, bind)?));
+                node.table()?.entries().map(member).collect::<Result<_, _>>().map(Self::Object)
+            }
+        }
+    }
+
+    fn read_text(node: &Node<'_>, text: &str, bind: &mut Binder<'_>) -> Result<Self, String> {
+        let piece = |token| match token {
+            Token::Text(text) => Ok(Self::Literal(Value::from(text).into())),
+            Token::Reference { root, path } => bind(node, root, &path),
+        };
+        let pieces: Vec<Self> = tokenize(text)?.into_iter().map(piece).collect::<Result<_, _>>()?;
+        Ok(<[Self; 1]>::try_from(pieces).map_or_else(Self::Text, |[only]| only))
+    }
+
+    /// The ids of the steps whose output this needs.
+    pub fn steps_used(&self) -> Vec<&str> {
+        match self {
+            Self::Reference(Reference { root: Root::Step(id), .. }) => vec![id],
+            Self::Literal(_) | Self::Reference(_) => Vec::new(),
+            Self::Text(parts) | Self::Array(parts) => {
+                parts.iter().flat_map(Self::steps_used).collect()
+            }
+            Self::Object(members) => members.iter().flat_map(|(_, t)| t.steps_used()).collect(),
+        }
+    }
+
+    /// Fills in the references that `scope` knows.
+    pub fn render(&self, scope: Scope<'_>) -> Result<Rendered, Unrendered> {
+        let mut out =
+            Output { scope, json: String::new(), pointer: String::new(), holes: Vec::new() };
+        let json = out.value(self).and_then(|()| {
+            Json::parse(&out.json).map_err(|why| format!("the step's input is refused: {why}"))
+        });
+        match json {
+            Ok(json) => Ok(Rendered { json, holes: out.holes }),
+            Err(message) => Err(Unrendered { pointer: out.pointer, message }),
+        }
+    }
+
+    /// Whether a `when` holds, if that is known yet. What is missing counts as null.
+    pub fn holds(&self, scope: Scope<'_>) -> Option<bool> {
+        match self.render(scope) {
+            Ok(Rendered { holes, .. }) if !holes.is_empty() => None,
+            Ok(Rendered { json, .. }) => Some(!matches!(json.as_str(), "false" | "null")),
+            Err(_) => Some(false),
+        }
+    }
+}
+
+/// Why a template has no value, and the JSON pointer to the part at fault.
+#[derive(Debug)]
+pub struct Unrendered {
+    pub pointer: String,
+    pub message: String,
+}
+
+/// Appends a key to a JSON pointer.
+pub fn point_to(pointer: &mut String, key: &str) {
+    pointer.push('/');
+    pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
+}
+
+struct Output<'a> {
+    scope: Scope<'a>,
+    json: String,
+    pointer: String,
+    holes: Vec<String>,
+}
+
+impl Output<'_> {
+    fn value(&mut self, template: &Template) -> Result<(), String> {
+        match template {
+            Template::Literal(json) => self.json.push_str(json.as_str()),
+            Template::Reference(reference) => match reference.resolve(self.scope)? {
+                Some(part) => self.json.push_str(part.as_str()),
+                None => {
+                    self.holes.push(self.pointer.clone());
+                    self.json.push_str("null");
+                }
+            },
+            Template::Text(pieces) => {
+                self.json.push('"');
+                pieces.iter().try_for_each(|piece| self.text_of(piece))?;
+                self.json.push('"');
+            }
+            Template::Array(items) => {
+                self.json.push('[');
+                for (index, item) in items.iter().enumerate() {
+                    self.json.push_str(if index == 0 { "" } else { "," });
+                    self.child(&index.to_string(), item)?;
+                }
+                self.json.push(']');
+            }
+            Template::Object(members) => {
+                self.json.push('{');
+                for (index, (key, member)) in members.iter().enumerate() {
+                    self.json.push_str(if index == 0 { "" } else { "," });
+                    self.json.push_str(&format!("{}:", Value::from(key.as_str())));
+                    self.child(key, member)?;
+                }
+                self.json.push('}');
+            }
+        }
+        caps::DOCUMENT.check("the step's input", self.json.len()).map_err(|over| over.to_string())
+    }
+
+    fn child(&mut self, key: &str, template: &Template) -> Result<(), String> {
+        let parent = self.pointer.len();
+        point_to(&mut self.pointer, key);
+        self.value(template)?;
+        self.pointer.truncate(parent);
+        Ok(())
+    }
+
+    /// Writes a value into an open string: a string as itself, and any other as its JSON.
+    fn text_of(&mut self, piece: &Template) -> Result<(), String> {
+        let start = self.json.len();
+        self.value(piece)?;
+        let mut quoted = self.json.split_off(start);
+        if !quoted.starts_with('"') {
+            quoted = Value::from(quoted).to_string();
+        }
+        self.json.push_str(&quoted[1..quoted.len() - 1]);
+        Ok(())
+    }
+}

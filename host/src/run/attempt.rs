@@ -1,0 +1,71 @@
+//! One attempt at a round: what a worker is given, and what it reports.
+
+use std::time::Duration;
+
+use super::{Change, Step, Trouble};
+use crate::base::{Digest, Json, Timestamp};
+use crate::plan::Limits;
+
+/// An attempt to make, once the transition that holds it is committed.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// The step's position in the plan.
+    pub position: usize,
+    pub step: Step,
+    /// The step's key.
+    pub key: Digest,
+    pub plugin: Digest,
+    /// The step's limits, with no more fuel than the run's budget has left.
+    pub limits: Limits,
+    /// The same on every attempt at this round.
+    pub clock: Timestamp,
+    /// The same on every attempt at this round.
+    pub seed: Digest,
+    /// Whether the ledger may hold entries that bear on this attempt.
+    pub has_ledger: bool,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Done(Json),
+    Again {
+        state: Json,
+        sleep: Option<Duration>,
+    },
+    /// Trouble that may pass: a failure with `retry`, or a timeout.
+    Retry(Trouble),
+    Stopped(Trouble),
+    /// Cut by a stop request. It counts for nothing, and the round resumes from its ledger.
+    Interrupted,
+}
+
+/// The report of an attempt.
+#[derive(Debug)]
+pub struct Attempt {
+    pub ending: Ending,
+    /// Zero if the attempt was cut or timed out, so that totals do not depend on timing.
+    pub fuel: u64,
+    /// A target's `Retry-After`.
+    pub not_before: Option<Timestamp>,
+    /// Whether the step leaves a write that may or may not have taken effect, if that is known.
+    pub has_open_writes: Option<bool>,
+    /// Reads and log lines that go into the checkpoint.
+    pub unsaved: Vec<Change>,
+    /// How many of those are new effects.
+    pub unsaved_effects: u64,
+}
+
+impl From<Ending> for Attempt {
+    /// An attempt that ended before its guest began.
+    fn from(ending: Ending) -> Self {
+        Self {
+            ending,
+            fuel: 0,
+            not_before: None,
+            has_open_writes: None,
+            unsaved: Vec::new(),
+            unsaved_effects: 0,
+        }
+    }
+}

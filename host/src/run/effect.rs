@@ -1,0 +1,208 @@
+//! An entry of the ledger.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::EffectStatus;
+use super::status::words;
+use crate::base::{Digest, Timestamp};
+
+/// An effect's place in its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EffectId {
+    /// The step's number.
+    pub step: u32,
+    pub round: u32,
+    /// Counts the round's effects from 0.
+    pub ordinal: u32,
+    /// Rises when a retry asks for something else at the same ordinal.
+    pub generation: u32,
+}
+
+impl EffectId {
+    /// The idempotency key of the effect at this place.
+    pub fn key(&self, step_key: &Digest) -> Digest {
+        let Self { round, ordinal, generation, .. } = self;
+        match generation {
+            0 => Digest::of(format!("{step_key}/{round}/{ordinal}")),
+            _ => Digest::of(format!("{step_key}/{round}/{ordinal}/{generation}")),
+        }
+    }
+}
+
+words! {
+    /// What an effect reaches.
+    Kind {
+        Http = "http",
+        File = "file",
+    }
+}
+
+words! {
+    /// Whether a write changed the world, over all of its sends.
+    Impact {
+        None = "none",
+        Possible = "possible",
+        Certain = "certain",
+    }
+}
+
+/// One granted call to the outside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effect {
+    pub id: EffectId,
+    /// The step's path.
+    pub path: String,
+    pub key: Digest,
+    pub kind: Kind,
+    pub grant: String,
+    pub write: bool,
+    /// A hash of all that the step asked for.
+    pub request: Digest,
+    /// The request in one line.
+    pub summary: String,
+    /// The start of a write's body.
+    pub body: Option<Bytes>,
+    pub status: EffectStatus,
+    pub impact: Impact,
+    /// How often it was, or may have been, sent.
+    pub sends: u32,
+    /// The step's [`take`](super::Step::take) when this was last performed or resolved.
+    pub take: u32,
+    /// The first send that may have counted. A key's lifetime starts here.
+    pub at: Timestamp,
+    /// Absent while it is unsettled, and when it is to be sent again.
+    pub answer: Option<Answer>,
+    /// Why it is in doubt.
+    pub note: Option<String>,
+    /// The file that it appends to. All appends to a file are settled in turn, across runs.
+    pub target: Option<String>,
+    /// What the world looked like before, from which its fate may be proved after a crash.
+    pub witness: Option<String>,
+    /// The step asked for this write again, and a later entry under the same key took over.
+    pub continued: bool,
+}
+
+impl Effect {
+    /// The note on an effect that was in flight when its worker died or was deposed.
+    pub const WORKER_LOST: &str = "its worker was lost before the answer";
+
+    /// Whether its fate is unknown.
+    pub fn is_unsettled(&self) -> bool {
+        matches!(self.status, EffectStatus::Started | EffectStatus::InDoubt)
+    }
+
+    /// Whether it is a write that was answered, as with a 5xx, yet may or may not have happened.
+    pub fn is_open(&self) -> bool {
+        self.write && self.impact == Impact::Possible && self.answer.is_some() && !self.continued
+    }
+
+    /// Records an answer.
+    pub fn settle(&mut self, answer: Answer, impact: Impact) {
+        let was_made = match answer.head {
+            Head::Error { code, .. } => code == ErrorCode::Unreadable,
+            Head::Http { .. } | Head::Entries(_) | Head::Done => true,
+        };
+        self.status = if was_made { EffectStatus::Done } else { EffectStatus::Failed };
+        (self.answer, self.impact, self.note) = (Some(answer), impact, None);
+    }
+
+    /// Records that it is known not to have happened, so that it is sent when next reached.
+    pub fn void(&mut self) {
+        self.status = EffectStatus::Failed;
+        (self.answer, self.impact, self.note) = (None, Impact::None, None);
+    }
+
+    /// Records that its fate is unknown, and why.
+    pub fn doubt(&mut self, why: impl Into<String>) {
+        self.status = EffectStatus::InDoubt;
+        (self.answer, self.impact, self.note) = (None, Impact::Possible, Some(why.into()));
+    }
+
+    /// Settles it on an operator's word. `take` is its step's, so that the word is not taken for
+    /// a stale answer.
+    pub fn resolve(&mut self, resolution: Resolution, take: u32, now: Timestamp) {
+        self.take = take;
+        let (head, body, impact) = match (resolution, self.kind) {
+            (Resolution::Resend, _) => return self.void(),
+            (Resolution::Fail, _) => {
+                let message = "an operator found that this did not happen".to_owned();
+                (Head::Error { code: ErrorCode::Failed, message }, Bytes::new(), Impact::None)
+            }
+            (Resolution::Done { status, body }, Kind::Http) => {
+                (Head::Http { status, headers: Vec::new() }, body, Impact::Certain)
+            }
+            (Resolution::Done { .. }, Kind::File) => (Head::Done, Bytes::new(), Impact::Certain),
+        };
+        self.settle(Answer { head, body, at: now }, impact);
+    }
+}
+
+/// An operator's word on an effect in doubt.
+#[derive(Clone, Debug)]
+pub enum Resolution {
+    /// It happened. An HTTP request was answered like this.
+    Done { status: u16, body: Bytes },
+    /// It did not happen, and should.
+    Resend,
+    /// It did not happen, and the step should get an error.
+    Fail,
+}
+
+/// What a step is told about an effect, on every attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub head: Head,
+    pub body: Bytes,
+    /// The step's clock moves on to this time when it gets the answer.
+    pub at: Timestamp,
+}
+
+/// An answer, but for its body.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Head {
+    Http {
+        status: u16,
+        headers: Vec<(String, String)>,
+    },
+    /// A file was read into the body, or changed.
+    Done,
+    Entries(Vec<FolderEntry>),
+    Error {
+        code: ErrorCode,
+        message: String,
+    },
+}
+
+impl Head {
+    /// The status or the error code, for people.
+    pub fn brief(&self) -> String {
+        match self {
+            Self::Http { status, .. } => status.to_string(),
+            Self::Done | Self::Entries(_) => "ok".to_owned(),
+            Self::Error { code, .. } => code.to_string(),
+        }
+    }
+}
+
+/// A name in a folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FolderEntry {
+    pub name: String,
+    pub is_dir: bool,
+    pub size: u64,
+}
+
+words! {
+    /// The `code` of an `effect-error`. All but `unreadable` mean that the call took no effect.
+    ErrorCode {
+        Denied = "denied",
+        Invalid = "invalid",
+        NotFound = "not-found",
+        Unreachable = "unreachable",
+        Limit = "limit",
+        Failed = "failed",
+        Unreadable = "unreadable",
+    }
+}

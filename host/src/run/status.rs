@@ -1,0 +1,154 @@
+//! The words for where a run, a step or an effect stands. They are stored and printed as they are.
+
+use crate::base::{Json, caps, text};
+
+/// Defines an enum whose variants are written as fixed words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$about])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                match word {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(crate::base::names::suggest(word, [$($word),+])),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(super) use words;
+
+words! {
+    /// Where a run stands.
+    Status {
+        Queued = "queued",
+        Running = "running",
+        Waiting = "waiting",
+        Pausing = "pausing",
+        Paused = "paused",
+        Cancelling = "cancelling",
+        Blocked = "blocked",
+        Failed = "failed",
+        Done = "done",
+        Cancelled = "cancelled",
+    }
+}
+
+impl Status {
+    /// Whether the run will go no further without an operator, or at all.
+    pub fn is_stopped(self) -> bool {
+        match self {
+            Self::Paused | Self::Blocked | Self::Failed | Self::Done | Self::Cancelled => true,
+            Self::Queued | Self::Running | Self::Waiting | Self::Pausing | Self::Cancelling => {
+                false
+            }
+        }
+    }
+}
+
+words! {
+    /// Where a step stands.
+    StepStatus {
+        /// Not begun. Such a step is in the plan only, and has no record.
+        Pending = "pending",
+        /// Ready for its next attempt.
+        Queued = "queued",
+        Running = "running",
+        /// Asleep, or backing off before a retry.
+        Waiting = "waiting",
+        Paused = "paused",
+        Blocked = "blocked",
+        Failed = "failed",
+        Done = "done",
+        Skipped = "skipped",
+        Cancelled = "cancelled",
+    }
+}
+
+impl StepStatus {
+    /// Whether steps that need this one may begin.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Skipped)
+    }
+
+    /// Whether this stops the run.
+    pub fn is_trouble(self) -> bool {
+        matches!(self, Self::Failed | Self::Blocked)
+    }
+}
+
+words! {
+    /// Where an effect stands.
+    EffectStatus {
+        /// Its intent is committed, and it may be on its way.
+        Started = "started",
+        /// It was answered, with any status.
+        Done = "done",
+        /// It took no effect and got no answer.
+        Failed = "failed",
+        InDoubt = "in-doubt",
+    }
+}
+
+words! {
+    /// Why a step failed or is blocked.
+    Reason {
+        Error = "error",
+        Trap = "trap",
+        BadInput = "bad-input",
+        BadOutput = "bad-output",
+        OutOfFuel = "out-of-fuel",
+        Timeout = "timeout",
+        Memory = "memory",
+        Limit = "limit",
+        Budget = "budget",
+        Crashed = "crashed",
+        InDoubt = "in-doubt",
+        Diverged = "diverged",
+        MissingSecret = "missing-secret",
+    }
+}
+
+impl Reason {
+    /// Whether this is the step's own verdict (`failed`), and not the host's (`blocked`).
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Trap | Self::BadInput | Self::BadOutput)
+    }
+}
+
+/// What stops a step, and with it the run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub reason: Reason,
+    pub message: String,
+    /// Details from the step, for programs.
+    pub data: Option<Json>,
+}
+
+impl Trouble {
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        let message = text::clip(message.as_ref(), caps::MESSAGE_BYTES).into_owned();
+        Self { reason, message, data: None }
+    }
+}

@@ -1,0 +1,102 @@
+//! A request to stop a run within a budget.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+use crate::base::Timestamp;
+
+/// What becomes of a run once it has drained. A later goal outranks an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Goal {
+    /// Its worker is leaving, and any other may go on with it.
+    HandBack,
+    Pause,
+    Cancel,
+}
+
+/// A stop and its deadlines. From `at` on, no round starts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StopRequest {
+    pub goal: Goal,
+    pub at: Timestamp,
+    /// Guests are cut and no effect starts.
+    pub cut_at: Timestamp,
+    /// Effects still in flight are dropped.
+    pub drop_at: Timestamp,
+    /// A worker that still holds the run loses it.
+    pub depose_at: Timestamp,
+    pub ends_at: Timestamp,
+}
+
+impl StopRequest {
+    /// How long a stop may take unless the operator says otherwise.
+    pub const DEFAULT_BUDGET: Duration = Duration::from_secs(30);
+
+    pub fn new(goal: Goal, at: Timestamp, budget: Duration, cut_at_once: bool) -> Self {
+        // Half of the margin is for the worker's last commits, and half for deposing it.
+        let margin = (budget / 4).min(Duration::from_secs(1));
+        Self {
+            goal,
+            at,
+            cut_at: if cut_at_once { at } else { at + budget * 2 / 3 },
+            drop_at: at + (budget - margin),
+            depose_at: at + (budget - margin / 2),
+            ends_at: at + budget,
+        }
+    }
+
+    /// Joins two requests. A second one can only hurry the first, or turn a pause into a cancel.
+    pub fn merge(self, other: Option<Self>) -> Self {
+        let other = other.unwrap_or(self);
+        Self {
+            goal: self.goal.max(other.goal),
+            at: self.at.min(other.at),
+            cut_at: self.cut_at.min(other.cut_at),
+            drop_at: self.drop_at.min(other.drop_at),
+            depose_at: self.depose_at.min(other.depose_at),
+            ends_at: self.ends_at.min(other.ends_at),
+        }
+    }
+
+    /// The run's status until the request is carried out.
+    pub fn status(&self) -> Status {
+        match self.goal {
+            Goal::HandBack => Status::Running,
+            Goal::Pause => Status::Pausing,
+            Goal::Cancel => Status::Cancelling,
+        }
+    }
+}
+
+/// Where the time of a pause or cancel went.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PauseReport {
+    /// Until the run's owner knew.
+    pub signal_ms: u64,
+    /// Until no round was in flight.
+    pub drain_ms: u64,
+    /// Until what those rounds left was stored.
+    pub checkpoint_ms: u64,
+    pub total_ms: u64,
+    pub budget_ms: u64,
+}
+
+impl PauseReport {
+    pub(super) fn new(
+        request: &StopRequest,
+        noticed_at: Timestamp,
+        drained_at: Timestamp,
+        now: Timestamp,
+    ) -> Self {
+        let millis = |from: Timestamp, to: Timestamp| (to - from).as_millis() as u64;
+        let signal_ms = millis(request.at, noticed_at);
+        let drain_ms = millis(noticed_at, drained_at);
+        let checkpoint_ms = millis(drained_at, now);
+        let total_ms = signal_ms + drain_ms + checkpoint_ms;
+        let budget_ms = millis(request.at, request.ends_at);
+        Self { signal_ms, drain_ms, checkpoint_ms, total_ms, budget_ms }
+    }
+}

@@ -1,0 +1,159 @@
+//! The interfaces that a plugin imports. An inner `Err` goes to the guest, and an outer one traps.
+
+use rand::Rng;
+use wasmtime::{Result, bail};
+
+use super::bindings::types::EffectError;
+use super::bindings::{commands, files, host, http, leases, types};
+use super::guest::{Guest, Message};
+use crate::base::{caps, text};
+use crate::ledger::{FileOp, Request};
+use crate::run::{Answer, ErrorCode, FolderEntry, Head, Level};
+
+impl Guest {
+    async fn file(
+        &mut self,
+        grant: String,
+        path: String,
+        op: FileOp,
+    ) -> Result<Result<Vec<u8>, EffectError>> {
+        Ok(match self.ask(Request::File { grant, path, op }).await? {
+            Answer { head: Head::Done, body, .. } => Ok(body.into()),
+            other => Err(error_of(other)),
+        })
+    }
+}
+
+fn error_of(answer: Answer) -> EffectError {
+    let (code, message) = match answer.head {
+        Head::Error { code, message } => (code, message),
+        _ => (ErrorCode::Unreadable, "the recorded answer is of another kind".to_owned()),
+    };
+    EffectError { code: code.to_string(), message }
+}
+
+/// Host calls burn no fuel, so a guest that loops on them would otherwise never yield.
+async fn give_way(bytes: usize) {
+    if bytes > caps::MESSAGE_BYTES {
+        tokio::task::yield_now().await;
+    } else {
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+impl types::Host for Guest {}
+
+impl http::Host for Guest {
+    async fn send(
+        &mut self,
+        request: http::Request,
+    ) -> Result<Result<http::Response, EffectError>> {
+        let http::Request { method, url, headers, body } = request;
+        Ok(match self.ask(Request::Http { method, url, headers, body: body.into() }).await? {
+            Answer { head: Head::Http { status, headers }, body, .. } => {
+                Ok(http::Response { status, headers, body: body.into() })
+            }
+            other => Err(error_of(other)),
+        })
+    }
+}
+
+impl files::Host for Guest {
+    async fn read(&mut self, grant: String, path: String) -> Result<Result<Vec<u8>, EffectError>> {
+        self.file(grant, path, FileOp::Read).await
+    }
+
+    async fn entries(
+        &mut self,
+        grant: String,
+        path: String,
+    ) -> Result<Result<Vec<files::Entry>, EffectError>> {
+        let entry = |FolderEntry { name, is_dir, size }| files::Entry { name, is_dir, size };
+        Ok(match self.ask(Request::File { grant, path, op: FileOp::Entries }).await? {
+            Answer { head: Head::Entries(entries), .. } => {
+                Ok(entries.into_iter().map(entry).collect())
+            }
+            other => Err(error_of(other)),
+        })
+    }
+
+    async fn write(
+        &mut self,
+        grant: String,
+        path: String,
+        data: Vec<u8>,
+    ) -> Result<Result<(), EffectError>> {
+        Ok(self.file(grant, path, FileOp::Write(data.into())).await?.map(drop))
+    }
+
+    async fn append(
+        &mut self,
+        grant: String,
+        path: String,
+        data: Vec<u8>,
+    ) -> Result<Result<(), EffectError>> {
+        Ok(self.file(grant, path, FileOp::Append(data.into())).await?.map(drop))
+    }
+
+    async fn remove(&mut self, grant: String, path: String) -> Result<Result<(), EffectError>> {
+        Ok(self.file(grant, path, FileOp::Remove).await?.map(drop))
+    }
+}
+
+impl commands::Host for Guest {
+    async fn run(
+        &mut self,
+        grant: String,
+        _: Vec<String>,
+        _: Vec<u8>,
+    ) -> Result<Result<commands::Output, EffectError>> {
+        Ok(Err(error_of(self.ask(Request::Command { grant }).await?)))
+    }
+}
+
+/// A step that holds a lease counts on the host to watch its expiry. Going on without that would
+/// break the promise silently.
+impl leases::Host for Guest {
+    async fn hold(&mut self, _: String, _: u64, _: bool) -> Result<()> {
+        bail!("the step holds a lease, and this version of stepwell does not support leases")
+    }
+
+    async fn release(&mut self, name: String) -> Result<()> {
+        give_way(name.len()).await;
+        Ok(())
+    }
+}
+
+impl host::Host for Guest {
+    async fn now_unix_ms(&mut self) -> Result<u64> {
+        give_way(0).await;
+        Ok(self.clock.now().since_epoch().as_millis() as u64)
+    }
+
+    async fn random(&mut self, len: u32) -> Result<Vec<u8>> {
+        caps::RANDOM.check("a call for random bytes", len as usize)?;
+        let mut bytes = vec![0; len as usize];
+        self.random.fill_bytes(&mut bytes);
+        give_way(bytes.len()).await;
+        Ok(bytes)
+    }
+
+    async fn log(&mut self, level: host::Level, message: String) -> Result<()> {
+        let level = match level {
+            host::Level::Debug => Level::Debug,
+            host::Level::Info => Level::Info,
+            host::Level::Warn => Level::Warn,
+            host::Level::Error => Level::Error,
+        };
+        self.messages
+            .send(Message::Log(level, text::clip(&message, caps::MESSAGE_BYTES).into_owned()))
+            .ok();
+        give_way(message.len()).await;
+        Ok(())
+    }
+
+    async fn tools(&mut self) -> Result<Vec<host::ToolInfo>> {
+        give_way(0).await;
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,83 @@
+//! One cap on all of an instance's memories and tables together.
+
+use wasmtime::{ResourceLimiter, Result};
+
+use crate::base::units::Size;
+
+/// Instances, memories and tables cost the host even when they are empty. Stock toolchains make a
+/// few dozen core instances at most.
+const MAX_INSTANCES: usize = 256;
+const MAX_MEMORIES: usize = 16;
+const MAX_TABLES: usize = 64;
+
+pub struct MemoryCap {
+    cap: u64,
+    used: u64,
+}
+
+/// Ends the attempt. If the guest saw its allocation fail, the cause would be lost in its abort.
+#[derive(Debug, thiserror::Error)]
+#[error("the step asked for {} of memory, and its `memory` is {}", Size(*asked), Size(*cap))]
+pub struct OutOfMemory {
+    asked: u64,
+    cap: u64,
+}
+
+impl MemoryCap {
+    pub fn new(cap: u64) -> Self {
+        Self { cap, used: 0 }
+    }
+
+    fn grow(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+        unit: u64,
+    ) -> Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        let more = (desired.saturating_sub(current) as u64).saturating_mul(unit);
+        let asked = self.used.saturating_add(more);
+        if asked > self.cap {
+            // In whole MiB, because tables make the sum an odd number.
+            let asked = asked.checked_next_multiple_of(1 << 20).unwrap_or(asked);
+            return Err(OutOfMemory { asked, cap: self.cap }.into());
+        }
+        self.used = asked;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryCap {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> Result<bool> {
+        self.grow(current, desired, maximum, 1)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> Result<bool> {
+        self.grow(current, desired, maximum, 8)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES
+    }
+}

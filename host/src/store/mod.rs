@@ -1,0 +1,184 @@
+//! Where runs are kept. A store holds no rules: it applies [`Change`]s under a [`Guard`].
+
+mod sqlite;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::base::{Digest, Json, Timestamp};
+use crate::plan::Plan;
+use crate::run::{
+    Act, Change, Effect, LogLine, Run, RunId, Snapshot, Standing, Status, Step, StopRequest,
+    Totals, WorkerId,
+};
+
+/// Opens the store at `location`, and creates it if there is none.
+pub async fn open(location: &Path) -> Result<Arc<dyn Store>> {
+    // The rest of a URL is not quoted, because it may hold a password.
+    if let Some((scheme, _)) = location.to_string_lossy().split_once("://") {
+        bail!("this version of stepwell cannot open a {scheme}:// store; give --store a folder");
+    }
+    let folder = std::path::absolute(location)?;
+    Ok(Arc::new(tokio::task::spawn_blocking(|| sqlite::Sqlite::open(folder)).await??))
+}
+
+/// A store of runs, shared by any number of processes.
+///
+/// What a method reports as written is synced. A write that fails has changed nothing, and a
+/// write whose future is dropped may still happen.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Where this store is, for people.
+    fn location(&self) -> String;
+
+    /// Keeps a plan, with those of its `plugins` that are not here yet, and gives its hash.
+    async fn keep_plan(&self, plan: &Plan, plugins: Vec<(Digest, Bytes)>) -> Result<Digest>;
+
+    /// Creates all of the runs, or none and `false` if one of their names is in use.
+    async fn create(&self, runs: Vec<NewRun>) -> Result<bool>;
+
+    /// Applies all of a commit, or none of it if its guard does not hold.
+    async fn commit(&self, commit: Commit) -> Result<Receipt>;
+
+    /// Gives a worker up to `limit` runs that are due or whose owner is dead, and raises their
+    /// epochs. Gives each run with its new epoch.
+    async fn claim(
+        &self,
+        worker: &WorkerId,
+        limit: usize,
+        now: Timestamp,
+    ) -> Result<Vec<(RunId, u64)>>;
+
+    /// Announces a worker, which counts as alive until the result is dropped or the process dies.
+    async fn enlist(&self) -> Result<Box<dyn Presence>>;
+
+    async fn is_alive(&self, worker: &WorkerId) -> Result<bool>;
+
+    /// When the next run without an owner is due.
+    async fn next_due(&self) -> Result<Option<Timestamp>>;
+
+    /// The stop requests on a worker's runs.
+    async fn requests(&self, worker: &WorkerId) -> Result<Vec<(RunId, StopRequest)>>;
+
+    /// The runs that a filter selects, newest first.
+    async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>>;
+
+    async fn run(&self, id: RunId) -> Result<Run>;
+
+    async fn snapshot(&self, id: RunId) -> Result<Snapshot>;
+
+    /// A run with its `latest` steps, effects and acts and all that are unsettled, as of one
+    /// moment. Effects come without bodies, and without the entries that a later one continues.
+    async fn detail(&self, id: RunId, latest: usize) -> Result<Detail>;
+
+    /// The entries of one round, in order, after the open writes of the step's earlier rounds.
+    async fn ledger(&self, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>>;
+
+    /// The unsettled effects of all runs on one [`Effect::target`].
+    async fn unsettled(&self, target: &str) -> Result<Vec<(RunId, Effect)>>;
+
+    /// Up to `limit` log lines after a cursor, each with its own. The first cursor is 0.
+    async fn logs(&self, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>>;
+
+    async fn plugin(&self, hash: Digest) -> Result<Bytes>;
+}
+
+/// A live worker's registration.
+#[async_trait]
+pub trait Presence: Send + Sync {
+    fn id(&self) -> &WorkerId;
+
+    /// Waits for a hint that there may be a request or work. Hints can be lost, so poll as well.
+    async fn summoned(&self);
+}
+
+/// A run to create.
+#[derive(Clone, Debug)]
+pub struct NewRun {
+    pub id: RunId,
+    pub name: Option<String>,
+    /// From [`Store::keep_plan`].
+    pub plan: Digest,
+    pub plan_name: String,
+    pub steps: u32,
+    pub input: Json,
+    pub seed: Digest,
+    pub standing: Standing,
+    pub act: Act,
+}
+
+/// The epoch of a new run.
+pub const FIRST_EPOCH: u64 = 0;
+
+/// Changes to one run that hold together.
+#[derive(Debug)]
+pub struct Commit {
+    pub run: RunId,
+    pub guard: Guard,
+    /// Added to the run's totals.
+    pub spent: Totals,
+    pub changes: Vec<Change>,
+}
+
+/// What must still be true of a run for a commit to apply.
+#[derive(Clone, Copy, Debug)]
+pub enum Guard {
+    /// It has not changed hands.
+    Epoch(u64),
+    /// It has not changed hands, and this is still its request.
+    Unchanged(u64, Option<StopRequest>),
+}
+
+impl Guard {
+    /// Holds as long as the run's owner and request are as they were read.
+    pub fn as_read(run: &Run) -> Self {
+        Self::Unchanged(run.epoch, run.request)
+    }
+
+    fn holds(self, epoch: u64, request: Option<StopRequest>) -> bool {
+        match self {
+            Self::Epoch(expected) => expected == epoch,
+            Self::Unchanged(expected, known) => expected == epoch && known == request,
+        }
+    }
+}
+
+/// The fate of a commit, and the run as the commit found it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Receipt {
+    pub applied: bool,
+    pub epoch: u64,
+    pub request: Option<StopRequest>,
+}
+
+/// Selects runs.
+#[derive(Clone, Debug)]
+pub enum RunFilter {
+    Named(String),
+    /// Those whose id starts or ends with this.
+    IdPart(String),
+    /// Those of one plan, or of any, in one of some statuses, or in any if there are none.
+    Matching {
+        plan: Option<String>,
+        statuses: Vec<Status>,
+    },
+}
+
+/// A run, as an operator looks at it. All lists are oldest first.
+#[derive(Debug)]
+pub struct Detail {
+    pub run: Run,
+    pub plan: Arc<Plan>,
+    pub overrides: crate::run::Overrides,
+    pub steps: Vec<Step>,
+    /// The paths of all steps that have begun, also those left out of `steps`.
+    pub begun: Vec<String>,
+    pub effects: Vec<Effect>,
+    pub acts: Vec<Act>,
+}

@@ -1,0 +1,129 @@
+//! Opens the database, brings it to the current format, and explains its errors.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow, bail};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+use super::turnstile::Turnstile;
+
+pub const FILE_NAME: &str = "stepwell.db";
+/// "STPW", which tells a store from any other SQLite file.
+const APPLICATION_ID: i32 = 0x5354_5057;
+/// Each takes a store from the format of its index to the next.
+const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
+/// How long another process may hold the write lock before that is an error.
+pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Opens a connection to a database that may be empty.
+pub fn connect(folder: &Path) -> Result<Connection> {
+    let mut connection = Connection::open(folder.join(FILE_NAME))?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // `fullfsync` is for macOS, where a plain fsync stops at the drive's cache.
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL;
+         PRAGMA fullfsync = ON;
+         PRAGMA temp_store = MEMORY;
+         PRAGMA journal_size_limit = 16777216;",
+    )?;
+    Ok(connection)
+}
+
+/// SQLite's own handler sleeps for up to 100 ms at a time, which is far longer than a commit.
+fn wait_for_lock(tries: i32) -> bool {
+    thread_local!(static SINCE: Cell<Instant> = Cell::new(Instant::now()));
+    if tries == 0 {
+        SINCE.set(Instant::now());
+    }
+    let waited = SINCE.get().elapsed();
+    std::thread::sleep(nap_after(waited));
+    waited < LOCK_PATIENCE
+}
+
+/// How long to sleep before trying a lock again: briefly at first, and longer if it stays taken.
+pub fn nap_after(waited: Duration) -> Duration {
+    (waited / 8).clamp(Duration::from_micros(50), Duration::from_millis(10))
+}
+
+/// Creates or upgrades the schema, and refuses a database that this version does not know.
+pub fn migrate(connection: &mut Connection, turnstile: &Turnstile, folder: &Path) -> Result<()> {
+    if format_of(connection)? == MIGRATIONS.len() {
+        return Ok(());
+    }
+    // Two processes that switch to WAL at once fail instead of waiting.
+    let _turn = turnstile.enter(LOCK_PATIENCE);
+    let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+    if mode != "wal" {
+        bail!("its file system does not support SQLite's WAL mode; use a folder on a local disk");
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in &MIGRATIONS[format_of(&transaction)?..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+    transaction.commit()?;
+    // SQLite syncs the store's folder, but not the entries that lead to it.
+    for above in folder.ancestors().skip(1).filter_map(|above| File::open(above).ok()) {
+        above.sync_all().ok();
+    }
+    Ok(())
+}
+
+fn format_of(connection: &Connection) -> Result<usize> {
+    let (application, format, tables): (i32, i32, i64) = connection.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| row.try_into(),
+    )?;
+    if tables > 0 && application != APPLICATION_ID {
+        bail!("{FILE_NAME} belongs to another program; give --store another folder");
+    }
+    let format = usize::try_from(format).context("its format number is damaged")?;
+    if format > MIGRATIONS.len() {
+        bail!(
+            "it has format {format}, from a newer stepwell, and stepwell {} reads formats up to {}; \
+             upgrade stepwell",
+            env!("CARGO_PKG_VERSION"),
+            MIGRATIONS.len()
+        );
+    }
+    Ok(format)
+}
+
+/// Says which store an error is about, and what to do about it.
+pub fn explain(folder: &Path, error: &Error) -> Error {
+    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType};
+    const DAMAGED: (&str, &str) =
+        ("is damaged", "restore it from a backup, or use another --store");
+
+    let folder = folder.display();
+    let Some(cause) = error.downcast_ref::<rusqlite::Error>() else {
+        return anyhow!("cannot use the store at {folder}: {error:#}");
+    };
+    let (state, remedy) = match (cause.sqlite_error_code(), cause) {
+        (Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked), _) => {
+            ("is locked by another process", "end that process, then try again; nothing is lost")
+        }
+        (Some(ErrorCode::DiskFull), _) => {
+            ("is on a full disk", "free some space, then try again; nothing is lost")
+        }
+        (Some(ErrorCode::SystemIoFailure), _) => {
+            ("cannot be written or read", "check its disk and that it is not full, then try again")
+        }
+        (Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied), _) => {
+            ("cannot be opened for writing", "check its permissions, or use another --store")
+        }
+        (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), _)
+        | (_, FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..)) => {
+            DAMAGED
+        }
+        _ => return anyhow!("cannot use the store at {folder}: {cause}"),
+    };
+    anyhow!("the store at {folder} {state} ({cause}); {remedy}")
+}

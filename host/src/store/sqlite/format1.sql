@@ -1,0 +1,140 @@
+-- Format 1. Times are Unix milliseconds, and hashes are 32 bytes.
+-- SQLite rewrites a whole row to change one column, so large values that never change live apart
+-- from the rows that every checkpoint touches.
+
+CREATE TABLE plugins (hash BLOB PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
+
+CREATE TABLE plans (hash BLOB PRIMARY KEY, json TEXT NOT NULL) STRICT;
+
+CREATE TABLE runs (
+    seq         INTEGER PRIMARY KEY,  -- what other tables call `run`
+    id          TEXT NOT NULL UNIQUE,
+    id_reversed TEXT NOT NULL,        -- finds a run by the end of its id
+    name        TEXT UNIQUE,
+    plan_name   TEXT NOT NULL,
+    created_at  INTEGER NOT NULL,
+    status      TEXT NOT NULL,
+    reason      TEXT,
+    message     TEXT,
+    worker      TEXT,
+    epoch       INTEGER NOT NULL,
+    request     TEXT,
+    due_at      INTEGER,
+    pause       TEXT,
+    steps       INTEGER NOT NULL,
+    rounds      INTEGER NOT NULL DEFAULT 0,
+    effects     INTEGER NOT NULL DEFAULT 0,
+    fuel        INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX runs_by_id_reversed ON runs (id_reversed);
+CREATE INDEX runs_by_plan ON runs (plan_name);
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_owned ON runs (worker) WHERE worker IS NOT NULL;
+CREATE INDEX runs_requested ON runs (worker) WHERE request IS NOT NULL;
+CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE run_data (
+    run       INTEGER PRIMARY KEY,
+    plan      BLOB NOT NULL,
+    seed      BLOB NOT NULL,
+    overrides TEXT,
+    output    TEXT,
+    input     TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE steps (
+    run             INTEGER NOT NULL,
+    number          INTEGER NOT NULL,
+    path            TEXT NOT NULL,
+    lane            TEXT NOT NULL,
+    status          TEXT NOT NULL,
+    round           INTEGER NOT NULL,
+    clock           INTEGER,
+    take            INTEGER NOT NULL,
+    retries         INTEGER NOT NULL,
+    crashes         INTEGER NOT NULL,
+    wake_at         INTEGER,
+    has_open_writes INTEGER NOT NULL,
+    fuel            INTEGER NOT NULL,
+    reason          TEXT,
+    message         TEXT,
+    data            TEXT,
+    state           TEXT,
+    output          TEXT,
+    UNIQUE (run, number)
+) STRICT;
+
+CREATE TABLE step_inputs (
+    run   INTEGER NOT NULL,
+    step  INTEGER NOT NULL,
+    input TEXT NOT NULL,
+    UNIQUE (run, step)
+) STRICT;
+
+CREATE TABLE rounds (
+    run     INTEGER NOT NULL,
+    step    INTEGER NOT NULL,
+    round   INTEGER NOT NULL,
+    plugin  BLOB NOT NULL,
+    clock   INTEGER NOT NULL,
+    fuel    INTEGER NOT NULL,
+    outcome BLOB NOT NULL,
+    PRIMARY KEY (run, step, round)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE effects (
+    seq         INTEGER PRIMARY KEY,
+    run         INTEGER NOT NULL,
+    step        INTEGER NOT NULL,
+    round       INTEGER NOT NULL,
+    ordinal     INTEGER NOT NULL,
+    generation  INTEGER NOT NULL,
+    path        TEXT NOT NULL,
+    key         BLOB NOT NULL,
+    kind        TEXT NOT NULL,
+    grant_name  TEXT NOT NULL,
+    write       INTEGER NOT NULL,
+    request     BLOB NOT NULL,
+    summary     TEXT NOT NULL,
+    status      TEXT NOT NULL,
+    impact      TEXT NOT NULL,
+    sends       INTEGER NOT NULL,
+    take        INTEGER NOT NULL,
+    at          INTEGER NOT NULL,
+    note        TEXT,
+    target      TEXT,
+    witness     TEXT,
+    continued   INTEGER NOT NULL,
+    unsettled   INTEGER NOT NULL,
+    open        INTEGER NOT NULL,
+    answered_at INTEGER,
+    answer      TEXT,
+    body        BLOB,
+    answer_body BLOB,
+    UNIQUE (run, step, round, ordinal, generation)
+) STRICT;
+CREATE INDEX effects_by_run ON effects (run);
+CREATE INDEX effects_unsettled ON effects (run) WHERE unsettled;
+CREATE INDEX effects_by_target ON effects (target) WHERE unsettled AND target IS NOT NULL;
+CREATE INDEX effects_open ON effects (run, step) WHERE open;
+
+CREATE TABLE logs (
+    seq     INTEGER PRIMARY KEY,
+    run     INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    step    TEXT NOT NULL,
+    round   INTEGER NOT NULL,
+    level   TEXT NOT NULL,
+    message TEXT NOT NULL
+) STRICT;
+CREATE INDEX logs_by_run ON logs (run);
+
+CREATE TABLE acts (
+    seq    INTEGER PRIMARY KEY,
+    run    INTEGER NOT NULL,
+    at     INTEGER NOT NULL,
+    actor  TEXT NOT NULL,
+    action TEXT NOT NULL,
+    reason TEXT
+) STRICT;
+CREATE INDEX acts_by_run ON acts (run);

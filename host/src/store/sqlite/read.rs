@@ -1,0 +1,286 @@
+//! The queries. Each function runs inside one read transaction.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use rusqlite::{Connection, Params, Row, params};
+
+use crate::base::{Digest, Timestamp};
+use crate::plan::Plan;
+use crate::run::{
+    Act, Answer, Effect, EffectId, LogLine, Overrides, Run, RunId, Snapshot, Step, StopRequest,
+    Totals, Trouble, WorkerId,
+};
+use crate::store::{Detail, RunFilter};
+
+/// A run's `seq`.
+pub type RunSeq = i64;
+
+const RUNS: &str = "SELECT runs.*, output FROM runs JOIN run_data ON run = seq";
+const STEPS: &str = "SELECT steps.*, input FROM steps
+    LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number
+    WHERE steps.run = ?1";
+/// All of an effect but its two bodies.
+const EFFECT_HEAD: &str = "step, round, ordinal, generation, path, key, kind, grant_name, write,
+    request, summary, status, impact, sends, take, at, note, target, witness, continued,
+    answered_at, answer";
+
+pub fn rows<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    Ok(db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+}
+
+fn seq(db: &Connection, id: RunId) -> Result<RunSeq> {
+    let found = rows(db, "SELECT seq FROM runs WHERE id = ?", [id], |row| row.get(0))?.pop();
+    found.with_context(|| format!("run {id} is not there"))
+}
+
+/// SQLite's integers are signed.
+fn bound(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}
+
+pub fn has_plan(db: &Connection, hash: Digest) -> Result<bool> {
+    Ok(db.prepare_cached("SELECT 1 FROM plans WHERE hash = ?")?.exists([hash])?)
+}
+
+pub fn plugin(db: &Connection, hash: Digest) -> Result<Bytes> {
+    let sql = "SELECT bytes FROM plugins WHERE hash = ?";
+    let found = rows(db, sql, [hash], |row| row.get::<_, Vec<u8>>(0))?.pop();
+    let intact = found.filter(|bytes| Digest::of(bytes) == hash);
+    intact.map(Bytes::from).with_context(|| format!("the plugin {hash} is missing or damaged"))
+}
+
+/// Hops along the index from one owner to the next, however many runs each holds.
+pub fn owners(db: &Connection) -> Result<Vec<WorkerId>> {
+    let sql = "WITH RECURSIVE owners (id) AS (
+                   SELECT min(worker) FROM runs WHERE worker IS NOT NULL
+                   UNION ALL
+                   SELECT (SELECT min(worker) FROM runs WHERE worker > owners.id)
+                   FROM owners WHERE id IS NOT NULL
+               )
+               SELECT id FROM owners WHERE id IS NOT NULL";
+    rows(db, sql, [], |row| row.get(0))
+}
+
+pub fn next_due(db: &Connection) -> Result<Option<Timestamp>> {
+    let sql = "SELECT due_at FROM runs WHERE due_at IS NOT NULL ORDER BY due_at LIMIT 1";
+    Ok(rows(db, sql, [], |row| row.get(0))?.pop())
+}
+
+pub fn requests(db: &Connection, worker: &WorkerId) -> Result<Vec<(RunId, StopRequest)>> {
+    let sql = "SELECT id, request FROM runs INDEXED BY runs_requested
+               WHERE worker = ? AND request IS NOT NULL";
+    rows(db, sql, [worker], |row| row.try_into())
+}
+
+pub fn run(db: &Connection, id: RunId) -> Result<Run> {
+    let found = rows(db, &format!("{RUNS} WHERE id = ?"), [id], run_of)?.pop();
+    found.with_context(|| format!("run {id} is not there"))
+}
+
+pub fn runs(db: &Connection, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
+    let (condition, values) = match filter {
+        RunFilter::Named(name) => ("name = ?".to_owned(), vec![name.clone()]),
+        // Ids are hex digits and hyphens, which all sort before `~`.
+        RunFilter::IdPart(part) => (
+            "seq IN (SELECT seq FROM runs WHERE id >= ?1 AND id < ?1 || '~'
+                     UNION SELECT seq FROM runs WHERE id_reversed >= ?2 AND id_reversed < ?2 || '~')"
+                .to_owned(),
+            vec![part.clone(), part.chars().rev().collect()],
+        ),
+        RunFilter::Matching { plan, statuses } => {
+            let of_plan = if plan.is_some() { "plan_name = ?" } else { "TRUE" };
+            let of_status = match statuses.len() {
+                0 => "TRUE".to_owned(),
+                count => format!("status IN ({})", vec!["?"; count].join(", ")),
+            };
+            let statuses = statuses.iter().map(ToString::to_string);
+            (format!("{of_plan} AND {of_status}"), plan.iter().cloned().chain(statuses).collect())
+        }
+    };
+    let sql = format!("{RUNS} WHERE {condition} ORDER BY seq DESC LIMIT {}", bound(limit));
+    rows(db, &sql, rusqlite::params_from_iter(values), run_of)
+}
+
+pub fn snapshot(db: &Connection, id: RunId) -> Result<Snapshot> {
+    let seq = seq(db, id)?;
+    let (plan, overrides) = plan(db, seq)?;
+    let (input, seed) = db
+        .prepare_cached("SELECT input, seed FROM run_data WHERE run = ?")?
+        .query_row([seq], |row| row.try_into())?;
+    let steps = rows(db, &format!("{STEPS} ORDER BY number"), [seq], step_of)?;
+    Ok(Snapshot { run: run(db, id)?, plan, input, seed, overrides, steps })
+}
+
+pub fn detail(db: &Connection, id: RunId, latest: usize) -> Result<Detail> {
+    let seq = seq(db, id)?;
+    let (plan, overrides) = plan(db, seq)?;
+    let recent = params![seq, bound(latest)];
+    let steps = format!(
+        "{STEPS} AND (status NOT IN ('done', 'skipped')
+                      OR number > (SELECT max(number) FROM steps WHERE run = ?1) - ?2)
+         ORDER BY number"
+    );
+    let effects = format!(
+        "SELECT {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM effects WHERE seq IN (
+             SELECT seq FROM effects INDEXED BY effects_unsettled WHERE run = ?1 AND unsettled
+             UNION SELECT * FROM (SELECT seq FROM effects INDEXED BY effects_by_run
+                                  WHERE run = ?1 AND NOT continued ORDER BY seq DESC LIMIT ?2)
+         ) ORDER BY seq"
+    );
+    let acts =
+        "SELECT * FROM (SELECT * FROM acts WHERE run = ? ORDER BY seq DESC LIMIT ?) ORDER BY seq";
+    Ok(Detail {
+        run: run(db, id)?,
+        plan,
+        overrides,
+        steps: rows(db, &steps, recent, step_of)?,
+        begun: rows(db, "SELECT path FROM steps WHERE run = ?", [seq], |row| row.get(0))?,
+        effects: rows(db, &effects, recent, effect_of)?,
+        acts: rows(db, acts, recent, act_of)?,
+    })
+}
+
+pub fn ledger(db: &Connection, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>> {
+    let sql = format!(
+        "SELECT {EFFECT_HEAD}, body, NULL AS answer_body FROM effects INDEXED BY effects_open
+         WHERE run = ?1 AND step = ?2 AND open AND round < ?3
+         UNION ALL
+         SELECT {EFFECT_HEAD}, body, answer_body FROM effects
+         WHERE run = ?1 AND step = ?2 AND round = ?3
+         ORDER BY round, ordinal, generation"
+    );
+    rows(db, &sql, params![seq(db, id)?, step, round], effect_of)
+}
+
+pub fn unsettled(db: &Connection, target: &str) -> Result<Vec<(RunId, Effect)>> {
+    let sql = "SELECT (SELECT id FROM runs WHERE runs.seq = run) AS run_id, * FROM effects
+               WHERE target = ? AND unsettled ORDER BY seq";
+    rows(db, sql, [target], |row| Ok((row.get("run_id")?, effect_of(row)?)))
+}
+
+pub fn logs(db: &Connection, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>> {
+    let sql = "SELECT * FROM logs WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?";
+    rows(db, sql, params![seq(db, id)?, after, bound(limit)], |row| {
+        let line = LogLine {
+            at: row.get("at")?,
+            step: row.get("step")?,
+            round: row.get("round")?,
+            level: row.get("level")?,
+            message: row.get("message")?,
+        };
+        Ok((row.get("seq")?, line))
+    })
+}
+
+fn plan(db: &Connection, run: RunSeq) -> Result<(Arc<Plan>, Overrides)> {
+    let sql = "SELECT hash, json, overrides FROM run_data JOIN plans ON hash = plan WHERE run = ?";
+    let found: Option<(Digest, String, Option<Overrides>)> =
+        rows(db, sql, [run], |row| row.try_into())?.pop();
+    let intact = found.filter(|(hash, json, _)| Digest::of(json) == *hash);
+    let (_, json, overrides) = intact.context("the run's plan is missing or damaged")?;
+    let plan = serde_json::from_str(&json).context("the run's plan cannot be read")?;
+    Ok((plan, overrides.unwrap_or_default()))
+}
+
+fn run_of(row: &Row<'_>) -> rusqlite::Result<Run> {
+    Ok(Run {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        plan_name: row.get("plan_name")?,
+        created_at: row.get("created_at")?,
+        status: row.get("status")?,
+        reason: row.get("reason")?,
+        message: row.get("message")?,
+        output: row.get("output")?,
+        worker: row.get("worker")?,
+        epoch: row.get("epoch")?,
+        request: row.get("request")?,
+        steps: row.get("steps")?,
+        totals: Totals {
+            rounds: row.get("rounds")?,
+            effects: row.get("effects")?,
+            fuel: row.get("fuel")?,
+        },
+        pause: row.get("pause")?,
+    })
+}
+
+fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
+    let trouble = match row.get("reason")? {
+        Some(reason) => {
+            Some(Trouble { reason, message: row.get("message")?, data: row.get("data")? })
+        }
+        None => None,
+    };
+    Ok(Step {
+        number: row.get("number")?,
+        path: row.get("path")?,
+        lane: row.get("lane")?,
+        status: row.get("status")?,
+        trouble,
+        input: row.get("input")?,
+        state: row.get("state")?,
+        output: row.get("output")?,
+        round: row.get("round")?,
+        clock: row.get("clock")?,
+        take: row.get("take")?,
+        retries: row.get("retries")?,
+        crashes: row.get("crashes")?,
+        wake_at: row.get("wake_at")?,
+        has_open_writes: row.get("has_open_writes")?,
+        fuel: row.get("fuel")?,
+    })
+}
+
+fn effect_of(row: &Row<'_>) -> rusqlite::Result<Effect> {
+    let bytes = |column| row.get(column).map(|blob: Option<Vec<u8>>| blob.map(Bytes::from));
+    let answer = match row.get("answer")? {
+        Some(head) => {
+            let body = bytes("answer_body")?.unwrap_or_default();
+            Some(Answer { head, body, at: row.get("answered_at")? })
+        }
+        None => None,
+    };
+    Ok(Effect {
+        id: EffectId {
+            step: row.get("step")?,
+            round: row.get("round")?,
+            ordinal: row.get("ordinal")?,
+            generation: row.get("generation")?,
+        },
+        path: row.get("path")?,
+        key: row.get("key")?,
+        kind: row.get("kind")?,
+        grant: row.get("grant_name")?,
+        write: row.get("write")?,
+        request: row.get("request")?,
+        summary: row.get("summary")?,
+        body: bytes("body")?,
+        status: row.get("status")?,
+        impact: row.get("impact")?,
+        sends: row.get("sends")?,
+        take: row.get("take")?,
+        at: row.get("at")?,
+        answer,
+        note: row.get("note")?,
+        target: row.get("target")?,
+        witness: row.get("witness")?,
+        continued: row.get("continued")?,
+    })
+}
+
+fn act_of(row: &Row<'_>) -> rusqlite::Result<Act> {
+    Ok(Act {
+        at: row.get("at")?,
+        actor: row.get("actor")?,
+        action: row.get("action")?,
+        reason: row.get("reason")?,
+    })
+}

@@ -1,0 +1,135 @@
+//! Executes runs: claims them, drives their rounds, and drains them when asked.
+
+mod attempt;
+mod driver;
+mod serve;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+
+use self::driver::Driver;
+use crate::ledger::{Deposed, Outside, StopSignal};
+use crate::run::{Change, RunId, WorkerId};
+use crate::sandbox::Sandbox;
+use crate::store::{Presence, Store};
+
+/// How often the store is asked for work and requests, in case a summons was lost.
+const POLL: Duration = Duration::from_millis(250);
+
+/// Told of each [`Change::Step`] and [`Change::Transfer`], once it is committed.
+pub type Observer = Box<dyn Fn(RunId, &Change) + Send + Sync>;
+
+/// The right of one run to execute rounds.
+type Slot = OwnedSemaphorePermit;
+
+/// How a worker behaves.
+pub struct Settings {
+    /// How many runs execute at once. A run that sleeps does not count.
+    pub concurrency: usize,
+    /// The longest sleep for which a run is kept, and not left in the store for any worker.
+    pub patience: Duration,
+    pub observer: Observer,
+}
+
+pub struct Worker {
+    store: Arc<dyn Store>,
+    sandbox: Arc<Sandbox>,
+    outside: Arc<dyn Outside>,
+    settings: Settings,
+    slots: Arc<Semaphore>,
+    switchboard: Arc<Switchboard>,
+    /// Dropped with the worker, which ends the task in it.
+    _listener: JoinSet<()>,
+}
+
+/// Takes what other processes want of this worker to the tasks that it concerns.
+struct Switchboard {
+    presence: Box<dyn Presence>,
+    signals: Mutex<HashMap<(RunId, u64), StopSignal>>,
+    /// There may be runs to claim.
+    work: Notify,
+}
+
+impl Worker {
+    pub async fn start(
+        store: Arc<dyn Store>,
+        sandbox: Arc<Sandbox>,
+        outside: Arc<dyn Outside>,
+        settings: Settings,
+    ) -> Result<Arc<Self>> {
+        let presence = store.enlist().await?;
+        let switchboard =
+            Arc::new(Switchboard { presence, signals: Mutex::default(), work: Notify::new() });
+        let mut listener = JoinSet::new();
+        listener.spawn(switchboard.clone().listen(store.clone()));
+        let slots = Arc::new(Semaphore::new(settings.concurrency));
+        Ok(Arc::new(Self {
+            store,
+            sandbox,
+            outside,
+            settings,
+            slots,
+            switchboard,
+            _listener: listener,
+        }))
+    }
+
+    pub fn id(&self) -> &WorkerId {
+        self.switchboard.presence.id()
+    }
+
+    /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.
+    pub async fn drive(self: &Arc<Self>, run: RunId, epoch: u64) -> Result<()> {
+        self.drive_with(run, epoch, StopSignal::default(), None).await
+    }
+
+    async fn drive_with(
+        self: &Arc<Self>,
+        run: RunId,
+        epoch: u64,
+        signal: StopSignal,
+        slot: Option<Slot>,
+    ) -> Result<()> {
+        self.switchboard.signals.lock().insert((run, epoch), signal.clone());
+        // The run is loaded only once it has its turn, so a long queue takes little memory.
+        let slot = match slot {
+            Some(slot) => Some(slot),
+            None => self.slot_unless_stopped(&signal).await,
+        };
+        let driven = Box::pin(Driver::drive(self, run, epoch, signal, slot)).await;
+        self.switchboard.signals.lock().remove(&(run, epoch));
+        driven.or_else(|error| if error.is::<Deposed>() { Ok(()) } else { Err(error) })
+    }
+
+    async fn slot_unless_stopped(&self, signal: &StopSignal) -> Option<Slot> {
+        tokio::select! {
+            biased;
+            () = signal.changed_from(None) => None,
+            slot = self.slots.clone().acquire_owned() => slot.ok(),
+        }
+    }
+}
+
+impl Switchboard {
+    async fn listen(self: Arc<Self>, store: Arc<dyn Store>) {
+        loop {
+            tokio::time::timeout(POLL, self.presence.summoned()).await.ok();
+            self.work.notify_one();
+            // A store that fails here fails the runs' own commits too, and is reported there.
+            let requests: HashMap<_, _> =
+                store.requests(self.presence.id()).await.into_iter().flatten().collect();
+            if requests.is_empty() {
+                continue;
+            }
+            for ((run, _), signal) in self.signals.lock().iter() {
+                requests.get(run).into_iter().for_each(|request| signal.raise(*request));
+            }
+        }
+    }
+}

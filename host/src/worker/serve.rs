@@ -1,0 +1,133 @@
+//! A worker's main loop: take whatever is due or orphaned.
+
+use std::collections::HashMap;
+use std::iter;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::{Id, JoinError, JoinSet};
+
+use super::Worker;
+use crate::base::Timestamp;
+use crate::ledger::StopSignal;
+use crate::run::{Change, RunId, Standing, Totals};
+use crate::store::{Commit, Guard};
+
+/// With `until_idle`, a run that wakes within this time is still waited for.
+const IDLE_HORIZON: Duration = Duration::from_secs(60);
+/// How long the store, or a run that it failed on, is left alone after an error.
+const RESPITE: Duration = Duration::from_secs(2);
+
+/// The runs that the loop has claimed.
+#[derive(Default)]
+struct Claimed {
+    tasks: JoinSet<Result<()>>,
+    signals: HashMap<Id, StopSignal>,
+}
+
+impl Claimed {
+    fn ended(&mut self, joined: Result<(Id, Result<()>), JoinError>) -> Result<()> {
+        let (task, result) = joined?;
+        self.signals.remove(&task);
+        result
+    }
+}
+
+impl Worker {
+    /// Executes runs until `leave` is raised, then drains them as it says and hands them back.
+    ///
+    /// A worker that stays outlives errors of the store. One that runs `until_idle` ends with them.
+    pub async fn serve(self: &Arc<Self>, until_idle: bool, leave: &StopSignal) -> Result<()> {
+        let mut claimed = Claimed::default();
+        while leave.current().is_none() {
+            let next_due = match self.claim(&mut claimed, until_idle, leave).await {
+                Ok(next_due) => next_due,
+                Err(error) if until_idle => return Err(error),
+                Err(error) => {
+                    tracing::error!("{error:#}");
+                    Some(Timestamp::now() + RESPITE)
+                }
+            };
+            let nothing_soon = next_due.is_none_or(|due| due > Timestamp::now() + IDLE_HORIZON);
+            if until_idle && claimed.tasks.is_empty() && nothing_soon {
+                return Ok(());
+            }
+            tokio::select! {
+                Some(joined) = claimed.tasks.join_next_with_id() => claimed.ended(joined)?,
+                () = next_due.unwrap_or_default().arrive(), if next_due.is_some() => {}
+                () = self.switchboard.work.notified() => {}
+                () = leave.changed_from(None) => {}
+            }
+            while let Some(joined) = claimed.tasks.try_join_next_with_id() {
+                claimed.ended(joined)?;
+            }
+        }
+
+        let mut passed_on = None;
+        loop {
+            tokio::select! {
+                biased;
+                () = leave.changed_from(passed_on) => {
+                    passed_on = leave.current();
+                    for (signal, request) in claimed.signals.values().zip(passed_on.iter().cycle()) {
+                        signal.raise(*request);
+                    }
+                }
+                joined = claimed.tasks.join_next_with_id() => match joined {
+                    Some(joined) => claimed.ended(joined)?,
+                    None => return Ok(()),
+                },
+            }
+        }
+    }
+
+    /// Waits for a free slot, fills all that there are, and says when to come back for more.
+    async fn claim(
+        self: &Arc<Self>,
+        claimed: &mut Claimed,
+        until_idle: bool,
+        leave: &StopSignal,
+    ) -> Result<Option<Timestamp>> {
+        let first = self.slot_unless_stopped(leave).await;
+        let others = iter::from_fn(|| self.slots.clone().try_acquire_owned().ok());
+        let Some(first) = first else { return Ok(None) };
+        let slots: Vec<_> = iter::once(first).chain(others).collect();
+
+        let runs = self.store.claim(self.id(), slots.len(), Timestamp::now()).await?;
+        let may_be_more = runs.len() == slots.len();
+        for ((run, epoch), slot) in runs.into_iter().zip(slots) {
+            let (worker, leave, signal) = (self.clone(), leave.clone(), StopSignal::default());
+            let own_signal = signal.clone();
+            let task = claimed.tasks.spawn(async move {
+                let mut result = worker.drive_with(run, epoch, own_signal, Some(slot)).await;
+                while let Err(error) = &result
+                    && !until_idle
+                    && leave.current().is_none()
+                {
+                    tracing::error!(%run, "{error:#}");
+                    tokio::time::sleep(RESPITE).await;
+                    result = worker.forsake(run, epoch).await;
+                }
+                result
+            });
+            claimed.signals.insert(task.id(), signal);
+        }
+        if may_be_more { Ok(Some(Timestamp::now())) } else { self.store.next_due().await }
+    }
+
+    /// Gives up a run whose driver has failed, so that it is taken over like any orphan.
+    async fn forsake(&self, id: RunId, epoch: u64) -> Result<()> {
+        loop {
+            let run = self.store.run(id).await?;
+            if run.epoch != epoch {
+                return Ok(());
+            }
+            let queued = Standing::queued(None, Timestamp::now());
+            let changes = vec![Change::Transfer(run.request.map_or(queued, Standing::deposed))];
+            let commit =
+                Commit { run: id, guard: Guard::as_read(&run), spent: Totals::default(), changes };
+            self.store.commit(commit).await?;
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The steps that every plan can use as `std.NAME`.
+
+mod files;
+mod flow;
+mod http;
+mod text;
+
+stepwell_sdk::export!(
+    flow::echo,
+    flow::sleep,
+    http::request,
+    files::read,
+    files::write,
+    files::append,
+);
