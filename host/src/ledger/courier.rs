@@ -64,11 +64,16 @@ impl Courier<'_, '_> {
     async fn persist(&mut self, mut send_at: Timestamp) -> Result<Answer, Halt> {
         let (mut tries, mut delay) = (0, Duration::ZERO);
         loop {
-            if self.entry.effect.is_unsettled() && !self.may_repeat(send_at.max(Timestamp::now())) {
+            let last_chance = self.last_chance();
+            self.leash.until_cut(send_at.min(last_chance.unwrap_or(send_at)).arrive()).await?;
+            if last_chance.is_some_and(|time| time <= Timestamp::now()) {
                 self.record();
-                return Err(Halt::End(Ending::Stopped(in_doubt(&self.entry.effect))));
+                let mut trouble = in_doubt(&self.entry.effect);
+                if self.call.remedy() != Remedy::Ask {
+                    trouble.message += "; its key is past the grant's `key-lifetime`";
+                }
+                return Err(Halt::End(Ending::Stopped(trouble)));
             }
-            self.leash.until_cut(send_at.arrive()).await?;
             tries += 1;
             let not_before = match self.try_once().await? {
                 Try::Settled(answer) => return Ok(answer),
@@ -87,21 +92,14 @@ impl Courier<'_, '_> {
         }
     }
 
-    /// Whether an effect in doubt may be tried again at this time.
-    fn may_repeat(&mut self, time: Timestamp) -> bool {
-        let effect = &mut self.entry.effect;
+    /// From when on only an operator can settle the effect, if that time will come.
+    fn last_chance(&self) -> Option<Timestamp> {
+        let effect = &self.entry.effect;
         match self.call.remedy() {
-            Remedy::Redo | Remedy::Examine => true,
-            Remedy::Ask => false,
-            Remedy::Resend(lifetime) if time < effect.at + lifetime => true,
-            Remedy::Resend(_) => {
-                const EXPIRED: &str = "; the key is past its `key-lifetime`";
-                let note = effect.note.get_or_insert_default();
-                if !note.ends_with(EXPIRED) {
-                    note.push_str(EXPIRED);
-                }
-                false
-            }
+            _ if !effect.is_unsettled() => None,
+            Remedy::Redo | Remedy::Examine => None,
+            Remedy::Resend(lifetime) => Some(effect.at + lifetime),
+            Remedy::Ask => Some(Timestamp(0)),
         }
     }
 
@@ -279,9 +277,8 @@ fn adopt(effect: &mut Effect, finding: Finding) {
 }
 
 fn in_doubt(effect: &Effect) -> Trouble {
-    let (summary, note) =
-        (&effect.summary, effect.note.as_deref().unwrap_or("its answer was lost"));
-    Trouble::new(Reason::InDoubt, format!("{summary} may or may not have happened: {note}"))
+    let note = effect.note.as_deref().unwrap_or(Effect::WORKER_LOST);
+    Trouble::new(Reason::InDoubt, format!("write {} is in doubt: {note}", effect.key.short()))
 }
 
 /// When a target that refused a request wants to see it again.

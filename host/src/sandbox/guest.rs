@@ -24,7 +24,7 @@ const YIELD_FUEL: u64 = 500_000;
 /// What one call may copy out of the guest. Above every finer cap, so that those speak first.
 pub const CALL_BYTES: usize = 4 * caps::DOCUMENT.0;
 /// WASI streams and pollables live in the host's memory.
-const MAX_HANDLES: usize = 10_000;
+pub const MAX_HANDLES: usize = 10_000;
 
 /// What a guest asks of the task that drives it.
 pub enum Message {

@@ -6,9 +6,9 @@ use crate::base::units::Size;
 
 /// Instances, memories and tables cost the host even when they are empty. Stock toolchains make a
 /// few dozen core instances at most.
-const MAX_INSTANCES: usize = 256;
-const MAX_MEMORIES: usize = 16;
-const MAX_TABLES: usize = 64;
+pub const MAX_INSTANCES: u32 = 256;
+pub const MAX_MEMORIES: u32 = 16;
+pub const MAX_TABLES: u32 = 64;
 
 pub struct MemoryCap {
     cap: u64,
@@ -70,14 +70,14 @@ impl ResourceLimiter for MemoryCap {
     }
 
     fn instances(&self) -> usize {
-        MAX_INSTANCES
+        MAX_INSTANCES as usize
     }
 
     fn memories(&self) -> usize {
-        MAX_MEMORIES
+        MAX_MEMORIES as usize
     }
 
     fn tables(&self) -> usize {
-        MAX_TABLES
+        MAX_TABLES as usize
     }
 }

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cache;
+mod engine;
 mod guest;
 mod imports;
 mod memory;
@@ -11,15 +12,13 @@ mod trap;
 mod wasi;
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Config, Engine};
 
 use self::cache::Cache;
 use self::guest::Guest;
@@ -28,12 +27,15 @@ use crate::base::Digest;
 
 /// Bounds the memory of a worker that meets ever new plugins.
 const LOADED_PLUGINS: usize = 64;
-/// Deep enough to reach the step's own code from inside the panic machinery.
-const BACKTRACE_FRAMES: NonZeroUsize = NonZeroUsize::new(40).unwrap();
+/// Instances that may exist at once: twice the runs, for their parallel steps, within these bounds.
+const FEWEST_SEATS: u32 = 256;
+const MOST_SEATS: u32 = 4096;
 
 /// The engine, with the plugins that it has loaded.
 pub struct Sandbox {
     linker: Linker<Guest>,
+    /// A round waits here for room in the engine's pool.
+    seats: Arc<Semaphore>,
     cache: Cache,
     plugins: Mutex<HashMap<Digest, Arc<OnceCell<Arc<Plugin>>>>>,
 }
@@ -50,18 +52,15 @@ pub enum LoadError {
 }
 
 impl Sandbox {
-    pub fn new() -> Result<Self> {
-        let mut config = Config::new();
-        config
-            .consume_fuel(true)
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true)
-            .wasm_backtrace_max_frames(Some(BACKTRACE_FRAMES));
-        let engine = Engine::new(&config)?;
+    /// A sandbox for a process that executes up to `concurrency` runs at once.
+    pub fn new(concurrency: u16) -> Result<Self> {
+        let seats = (2 * u32::from(concurrency)).clamp(FEWEST_SEATS, MOST_SEATS);
+        let engine = engine::new(seats)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        Ok(Self { linker, cache: Cache::open(engine), plugins: Mutex::default() })
+        let seats = Arc::new(Semaphore::new(seats as usize));
+        Ok(Self { linker, seats, cache: Cache::open(engine), plugins: Mutex::default() })
     }
 
     /// Gives the plugin with this hash. `bytes` is awaited only if it has to be compiled.
@@ -78,10 +77,7 @@ impl Sandbox {
                     self.cache.compile(hash, bytes).await.map_err(LoadError::Invalid)?
                 }
             };
-            Plugin::new(&self.linker, &component, hash)
-                .await
-                .map(Arc::new)
-                .map_err(LoadError::Invalid)
+            Plugin::new(self, &component, hash).await.map(Arc::new).map_err(LoadError::Invalid)
         };
         self.slot(hash).get_or_try_init(load).await.cloned()
     }

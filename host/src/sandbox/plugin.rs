@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::component::{Component, Linker};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use wasmtime::component::Component;
 
 use super::bindings::{PluginPre, steps};
 use super::guest::Guest;
+use super::{Sandbox, engine};
 use crate::base::{Digest, Json, Timestamp, caps, text};
 use crate::plan::{Catalogue, Export, Schema};
 
@@ -21,22 +23,34 @@ const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Plugin {
     pub(super) pre: PluginPre<Guest>,
     pub catalogue: Arc<Catalogue>,
+    seats: Seats,
+}
+
+/// The engine's pool, and how much of it one instance takes.
+struct Seats(Arc<Semaphore>, u32);
+
+impl Seats {
+    async fn take(&self) -> Option<SemaphorePermit<'_>> {
+        self.0.acquire_many(self.1).await.ok()
+    }
 }
 
 impl Plugin {
     /// Links a component and asks it for its steps. The error follows the file's name in a sentence.
     pub(super) async fn new(
-        linker: &Linker<Guest>,
+        sandbox: &Sandbox,
         component: &Component,
         hash: Digest,
     ) -> Result<Self, String> {
         let brief = |error: wasmtime::Error| text::clip(&format!("{error:#}"), 400).into_owned();
-        let linked = linker.instantiate_pre(component);
+        let linked = sandbox.linker.instantiate_pre(component);
         let linked = linked
             .map_err(|error| format!("needs an import that stepwell lacks: {}", brief(error)))?;
         let pre = PluginPre::new(linked).map_err(|error| {
             format!("does not export `{INTERFACE}` as stepwell defines it: {}", brief(error))
         })?;
+        let seats = Seats(sandbox.seats.clone(), engine::seats_for(component));
+        let seat = seats.take().await;
         let steps = match tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&pre)).await {
             Ok(Ok(steps)) => steps,
             Ok(Err(error)) => {
@@ -44,8 +58,14 @@ impl Plugin {
             }
             Err(_) => return Err("did not list its steps in time".to_owned()),
         };
+        drop(seat);
         let catalogue = Arc::new(Catalogue { plugin: hash, exports: exports_of(steps)? });
-        Ok(Self { pre, catalogue })
+        Ok(Self { pre, catalogue, seats })
+    }
+
+    /// Waits for room for one instance. Hold the result while an attempt runs.
+    pub async fn seat(&self) -> impl Send + '_ {
+        self.seats.take().await
     }
 }
 

@@ -2,16 +2,17 @@
 
 use std::collections::VecDeque;
 
-use wasmtime::{Error, Trap, WasmBacktrace};
+use wasmtime::component::ResourceTableError;
+use wasmtime::{Error, FrameInfo, Trap, WasmBacktrace};
 
-use super::guest::{CALL_BYTES, STARTUP_FUEL};
+use super::guest::{CALL_BYTES, MAX_HANDLES, STARTUP_FUEL};
 use super::memory::OutOfMemory;
 use crate::base::caps::OverCap;
 use crate::base::text;
 use crate::base::units::Size;
 use crate::run::{Reason, Trouble};
 
-const SHOWN_FRAMES: usize = 12;
+const SHOWN_FRAMES: usize = 10;
 const FRAME_BYTES: usize = 200;
 const STDERR_LINES: usize = 6;
 
@@ -47,6 +48,9 @@ pub fn explain(error: &Error, fuel: Option<u64>, last_words: LastWords) -> Troub
         ),
         _ if error.is::<OutOfMemory>() => (Reason::Memory, cause),
         _ if error.is::<OverCap>() => (Reason::Limit, cause),
+        _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
+            (Reason::Limit, format!("the step holds more than the cap of {MAX_HANDLES} handles"))
+        }
         // wasmtime keeps this error's type to itself.
         _ if cause.starts_with("too much data is being copied") => {
             let cap = Size(CALL_BYTES as u64);
@@ -63,18 +67,15 @@ pub fn explain(error: &Error, fuel: Option<u64>, last_words: LastWords) -> Troub
 
 /// A line for each frame, innermost first, from the code that panicked on.
 fn frames(backtrace: &WasmBacktrace) -> String {
-    // Only the text form has demangled names. Its frames read `3: 0x1a2b - module!function`.
-    let text = backtrace.to_string();
-    let frames: Vec<(&str, &str)> = (text.lines())
-        .filter_map(|line| {
-            let (place, name) = line.split_once(" - ")?;
-            Some((name.split_once('!')?.1, place.split_whitespace().last()?))
-        })
-        .collect();
-    let is_machinery = |(name, _): &(&str, &str)| name.contains("::panicking::");
-    let own = frames.iter().rposition(is_machinery).map_or(0, |last| last + 1);
-    let line = |(name, offset): &(&str, &str)| {
-        format!("\n  at {} ({offset})", text::clip(name, FRAME_BYTES))
+    let line = |frame: &FrameInfo| {
+        let name = match frame.func_name() {
+            Some(name) => format!("{:#}", rustc_demangle::demangle(name)),
+            None => format!("function {}", frame.func_index()),
+        };
+        let offset = frame.module_offset().map(|at| format!(" ({at:#x})")).unwrap_or_default();
+        format!("\n  at {}{offset}", text::clip(&name, FRAME_BYTES))
     };
-    frames[own..].iter().take(SHOWN_FRAMES).map(line).collect()
+    let lines: Vec<String> = backtrace.frames().iter().map(line).collect();
+    let machinery = lines.iter().rposition(|line| line.contains("::panicking::"));
+    lines.into_iter().skip(machinery.map_or(0, |last| last + 1)).take(SHOWN_FRAMES).collect()
 }

@@ -1,1 +1,284 @@
+//! What every store must do. The tests know it through the trait alone.
 
+use bytes::Bytes;
+use tempfile::TempDir;
+
+use super::*;
+use crate::plan::testing::plan;
+use crate::run::{
+    Answer, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason, Round, StepStatus,
+    Trouble,
+};
+
+const NOW: Timestamp = Timestamp(1000);
+/// Text that a careless store would cut short or execute.
+const AWKWARD: &str = "a\0b'); DROP TABLE runs; --𝄞";
+
+struct Fixture {
+    store: Arc<dyn Store>,
+    _folder: TempDir,
+}
+
+impl Fixture {
+    async fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { store: open(folder.path()).await.unwrap(), _folder: folder }
+    }
+
+    async fn new_run(&self, name: &str, standing: Standing) -> NewRun {
+        NewRun {
+            id: RunId(uuid::Uuid::now_v7()),
+            name: Some(name.to_owned()),
+            plan: self.store.keep_plan(&plan(""), Vec::new()).await.unwrap(),
+            plan_name: "plan".to_owned(),
+            steps: 1,
+            input: Json::null(),
+            seed: Digest::of(name),
+            standing,
+            act: Act { at: NOW, actor: AWKWARD.to_owned(), action: "run".to_owned(), reason: None },
+        }
+    }
+
+    async fn create(&self, name: &str, standing: Standing) -> RunId {
+        let run = self.new_run(name, standing).await;
+        assert!(self.store.create(vec![run.clone()]).await.unwrap());
+        run.id
+    }
+
+    async fn paused(&self, name: &str) -> RunId {
+        self.create(name, Standing::at_rest(Status::Paused)).await
+    }
+
+    async fn commit(&self, run: RunId, guard: Guard, changes: Vec<Change>) -> Result<Receipt> {
+        self.store
+            .commit(Commit {
+                run,
+                guard,
+                spent: Totals { rounds: 1, effects: 0, fuel: 0 },
+                changes,
+            })
+            .await
+    }
+
+    async fn apply(&self, run: RunId, changes: Vec<Change>) {
+        assert!(self.commit(run, Guard::Epoch(FIRST_EPOCH), changes).await.unwrap().applied);
+    }
+}
+
+fn effect(round: u32, ordinal: u32, status: EffectStatus) -> Effect {
+    let head = Head::Http { status: 200, headers: vec![(AWKWARD.to_owned(), AWKWARD.to_owned())] };
+    let bytes: Bytes = (0..=255).collect();
+    Effect {
+        id: EffectId { step: 0, round, ordinal, generation: 0 },
+        path: "main".to_owned(),
+        key: Digest::of(format!("{round}/{ordinal}")),
+        kind: Kind::Http,
+        grant: "api".to_owned(),
+        write: true,
+        request: Digest::of("request"),
+        summary: AWKWARD.to_owned(),
+        body: Some(bytes.clone()),
+        status,
+        impact: Impact::Certain,
+        sends: 2,
+        take: 3,
+        at: NOW,
+        answer: (status == EffectStatus::Done).then_some(Answer { head, body: bytes, at: NOW }),
+        note: Some(AWKWARD.to_owned()),
+        target: Some("file".to_owned()),
+        witness: Some(AWKWARD.to_owned()),
+        continued: false,
+    }
+}
+
+#[tokio::test]
+async fn what_is_stored_comes_back_whole() {
+    let fixture = Fixture::new().await;
+    let (store, run) = (&fixture.store, fixture.paused("r").await);
+    let json = Json::from(serde_json::json!([AWKWARD]));
+    let step = Step {
+        status: StepStatus::Failed,
+        trouble: Some(Trouble { data: Some(json.clone()), ..Trouble::new(Reason::Error, AWKWARD) }),
+        input: Some(json.clone()),
+        state: Some(json.clone()),
+        output: Some(Json::null()),
+        round: 4,
+        clock: Some(NOW),
+        take: 5,
+        retries: 6,
+        crashes: 7,
+        wake_at: Some(Timestamp(8)),
+        has_open_writes: true,
+        fuel: crate::base::units::MAX_COUNT,
+        ..Step::new(0, "main".to_owned(), "lane".to_owned())
+    };
+    let line = LogLine {
+        at: NOW,
+        step: "main".to_owned(),
+        round: 1,
+        level: Level::Warn,
+        message: AWKWARD.to_owned(),
+    };
+    let effect = effect(4, 0, EffectStatus::Done);
+    let input = Change::Input { step: 0, input: json };
+    fixture
+        .apply(
+            run,
+            vec![
+                input,
+                Change::Step(step.clone()),
+                Change::Effect(effect.clone()),
+                Change::Log(line.clone()),
+            ],
+        )
+        .await;
+
+    let snapshot = store.snapshot(run).await.unwrap();
+    assert_eq!(
+        (snapshot.steps, snapshot.seed, snapshot.run.totals.rounds),
+        (vec![step], Digest::of("r"), 1)
+    );
+    assert_eq!(store.ledger(run, 0, 4).await.unwrap(), [effect]);
+    let (cursor, stored) = store.logs(run, 0, 10).await.unwrap().remove(0);
+    assert_eq!((stored, store.logs(run, cursor, 10).await.unwrap()), (line, Vec::new()));
+    assert_eq!(store.detail(run, 1).await.unwrap().acts[0].actor, AWKWARD);
+}
+
+#[tokio::test]
+async fn a_name_in_use_creates_none_of_the_runs() {
+    let fixture = Fixture::new().await;
+    fixture.paused("taken").await;
+    let standing = Standing::queued(None, NOW);
+    let runs = vec![
+        fixture.new_run("free", standing.clone()).await,
+        fixture.new_run("taken", standing).await,
+    ];
+    assert!(!fixture.store.create(runs).await.unwrap());
+    assert!(fixture.store.runs(RunFilter::Named("free".to_owned()), 1).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_commit_whose_guard_fails_changes_nothing_and_says_what_it_found() {
+    let fixture = Fixture::new().await;
+    let run = fixture.paused("r").await;
+    let request = StopRequest::new(Goal::Pause, NOW, StopRequest::DEFAULT_BUDGET, false);
+    fixture
+        .apply(run, vec![Change::Transfer(Standing::queued(None, NOW)), Change::Request(request)])
+        .await;
+
+    for guard in [Guard::Epoch(0), Guard::Unchanged(0, Some(request)), Guard::Unchanged(1, None)] {
+        let receipt = fixture.commit(run, guard, vec![Change::Output(Json::null())]).await.unwrap();
+        assert_eq!(receipt, Receipt { applied: false, epoch: 1, request: Some(request) });
+    }
+    assert!(
+        fixture
+            .commit(run, Guard::Epoch(1), vec![Change::Activity(Status::Running)])
+            .await
+            .unwrap()
+            .applied
+    );
+    let stored = fixture.store.run(run).await.unwrap();
+    assert_eq!((stored.output, stored.status, stored.totals.rounds), (None, Status::Pausing, 2));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_that_fails_takes_none_of_its_neighbours_with_it() {
+    let fixture = Arc::new(Fixture::new().await);
+    let run = fixture.paused("r").await;
+    let mut commits = tokio::task::JoinSet::new();
+    for number in 0..200 {
+        let fixture = fixture.clone();
+        let round = Round {
+            step: 0,
+            round: number,
+            plugin: Digest::of(""),
+            clock: NOW,
+            fuel: 0,
+            outcome: Digest::of(""),
+        };
+        // A round cannot end twice, so every tenth commit is at fault.
+        let changes = vec![Change::Round(round); if number % 10 == 0 { 2 } else { 1 }];
+        commits.spawn(async move {
+            fixture.commit(run, Guard::Epoch(FIRST_EPOCH), changes).await.is_ok()
+                == (number % 10 != 0)
+        });
+    }
+    assert!(commits.join_all().await.into_iter().all(|as_expected| as_expected));
+    assert_eq!(fixture.store.run(run).await.unwrap().totals.rounds, 180);
+}
+
+#[tokio::test]
+async fn a_claim_takes_orphans_and_due_runs_once_and_raises_their_epochs() {
+    let fixture = Fixture::new().await;
+    let store = &fixture.store;
+    let (me, doomed) = (store.enlist().await.unwrap(), store.enlist().await.unwrap());
+    let due = fixture.create("due", Standing::queued(None, NOW)).await;
+    let owned = fixture.create("owned", Standing::queued(Some(doomed.id().clone()), NOW)).await;
+    fixture.create("later", Standing::queued(None, Timestamp(5000))).await;
+    fixture.paused("paused").await;
+
+    assert_eq!(store.claim(me.id(), 10, NOW).await.unwrap(), [(due, 1)]);
+    assert_eq!(store.claim(me.id(), 10, NOW).await.unwrap(), []);
+    assert_eq!(store.next_due().await.unwrap(), Some(Timestamp(5000)));
+    drop(doomed);
+    assert_eq!(store.claim(me.id(), 1, Timestamp(5000)).await.unwrap(), [(owned, 1)]);
+    assert_eq!(store.run(owned).await.unwrap().worker.as_ref(), Some(me.id()));
+}
+
+#[tokio::test]
+async fn a_request_summons_the_worker_and_is_listed_for_it() {
+    let fixture = Fixture::new().await;
+    let me = fixture.store.enlist().await.unwrap();
+    let run = fixture.create("r", Standing::queued(Some(me.id().clone()), NOW)).await;
+    let request = StopRequest::new(Goal::Cancel, NOW, StopRequest::DEFAULT_BUDGET, true);
+    fixture.apply(run, vec![Change::Request(request)]).await;
+    if cfg!(target_os = "linux") {
+        tokio::time::timeout(std::time::Duration::from_secs(60), me.summoned()).await.unwrap();
+    }
+    assert_eq!(fixture.store.requests(me.id()).await.unwrap(), [(run, request)]);
+}
+
+#[tokio::test]
+async fn a_rounds_ledger_follows_the_open_writes_of_earlier_rounds() {
+    let fixture = Fixture::new().await;
+    let run = fixture.paused("r").await;
+    let open =
+        |ordinal| Effect { impact: Impact::Possible, ..effect(0, ordinal, EffectStatus::Done) };
+    let effects = [
+        effect(1, 1, EffectStatus::Started),
+        effect(1, 0, EffectStatus::Done),
+        effect(0, 0, EffectStatus::Done),
+        open(1),
+        open(2),
+    ];
+    let more = [Change::Continued(open(2).id), Change::DoubtStarted("lost")];
+    fixture.apply(run, effects.into_iter().map(Change::Effect).chain(more).collect()).await;
+
+    let places = |effects: Vec<Effect>| {
+        effects.iter().map(|e| (e.id.round, e.id.ordinal, e.status.as_str())).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        places(fixture.store.ledger(run, 0, 1).await.unwrap()),
+        [(0, 1, "done"), (1, 0, "done"), (1, 1, "in-doubt")]
+    );
+    assert_eq!(
+        places(fixture.store.detail(run, 1).await.unwrap().effects),
+        [(1, 1, "in-doubt"), (0, 1, "done")]
+    );
+}
+
+#[tokio::test]
+async fn a_proof_settles_another_runs_effect_but_never_overwrites_a_settled_one() {
+    let fixture = Fixture::new().await;
+    let (run, other) = (fixture.paused("r").await, fixture.paused("other").await);
+    fixture.apply(run, vec![Change::Effect(effect(0, 0, EffectStatus::Started))]).await;
+    assert_eq!(
+        fixture.store.unsettled("file").await.unwrap(),
+        [(run, effect(0, 0, EffectStatus::Started))]
+    );
+
+    let proof = |status| Change::Proof { run, effect: effect(0, 0, status) };
+    fixture.apply(other, vec![proof(EffectStatus::Done), proof(EffectStatus::Failed)]).await;
+    assert_eq!(fixture.store.ledger(run, 0, 0).await.unwrap(), [effect(0, 0, EffectStatus::Done)]);
+    assert_eq!(fixture.store.unsettled("file").await.unwrap(), []);
+}

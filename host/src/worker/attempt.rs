@@ -12,7 +12,7 @@ pub async fn attempt(sandbox: &Sandbox, link: &RunLink, launch: &Launch) -> Resu
     let StepPlan { plugin: name, export: step, .. } = &link.plan.steps[launch.position];
     let stopped = |reason, message: String| Ending::Stopped(Trouble::new(reason, message));
 
-    // Compiling can be cut, but does not count against the round's timeout.
+    // Compiling and waiting for a seat can be cut, but do not count against the round's timeout.
     let plugin = tokio::select! {
         biased;
         () = link.signal.cut() => return Ok(Ending::Interrupted.into()),
@@ -34,6 +34,11 @@ pub async fn attempt(sandbox: &Sandbox, link: &RunLink, launch: &Launch) -> Resu
         return Ok(stopped(Reason::BadInput, message).into());
     }
 
+    let _seat = tokio::select! {
+        biased;
+        () = link.signal.cut() => return Ok(Ending::Interrupted.into()),
+        seat = plugin.seat() => seat,
+    };
     let leash = Leash::new(link.signal.clone(), launch.limits.timeout);
     let gate = Gate::open(link, launch, &leash).await?;
     let mut attempt = plugin.attempt(link.run, step, launch, gate, &leash).await?;

@@ -23,7 +23,8 @@ pub struct BuildArgs {
 
 impl BuildArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let Built { path, bytes, catalogue } = build(&Sandbox::new()?, &self.dir, self.out).await?;
+        let Built { path, bytes, catalogue } =
+            build(&Sandbox::new(1)?, &self.dir, self.out).await?;
         let (path, sha256) = (path.to_string_lossy(), catalogue.plugin);
         if context.json {
             let steps: Vec<_> = catalogue.exports.keys().collect();

@@ -40,7 +40,7 @@ pub struct CheckArgs {
 
 impl CheckArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let (LoadedPlan { checked, .. }, input) = self.plan.load(&Sandbox::new()?).await?;
+        let (LoadedPlan { checked, .. }, input) = self.plan.load(&Sandbox::new(1)?).await?;
         if let Some(input) = &input {
             checked.admit(input)?;
         }

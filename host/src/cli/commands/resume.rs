@@ -62,7 +62,7 @@ impl ResumeArgs {
             };
             return context.print_verdict(&control, id, verdict).await;
         }
-        let foreground = Foreground::start(&control, Arc::new(Sandbox::new()?), 1).await?;
+        let foreground = Foreground::start(&control, Arc::new(Sandbox::new(1)?), 1).await?;
         match control.resume(id, overrides, Some(foreground.id())).await? {
             Ok(run) => foreground.one(context, run).await,
             Err(forbidden) => context.print_verdict(&control, id, Err(forbidden)).await,

@@ -37,7 +37,7 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let sandbox = Arc::new(Sandbox::new()?);
+        let sandbox = Arc::new(Sandbox::new(self.concurrency)?);
         let (plan, input) = self.plan.load(&sandbox).await?;
         let orders = match &self.inputs {
             Some(path) => inputs::read_batch(path, self.name.as_deref(), &plan.checked)?,

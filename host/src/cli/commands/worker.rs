@@ -38,7 +38,7 @@ impl WorkerArgs {
         };
         let worker = Worker::start(
             store.clone(),
-            Arc::new(Sandbox::new()?),
+            Arc::new(Sandbox::new(self.concurrency)?),
             Arc::new(World::default()),
             settings,
         )

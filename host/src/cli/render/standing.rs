@@ -14,6 +14,11 @@ fn headline(report: &Report) -> String {
     let summary = &report.summary;
     let (steps, used) = (count(summary.totals.steps, "step"), summary.totals.used);
     let what = match (summary.status, summary.reason) {
+        (_, Some(Reason::InDoubt))
+            if report.effects.iter().all(|e| e.status != EffectStatus::InDoubt) =>
+        {
+            "nothing is in doubt any more".to_owned()
+        }
         (_, Some(reason)) => meaning(reason).to_owned(),
         (Status::Done, _) => {
             format!("{steps}, {}, {}", count(used.rounds, "round"), count(used.effects, "effect"))
@@ -49,10 +54,12 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     let mut facts = Vec::new();
     let mut add = |label: &str, text: String| facts.push([label.to_owned(), text]);
 
+    let doubts = || report.effects.iter().filter(|effect| effect.status == EffectStatus::InDoubt);
+    let has_doubts = doubts().next().is_some();
     for step in report.steps.iter().filter(|step| step.status.is_trouble()) {
         add("step", step.path.clone());
-        // The effect's own line below says the same.
-        if step.reason == Some(Reason::InDoubt) {
+        // Once the effect is resolved, this is no longer true.
+        if step.reason == Some(Reason::InDoubt) && !has_doubts {
             continue;
         }
         for (index, line) in step.message.iter().flat_map(|message| message.lines()).enumerate() {
@@ -69,10 +76,9 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
             add("wrote", format!("{}  {}  {answer}", effect.key.short(), effect.summary));
         }
     }
-    for effect in report.effects.iter().filter(|effect| effect.status == EffectStatus::InDoubt) {
-        let note = effect.note.as_deref().unwrap_or_default();
-        add("in doubt", format!("{}  {}", effect.key.short(), effect.summary));
-        add("", format!("sent {}; {note}", effect.at));
+    for effect in doubts() {
+        let (key, summary, at) = (effect.key.short(), &effect.summary, effect.at);
+        add("in doubt", format!("{key}  {summary}  sent {at}"));
     }
     facts
 }

@@ -171,6 +171,3 @@ impl Locked {
         self.file.sync_data().map(|()| Finding::Landed)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,6 +1,5 @@
 //! Opens the database, brings it to the current format, and explains its errors.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -21,7 +20,7 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 /// Opens a connection to a database that may be empty.
 pub fn connect(folder: &Path) -> Result<Connection> {
     let mut connection = Connection::open(folder.join(FILE_NAME))?;
-    connection.busy_handler(Some(wait_for_lock))?;
+    set_patience(&mut connection, LOCK_PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(64);
     // `fullfsync` is for macOS, where a plain fsync stops at the drive's cache.
     connection.execute_batch(
@@ -33,15 +32,20 @@ pub fn connect(folder: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-/// SQLite's own handler sleeps for up to 100 ms at a time, which is far longer than a commit.
-fn wait_for_lock(tries: i32) -> bool {
-    thread_local!(static SINCE: Cell<Instant> = Cell::new(Instant::now()));
-    if tries == 0 {
-        SINCE.set(Instant::now());
-    }
-    let waited = SINCE.get().elapsed();
-    std::thread::sleep(nap_after(waited));
-    waited < LOCK_PATIENCE
+/// Sets how long a statement waits for a lock. SQLite's own handler sleeps for up to 100 ms at a
+/// time, which is far longer than a commit.
+pub fn set_patience(connection: &mut Connection, patience: Duration) -> rusqlite::Result<()> {
+    let mut since = Instant::now();
+    connection.busy_handler(Some(move |tries| {
+        if tries == 0 {
+            since = Instant::now();
+        }
+        let keeps_waiting = since.elapsed() < patience;
+        if keeps_waiting {
+            std::thread::sleep(nap_after(since.elapsed()));
+        }
+        keeps_waiting
+    }))
 }
 
 /// How long to sleep before trying a lock again: briefly at first, and longer if it stays taken.

@@ -1,23 +1,33 @@
-//! The one thread that writes. Whatever queues up during a commit shares the next one.
+//! The one writer. Whatever queues up during a commit shares the next one.
+//!
+//! A thread of its own works off the queue. A job that finds the writer idle and the database free
+//! is written by its caller instead, because waking two threads costs as much as the commit.
 
 use std::iter;
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::connect::explain;
+use super::connect::{LOCK_PATIENCE, explain, set_patience};
 use super::turnstile::Turnstile;
 
 /// Bounds how long one transaction keeps other processes waiting.
 const MAX_BATCH: usize = 512;
 const TURN_PATIENCE: Duration = Duration::from_millis(20);
 
+type Batch = Vec<Box<dyn Job>>;
+
 pub struct Writer {
+    database: Arc<Mutex<Database>>,
+    /// How many callers are waiting for a result.
+    callers: AtomicUsize,
     queue: Option<mpsc::Sender<Box<dyn Job>>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -25,13 +35,20 @@ pub struct Writer {
 impl Writer {
     pub fn start(connection: Connection, turnstile: Turnstile, folder: PathBuf) -> Result<Self> {
         let (queue, jobs) = mpsc::channel();
-        let database = Database { connection, turnstile, folder };
+        let database = Arc::new(Mutex::new(Database { connection, turnstile, folder }));
+        let shared = database.clone();
         let thread = std::thread::Builder::new().name("store".to_owned()).spawn(move || {
             while let Ok(first) = jobs.recv() {
+                let database = shared.lock();
                 database.write(iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).collect());
             }
         })?;
-        Ok(Self { queue: Some(queue), thread: Some(thread) })
+        Ok(Self {
+            database,
+            callers: AtomicUsize::new(0),
+            queue: Some(queue),
+            thread: Some(thread),
+        })
     }
 
     /// Runs `work` in a transaction, and gives its result once that is synced.
@@ -42,18 +59,38 @@ impl Writer {
         work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
-        if let Some(queue) = &self.queue {
-            queue.send(Box::new(Task { work, value: None, reply })).ok();
-        }
+        let is_alone = self.callers.fetch_add(1, Ordering::Relaxed) == 0;
+        let _caller = Caller(&self.callers);
+        self.submit(Box::new(Task { work, value: None, reply }), is_alone);
         result.await.context("the store's writer has stopped")?
+    }
+
+    fn submit(&self, job: Box<dyn Job>, is_alone: bool) {
+        if is_alone
+            && let Some(mut database) = self.database.try_lock()
+            && database.try_begin()
+        {
+            database.complete(vec![job]);
+        } else if let Some(queue) = &self.queue {
+            queue.send(job).ok();
+        }
     }
 }
 
 impl Drop for Writer {
-    /// Lets the thread close the database, which folds the WAL into it.
+    /// Waits for the thread, so that the database is closed and its WAL folded into it.
     fn drop(&mut self) {
         self.queue = None;
         self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// Counts a caller out, also if its future is dropped.
+struct Caller<'a>(&'a AtomicUsize);
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -64,10 +101,27 @@ struct Database {
 }
 
 impl Database {
-    fn write(&self, mut batch: Vec<Box<dyn Job>>) {
-        if let Err(error) = self.begin() {
-            return self.finish(batch, Some(&error));
+    fn write(&self, batch: Batch) {
+        let turn = self.turnstile.enter(TURN_PATIENCE);
+        let begun = self.execute("BEGIN IMMEDIATE");
+        drop(turn);
+        match begun {
+            Ok(()) => self.complete(batch),
+            Err(error) => self.finish(batch, Some(&error)),
         }
+    }
+
+    /// Begins a transaction only if that takes no waiting, which the runtime's threads cannot do.
+    fn try_begin(&mut self) -> bool {
+        let Some(_turn) = self.turnstile.enter(Duration::ZERO) else { return false };
+        let begun = set_patience(&mut self.connection, Duration::ZERO).is_ok()
+            && self.execute("BEGIN IMMEDIATE").is_ok();
+        set_patience(&mut self.connection, LOCK_PATIENCE).ok();
+        begun
+    }
+
+    /// Runs a batch in the transaction that has begun, and commits it.
+    fn complete(&self, mut batch: Batch) {
         let ran = batch.iter_mut().try_for_each(|job| job.run(&self.connection));
         let error = ran.and_then(|()| self.execute("COMMIT")).err();
         if !self.connection.is_autocommit() {
@@ -81,17 +135,12 @@ impl Database {
         }
     }
 
-    fn begin(&self) -> Result<()> {
-        let _turn = self.turnstile.enter(TURN_PATIENCE);
-        self.execute("BEGIN IMMEDIATE")
-    }
-
     fn execute(&self, sql: &str) -> Result<()> {
         self.connection.prepare_cached(sql)?.execute([])?;
         Ok(())
     }
 
-    fn finish(&self, batch: Vec<Box<dyn Job>>, error: Option<&Error>) {
+    fn finish(&self, batch: Batch, error: Option<&Error>) {
         for job in batch {
             job.finish(error.map(|error| explain(&self.folder, error)));
         }

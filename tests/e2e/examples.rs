@@ -1,0 +1,77 @@
+//! The examples that ship with Stepwell.
+
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::support::{Reply, Server, Signal, Site, plugin, repo};
+use crate::{column, text};
+
+#[test]
+fn the_readmes_walk_works() {
+    let site = Site::new();
+    site.write("plugins/std/launch.toml", fs::read(repo("plugins/std/launch.toml")).unwrap());
+    let run = site.spawn("run plugins/std/launch.toml --name demo --var gap-ms=1500");
+    run.await_note("hold-3: ");
+    run.signal(Signal::INT);
+    run.finish().exits(3).says("paused: ").says("stepwell resume demo");
+
+    let id = site.stepwell("resume demo --json").exits(0).json()["id"].clone();
+    assert_eq!(site.read("out/launch.log"), format!("run {}\n3\n2\n1\nliftoff\n", text(&id)));
+}
+
+/// Runs the release plan against a forge whose checks end in `verdict` at the third look.
+fn release(verdict: &'static str) -> (Value, Vec<String>) {
+    let looks = AtomicUsize::new(0);
+    let server = Server::start(move |request| {
+        match (request.path.as_str(), request.header("authorization")) {
+            ("/hooks/made-up", None) => Reply::ok(),
+            (_, token) if token != Some("Bearer made-up-token") => Reply::new(401, ""),
+            ("/repos/acme/app/pulls", _) => Reply::new(
+                201,
+                json!({ "number": 7, "html_url": "https://forge.example/7", "head": { "sha": "abc" }, "state": "open" }),
+            ),
+            ("/repos/acme/app/commits/abc/status", _) => Reply::new(
+                200,
+                json!({ "state": if looks.fetch_add(1, Ordering::SeqCst) < 2 { "pending" } else { verdict } }),
+            ),
+            ("/repos/acme/app/issues/7/comments", _) => Reply::new(201, json!({ "id": 70 })),
+            _ => Reply::new(404, ""),
+        }
+    });
+    let site = Site::new();
+    fs::copy(repo("plugins/forge/release.toml"), site.path("release.toml")).unwrap();
+    fs::copy(plugin("plugins/forge"), site.path("forge.wasm")).unwrap();
+    site.set_env("STEPWELL_SECRET_FORGE", "made-up-token");
+    site.set_env("STEPWELL_SECRET_CHAT_HOOK", format!("{}/hooks/made-up", server.url));
+    let run = site.stepwell(&format!(
+        r#"run release.toml --json --var forge={} --var poll-ms=5 --input {{"branch":"v2"}}"#,
+        server.url
+    ));
+
+    let mut writes: Vec<_> = server.bodies().into_iter().filter(|body| !body.is_empty()).collect();
+    writes.sort();
+    (run.exits(0).json(), writes)
+}
+
+#[test]
+fn the_release_plan_opens_a_pull_request_comments_and_notifies() {
+    let (run, writes) = release("success");
+    assert_eq!(column(&run["steps"], "rounds"), json!([1, 3, 1, 1]));
+    assert_eq!(
+        writes,
+        [
+            r#"{"base":"main","head":"v2","title":"Release v2"}"#,
+            r#"{"body":"The checks passed. Ready to merge."}"#,
+            r#"{"text":"https://forge.example/7 is open. Checks passed: true"}"#,
+        ]
+    );
+}
+
+#[test]
+fn the_release_plan_skips_the_comment_when_the_checks_fail() {
+    let (run, writes) = release("failure");
+    assert_eq!(column(&run["steps"], "status"), json!(["done", "done", "skipped", "done"]));
+    assert_eq!(writes.len(), 2);
+}

@@ -1,0 +1,161 @@
+//! A folder with its own store, in which the binary runs with a clean environment.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Job, Outcome, Server, eventually, plugin};
+
+pub struct Site {
+    folder: TempDir,
+    environment: Mutex<BTreeMap<String, PathBuf>>,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        // On the build's disk, since the system's temporary folder may be in memory. The space in
+        // the name is a test of its own.
+        let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let site = Self {
+            folder: TempDir::with_prefix_in("a site ", scratch).unwrap(),
+            environment: Mutex::default(),
+        };
+        site.set_env("STEPWELL_STORE", site.path("store"));
+        site.set_env("STEPWELL_CACHE_DIR", scratch.join("cache"));
+        site.set_env("USER", "tester");
+        site
+    }
+
+    /// A site whose plan has one step, `main`, which performs the run's input as a probe script.
+    /// It holds the folder `files` as `dir` and, if there is one, the server as `api`. The lines
+    /// given go into that grant and into the step.
+    pub fn scripted(api: Option<(&Server, &str)>, step: &str) -> Self {
+        let (grant, held) = match api {
+            Some((server, more)) => {
+                let url = &server.url;
+                (
+                    format!("[grants.api]\nhttp = '{url}'\nmethods = ['GET', 'POST']\n{more}"),
+                    "'api'",
+                )
+            }
+            None => (String::new(), ""),
+        };
+        Self::with_plan(&format!(
+            "[defaults]\nbackoff = '1ms'\n{grant}\n[grants.dir]\ndir = 'files'\nwrite = true\n\
+             [[steps]]\nid = 'main'\nuses = 'probe.script'\nwith = '${{input}}'\ngrants = ['dir', {held}]\n{step}"
+        ))
+    }
+
+    /// A site with this `plan.toml`, to which the test plugins that it uses are added.
+    pub fn with_plan(plan: &str) -> Self {
+        let site = Self::new();
+        let mut plugins = String::new();
+        for (name, folder) in [("probe", "tests/plugins/probe"), ("bare", "tests/plugins/bare")] {
+            if plan.contains(&format!("'{name}.")) {
+                fs::copy(plugin(folder), site.path(&format!("{name}.wasm"))).unwrap();
+                plugins += &format!("{name} = '{name}.wasm'\n");
+            }
+        }
+        site.write("plan.toml", format!("{plan}\n[plugins]\n{plugins}"));
+        site
+    }
+
+    pub fn set_env(&self, name: &str, value: impl Into<PathBuf>) {
+        self.environment.lock().unwrap().insert(name.to_owned(), value.into());
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// A file's text, which is empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Any program, in this site.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .envs(self.environment.lock().unwrap().iter());
+        command
+    }
+
+    /// Starts a shell command, in which `stepwell` is the binary.
+    pub fn shell(&self, script: &str) -> Job {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_stepwell")).parent().unwrap();
+        let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+        Job::spawn(self.program("/bin/sh").env("PATH", path).args(["-c", script]))
+    }
+
+    pub fn spawn_with(&self, arguments: &[&str]) -> Job {
+        Job::spawn(self.program(env!("CARGO_BIN_EXE_stepwell")).args(arguments))
+    }
+
+    /// Starts the binary with arguments that hold no spaces.
+    pub fn spawn(&self, arguments: &str) -> Job {
+        self.spawn_with(&arguments.split_whitespace().collect::<Vec<_>>())
+    }
+
+    /// Runs the binary to its end, with arguments that hold no spaces.
+    #[track_caller]
+    pub fn stepwell(&self, arguments: &str) -> Outcome {
+        self.spawn(arguments).finish()
+    }
+
+    /// Starts the plan with `--json`, as the run `r`.
+    pub fn start(&self, input: Value) -> Job {
+        self.spawn_with(&[
+            "run",
+            "plan.toml",
+            "--json",
+            "--name",
+            "r",
+            "--input",
+            &input.to_string(),
+        ])
+    }
+
+    #[track_caller]
+    pub fn run(&self, input: Value) -> Outcome {
+        self.start(input).finish()
+    }
+
+    /// The whole of the run `r`.
+    #[track_caller]
+    pub fn show(&self) -> Value {
+        self.stepwell("show r --full --json").exits(0).json()
+    }
+
+    #[track_caller]
+    pub fn await_status(&self, status: &str) {
+        eventually(&format!("the run is {status}"), || {
+            let shown = self.stepwell("show r --json");
+            shown.code == Some(0) && shown.json()["status"] == status
+        });
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, text: &str) {
+        eventually(&format!("the log says `{text}`"), || {
+            self.stepwell("logs r").stdout.contains(text)
+        });
+    }
+
+    /// The store's database, to damage or to lock.
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("store/stepwell.db")).unwrap()
+    }
+}
