@@ -204,6 +204,14 @@ fn logs_follow_a_run_to_its_end() {
 }
 
 #[test]
+fn a_follower_ends_when_its_reader_leaves() {
+    let site = Site::scripted(None, "");
+    let _run = site.start(json!({ "rounds": 999_999, "sleep_ms": 10, "ops": [{ "log": "tick" }] }));
+    site.await_log("tick");
+    assert_eq!(site.shell("stepwell logs r --follow | head -n 1").finish().exits(0).stderr, "");
+}
+
+#[test]
 fn advice_can_be_pasted_whatever_the_name_and_the_store() {
     let site = Site::with_plan(ECHO);
     let with_store = |arguments: &[&str]| {

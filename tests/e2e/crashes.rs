@@ -78,6 +78,7 @@ fn http_storm(repeat: &str) -> Vec<usize> {
         || server.count(),
         |key| {
             assert_eq!(repeat, "ask", "only `ask` needs an operator");
+            server.catch_up();
             server.requests().iter().any(|request| request.key() == key)
         },
     );

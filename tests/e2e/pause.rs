@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Latch, Reply, Server, Signal, Site};
+use crate::support::{Latch, Reply, Server, Signal, Site, eventually};
 use crate::{assert_stopped, column, post, text};
 
 /// Holds its answer to one request until the latch opens.
@@ -242,7 +242,7 @@ fn ctrl_c_pauses_every_run_of_a_batch_also_those_in_the_queue() {
     let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]");
     site.write("inputs.jsonl", "1\n2\n3\n4\n5\n");
     let batch = site.spawn("run plan.toml --inputs inputs.jsonl --concurrency 2 --json");
-    crate::support::eventually("two are running", || {
+    eventually("two are running", || {
         site.stepwell("list --status running --json").json()[1].is_object()
     });
     batch.signal(Signal::INT);
@@ -272,7 +272,7 @@ fn a_frozen_worker_is_deposed_and_changes_nothing_when_it_thaws() {
     let site = Site::scripted(Some((&server, "")), "");
     let run = site.start(json!({ "ops": [post("first"), post("second")] }));
     server.await_requests(1);
-    run.signal(Signal::STOP);
+    run.freeze();
     let paused = site.stepwell("pause r --budget 500ms --json").exits(0).json();
     assert_eq!(column(&paused["effects"], "status"), json!(["in-doubt"]));
     assert!(text(&paused["history"][2]["action"]).starts_with("depose"));
@@ -282,6 +282,27 @@ fn a_frozen_worker_is_deposed_and_changes_nothing_when_it_thaws() {
     run.finish().exits(3);
     assert_eq!(site.show(), paused);
     assert_eq!(server.bodies(), ["first"]);
+}
+
+#[test]
+fn a_worker_that_is_frozen_with_the_stores_lock_is_killed() {
+    let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]");
+    let run = site.start(json!({}));
+    site.await_status("running");
+    let database = site.database();
+    database.busy_timeout(Duration::ZERO).unwrap();
+    eventually("it is frozen in a commit", || {
+        run.freeze();
+        // Frozen while it restarts the WAL, it would keep readers out too.
+        let can_read = database.execute_batch("SELECT 1 FROM runs WHERE FALSE").is_ok();
+        let is_in_commit = can_read && database.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_err();
+        if !is_in_commit {
+            run.signal(Signal::CONT);
+        }
+        is_in_commit
+    });
+    let paused = site.stepwell("pause r --budget 1s --json").exits(0).says("killing worker").json();
+    assert_eq!((&paused["status"], run.finish().code), (&json!("paused"), None));
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! An HTTP server on loopback that records what reaches it, and misbehaves on request.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Instant;
 
-use super::PATIENCE;
+use super::{PATIENCE, eventually};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -154,6 +154,16 @@ impl Server {
 
     pub fn count(&self) -> usize {
         self.shared.requests.lock().unwrap().len()
+    }
+
+    /// Waits until all that dead clients have sent is on record. No client may be connected.
+    pub fn catch_up(&self) {
+        // Connections are accepted in order, so the others have their threads once this is closed.
+        let mut last = TcpStream::connect(self.address).unwrap();
+        last.shutdown(Shutdown::Write).unwrap();
+        last.read_to_end(&mut Vec::new()).unwrap();
+        // This handle and the listener's are the two that stay.
+        eventually("all connections are closed", || Arc::strong_count(&self.shared) == 2);
     }
 
     /// Waits until this many requests have arrived in all.

@@ -41,6 +41,8 @@ pub const BATCH_RUNS: usize = 100_000;
 pub const ROUND_EFFECTS: u32 = 10_000;
 /// Rounds of one run that execute at once, since each holds an instance.
 pub const PARALLEL_ROUNDS: usize = 64;
+/// Nesting of a value written in a plan. The stored plan must stay within its parser's limit.
+pub const PLAN_DEPTH: usize = 32;
 /// Nesting of JSON, which is checked against schemas recursively.
 pub const JSON_DEPTH: usize = 256;
 

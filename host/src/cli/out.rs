@@ -2,16 +2,27 @@
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::base::text;
 
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
+
+/// Whether the reader of stdout is known to have left.
+pub fn is_unread() -> bool {
+    IS_UNREAD.load(Ordering::Relaxed)
+}
+
 /// Prints a result, whose foreign text is escaped already. A reader that has left is no error.
 pub fn result(text: impl Display) -> Result<()> {
     match io::stdout().lock().write_all(format!("{text}\n").as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+            IS_UNREAD.store(true, Ordering::Relaxed);
+            Ok(())
+        }
         written => written.context("cannot write to stdout"),
     }
 }

@@ -19,8 +19,8 @@ pub use self::load::{LoadedPlan, load_plan};
 pub use self::report::{EffectReport, Report, StepReport, Summary};
 pub use self::start::{Order, Started};
 use crate::base::Timestamp;
-use crate::run::{Act, Change, Run, Totals};
-use crate::store::{Commit, Guard, Store};
+use crate::run::{Act, Change, Run};
+use crate::store::{Commit, Store};
 
 /// One operator's hands on one store.
 #[derive(Clone)]
@@ -47,9 +47,7 @@ impl Control {
 
     /// Commits changes that were decided on `run`, unless its owner or request has changed since.
     async fn try_commit(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
-        let commit =
-            Commit { run: run.id, guard: Guard::as_read(run), spent: Totals::default(), changes };
-        Ok(self.store.commit(commit).await?.applied)
+        Ok(self.store.commit(Commit::decided_on(run, changes)).await?.applied)
     }
 
     async fn has_live_owner(&self, run: &Run) -> Result<bool> {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Control, Forbidden, Pace, Verdict};
 use crate::base::Timestamp;
 use crate::run::{Act, Change, Goal, Machine, Run, RunId, Standing, Status, StopRequest};
+use crate::store::Commit;
 
 impl Control {
     /// Stops a run within the request's budget, whatever its worker does. `action` is for the record.
@@ -17,7 +18,7 @@ impl Control {
             }
             let (request, act) = (request.merge(run.request), self.act(action));
             let is_recorded = if self.has_live_owner(&run).await? {
-                self.try_commit(&run, vec![Change::Request(request), Change::Act(act)]).await?
+                self.insist(&run, vec![Change::Request(request), Change::Act(act)], request).await?
             } else {
                 self.stop_unattended(&run, request, Some(act)).await?
             };
@@ -37,7 +38,7 @@ impl Control {
                 let worker = run.worker.as_ref().map_or("", |worker| &worker.0);
                 let act = self.act(format!("depose worker {worker}, which did not answer"));
                 let changes = vec![Change::Transfer(Standing::deposed(pending)), Change::Act(act)];
-                self.try_commit(&run, changes).await?;
+                self.insist(&run, changes, pending).await?;
             } else {
                 tokio::time::sleep(pace.nap().min(time_left)).await;
             }
@@ -58,7 +59,12 @@ impl Control {
         let mut changes = machine.advance(now).changes;
         changes.extend(machine.release(now));
         changes.extend(act.map(Change::Act));
-        self.try_commit(run, changes).await
+        self.insist(run, changes, request).await
+    }
+
+    /// Like `try_commit`, but within the request's budget even if a frozen worker is in the way.
+    async fn insist(&self, run: &Run, changes: Vec<Change>, request: StopRequest) -> Result<bool> {
+        Ok(self.store.commit_by(Commit::decided_on(run, changes), request.depose_at).await?.applied)
     }
 }
 

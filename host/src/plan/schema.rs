@@ -8,7 +8,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use super::step::is_within;
-use super::template::point_to;
+use super::template::{Hole, point_to};
 use crate::base::{Json, names, text};
 
 /// A step's schema. It is compiled on first use, as most of a plugin's steps go unused in a run.
@@ -45,9 +45,8 @@ impl Schema {
         self.validator.get_or_init(build).as_ref().map(Some).map_err(String::as_str)
     }
 
-    /// Checks a value, but passes whatever may turn on the `holes`, which are JSON pointers to
-    /// parts that are not known yet.
-    pub fn check(&self, json: &Json, holes: &[String]) -> Result<(), Mismatch> {
+    /// Checks a value, but passes whatever may turn on the `holes`.
+    pub fn check(&self, json: &Json, holes: &[Hole]) -> Result<(), Mismatch> {
         let invalid = |why: &str| Mismatch { pointer: String::new(), message: why.to_owned() };
         let Some(validator) = self.compile().map_err(invalid)? else { return Ok(()) };
         let value = json.part().approximate();
@@ -108,13 +107,18 @@ fn describe(error: &ValidationError<'_>) -> String {
     text::clip(&error.masked_with(value).to_string(), 400).into_owned()
 }
 
-fn turns_on(holes: &[String], error: &ValidationError<'_>) -> bool {
+fn turns_on(holes: &[Hole], error: &ValidationError<'_>) -> bool {
     let at = error.instance_path().as_str();
     let about_keys =
         matches!(error.kind(), Kind::Required { .. } | Kind::AdditionalProperties { .. });
     let mut keywords = error.evaluation_path().as_str().split('/');
     let conditional = keywords.any(|keyword| matches!(keyword, "then" | "else"));
-    holes.iter().any(|hole| conditional || hole == at || (is_within(hole, at) && !about_keys))
+    let about_type = matches!(error.kind(), Kind::Type { .. });
+    holes.iter().any(|Hole { pointer, is_text }| match pointer == at {
+        _ if conditional => true,
+        true => !(about_type && *is_text),
+        false => is_within(pointer, at) && !about_keys && !about_type,
+    })
 }
 
 impl fmt::Display for Mismatch {

@@ -28,12 +28,28 @@ pub type Binder<'a> = dyn FnMut(&Node<'_>, &str, &[&str]) -> Result<Template, St
 /// A rendered template.
 pub struct Rendered {
     pub json: Json,
-    /// JSON pointers to the places whose value is not known yet.
-    pub holes: Vec<String>,
+    pub holes: Vec<Hole>,
+}
+
+/// A part of a rendered template whose value is not known yet.
+pub struct Hole {
+    pub pointer: String,
+    /// Whether it is known to be a string.
+    pub is_text: bool,
 }
 
 impl Template {
     pub(super) fn read(node: &Node<'_>, bind: &mut Binder<'_>) -> Result<Self, Flaw> {
+        Self::read_nested(node, bind, 0)
+    }
+
+    fn read_nested(node: &Node<'_>, bind: &mut Binder<'_>, depth: usize) -> Result<Self, Flaw> {
+        if depth > caps::PLAN_DEPTH {
+            let cap = caps::PLAN_DEPTH;
+            return Err(
+                node.flaw(format!("this is nested deeper than the cap of {cap}; pass it as input"))
+            );
+        }
         let literal = |value: Value| Ok(Self::Literal(value.into()));
         let number = |digits: &str| {
             let json = Json::parse(digits.trim_start_matches('+'));
@@ -47,9 +63,13 @@ impl Template {
             DeValue::Float(float) => number(float.as_str()),
             DeValue::Boolean(boolean) => literal((*boolean).into()),
             DeValue::Datetime(datetime) => literal(datetime.to_string().into()),
-            DeValue::Array(_) => node.list(|item| Self::read(item, bind)).map(Self::Array),
+            DeValue::Array(_) => {
+                node.list(|item| Self::read_nested(item, bind, depth + 1)).map(Self::Array)
+            }
             DeValue::Table(_) => {
-                let member = |node: Node<'_>| Ok((node.key.to_owned(), Self::read(&node, bind)?));
+                let member = |node: Node<'_>| {
+                    Ok((node.key.to_owned(), Self::read_nested(&node, bind, depth + 1)?))
+                };
                 node.table()?.entries().map(member).collect::<Result<_, _>>().map(Self::Object)
             }
         }
@@ -116,7 +136,7 @@ struct Output<'a> {
     scope: Scope<'a>,
     json: String,
     pointer: String,
-    holes: Vec<String>,
+    holes: Vec<Hole>,
 }
 
 impl Output<'_> {
@@ -126,7 +146,7 @@ impl Output<'_> {
             Template::Reference(reference) => match reference.resolve(self.scope)? {
                 Some(part) => self.json.push_str(part.as_str()),
                 None => {
-                    self.holes.push(self.pointer.clone());
+                    self.holes.push(Hole { pointer: self.pointer.clone(), is_text: false });
                     self.json.push_str("null");
                 }
             },
@@ -166,8 +186,9 @@ impl Output<'_> {
 
     /// Writes a value into an open string: a string as itself, and any other as its JSON.
     fn text_of(&mut self, piece: &Template) -> Result<(), String> {
-        let start = self.json.len();
+        let (start, known_holes) = (self.json.len(), self.holes.len());
         self.value(piece)?;
+        self.holes[known_holes..].iter_mut().for_each(|hole| hole.is_text = true);
         let mut quoted = self.json.split_off(start);
         if !quoted.starts_with('"') {
             quoted = Value::from(quoted).to_string();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::testing::{check, plan};
 use super::*;
-use crate::base::Json;
+use crate::base::{Json, caps};
 
 const STEP: &str = "[[steps]]\nid = 'a'\nuses = 'std.any'\n";
 
@@ -211,6 +211,23 @@ fn a_var_keeps_the_type_of_its_default() {
 }
 
 #[test]
+fn the_deepest_value_that_a_plan_may_hold_can_be_stored_and_loaded() {
+    let nested = |depth| {
+        format!("{STEP}with = {}'x ${{input.a}}'{}", "{ a = ".repeat(depth), "}".repeat(depth))
+    };
+    let stored = serde_json::to_string(&plan(&nested(caps::PLAN_DEPTH))).unwrap();
+    assert_eq!(
+        serde_json::to_string(&serde_json::from_str::<Plan>(&stored).unwrap()).unwrap(),
+        stored
+    );
+    refused(
+        "",
+        &[(&nested(caps::PLAN_DEPTH + 1), "cap of 32"), (&nested(100_000), "not TOML")],
+        "",
+    );
+}
+
+#[test]
 fn no_damage_to_a_plan_causes_a_panic() {
     let text = format!(
         "name = 'é'\nvars = {{ a = [1, 'x'] }}\n[grants.g]\nhttp = 'https://a.test/${{vars.a.1}}'\n{STEP}\
@@ -223,7 +240,7 @@ fn no_damage_to_a_plan_causes_a_panic() {
         for _ in 0..rng.u8(1..4) {
             let at = rng.usize(..damaged.len());
             if rng.bool() {
-                drop(damaged.remove(at))
+                damaged.remove(at);
             } else {
                 damaged.insert(at, original[rng.usize(..original.len())])
             }

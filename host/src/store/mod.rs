@@ -14,8 +14,8 @@ use bytes::Bytes;
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
 use crate::run::{
-    Act, Change, Effect, LogLine, Run, RunId, Snapshot, Standing, Status, Step, StopRequest,
-    Totals, WorkerId,
+    Act, Change, Effect, LogLine, Overrides, Run, RunId, Snapshot, Standing, Status, Step,
+    StopRequest, Totals, WorkerId,
 };
 
 /// Opens the store at `location`, and creates it if there is none.
@@ -45,6 +45,10 @@ pub trait Store: Send + Sync {
 
     /// Applies all of a commit, or none of it if its guard does not hold.
     async fn commit(&self, commit: Commit) -> Result<Receipt>;
+
+    /// Like `commit`, but a worker that is still holding up the store at `deadline` is put out of
+    /// the way, by force if need be.
+    async fn commit_by(&self, commit: Commit, deadline: Timestamp) -> Result<Receipt>;
 
     /// Gives a worker up to `limit` runs that are due or whose owner is dead, and raises their
     /// epochs. Gives each run with its new epoch.
@@ -126,6 +130,14 @@ pub struct Commit {
     pub changes: Vec<Change>,
 }
 
+impl Commit {
+    /// Changes that were decided on `run`, and hold unless its owner or request has changed since.
+    pub fn decided_on(run: &Run, changes: Vec<Change>) -> Self {
+        let guard = Guard::Unchanged(run.epoch, run.request);
+        Self { run: run.id, guard, spent: Totals::default(), changes }
+    }
+}
+
 /// What must still be true of a run for a commit to apply.
 #[derive(Clone, Copy, Debug)]
 pub enum Guard {
@@ -136,11 +148,6 @@ pub enum Guard {
 }
 
 impl Guard {
-    /// Holds as long as the run's owner and request are as they were read.
-    pub fn as_read(run: &Run) -> Self {
-        Self::Unchanged(run.epoch, run.request)
-    }
-
     fn holds(self, epoch: u64, request: Option<StopRequest>) -> bool {
         match self {
             Self::Epoch(expected) => expected == epoch,
@@ -175,7 +182,7 @@ pub enum RunFilter {
 pub struct Detail {
     pub run: Run,
     pub plan: Arc<Plan>,
-    pub overrides: crate::run::Overrides,
+    pub overrides: Overrides,
     pub steps: Vec<Step>,
     /// The paths of all steps that have begun, also those left out of `steps`.
     pub begun: Vec<String>,

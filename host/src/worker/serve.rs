@@ -11,8 +11,8 @@ use tokio::task::{Id, JoinError, JoinSet};
 use super::Worker;
 use crate::base::Timestamp;
 use crate::ledger::StopSignal;
-use crate::run::{Change, RunId, Standing, Totals};
-use crate::store::{Commit, Guard};
+use crate::run::{Change, RunId, Standing};
+use crate::store::Commit;
 
 /// With `until_idle`, a run that wakes within this time is still waited for.
 const IDLE_HORIZON: Duration = Duration::from_secs(60);
@@ -125,9 +125,7 @@ impl Worker {
             }
             let queued = Standing::queued(None, Timestamp::now());
             let changes = vec![Change::Transfer(run.request.map_or(queued, Standing::deposed))];
-            let commit =
-                Commit { run: id, guard: Guard::as_read(&run), spent: Totals::default(), changes };
-            self.store.commit(commit).await?;
+            self.store.commit(Commit::decided_on(&run, changes)).await?;
         }
     }
 }

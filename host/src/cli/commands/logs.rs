@@ -35,6 +35,7 @@ impl LogsArgs {
                 cursor = *next;
             }
             match page.len() {
+                _ if out::is_unread() => return Ok(Exit::Ok),
                 PAGE => {}
                 _ if is_over => return Ok(Exit::Ok),
                 _ => pace.wait().await,

@@ -2,6 +2,7 @@
 
 mod columns;
 mod connect;
+mod evict;
 mod presence;
 mod read;
 mod turnstile;
@@ -10,6 +11,7 @@ mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -17,7 +19,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use self::connect::{connect, explain, migrate};
+use self::connect::{LOCK_PATIENCE, connect, explain, migrate};
 use self::presence::Roster;
 use self::turnstile::Turnstile;
 use self::writer::Writer;
@@ -96,6 +98,19 @@ impl Store for Sqlite {
             self.roster.summon_all();
         }
         Ok(receipt)
+    }
+
+    async fn commit_by(&self, commit: Commit, deadline: Timestamp) -> Result<Receipt> {
+        // Long enough for any healthy commit, and over before the wait for the lock gives up.
+        let patience =
+            (deadline - Timestamp::now()).clamp(Duration::from_millis(250), LOCK_PATIENCE * 4 / 5);
+        let mut committing = self.commit(commit);
+        if let Ok(receipt) = tokio::time::timeout(patience, &mut committing).await {
+            return receipt;
+        }
+        // If this fails, so does the commit, with the better message.
+        evict::evict(&self.folder, &self.roster).ok();
+        committing.await
     }
 
     async fn claim(

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::OFlags;
+use rustix::process::Pid;
 use tokio::net::unix::pipe;
 
 use crate::base::folders;
@@ -51,6 +52,14 @@ impl Roster {
         }
     }
 
+    /// Whether a process is a live worker.
+    pub fn has_process(&self, pid: Pid) -> bool {
+        let prefix = format!("{pid}-");
+        self.listed().any(|worker| {
+            worker.0.starts_with(&prefix) && matches!(self.is_alive(&worker), Ok(true))
+        })
+    }
+
     /// Rings every worker's bell. A full pipe is ringing already, and a closed one is nobody's.
     pub fn summon_all(&self) {
         let mut options = File::options();
@@ -86,7 +95,7 @@ impl Roster {
 /// Holds the writing end open too, or the pipe would read as closed between rings.
 fn open_bell(path: &Path) -> io::Result<(pipe::Receiver, pipe::Sender)> {
     #[cfg(not(target_vendor = "apple"))]
-    rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?;
+    rustix::fs::mkfifoat(rustix::fs::CWD, path, 0o600.into())?;
     let options = pipe::OpenOptions::new();
     Ok((options.open_receiver(path)?, options.open_sender(path)?))
 }
