@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::Site;
+use crate::support::{Site, eventually};
 use crate::{advised, assert_stopped, text};
 
 /// The error code or the result of each op.
@@ -177,4 +177,25 @@ fn a_written_file_that_was_taken_away_is_not_written_again() {
     fs::remove_file(site.path("files/outbox/mail")).unwrap();
     assert_stopped(&site.stepwell("resume r --json").exits(5).json(), "blocked", "in-doubt");
     assert!(!site.path("files/outbox/mail").exists());
+}
+
+#[test]
+fn an_append_that_waits_for_the_lock_follows_a_rotation() {
+    let site = Site::scripted(None, "");
+    site.write("files/log", "old\n");
+    let rotator = fs::File::open(site.path("files/log")).unwrap();
+    rotator.lock().unwrap();
+    let run = site.start(json!({ "ops": [{ "append": ["log", "new\n"] }] }));
+    eventually("the file is open", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", run.pid())).into_iter().flatten().flatten();
+        let mut files = open.filter_map(|descriptor| descriptor.path().read_link().ok());
+        !cfg!(target_os = "linux") || files.any(|file| file.ends_with("files/log"))
+    });
+    fs::rename(site.path("files/log"), site.path("files/log.1")).unwrap();
+    rotator.unlock().unwrap();
+    run.finish().exits(0);
+    assert_eq!(
+        (site.read("files/log.1"), site.read("files/log")),
+        ("old\n".into(), "new\n".into())
+    );
 }

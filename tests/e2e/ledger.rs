@@ -271,3 +271,43 @@ fn a_step_that_departs_from_its_ledger_is_blocked_before_it_sends() {
         assert_eq!(server.count(), 1);
     }
 }
+
+#[test]
+fn an_operators_word_reaches_the_step_whatever_it_was_blocked_for() {
+    let server = Server::start(|_| Reply::Hang);
+    let site = Site::scripted(Some((&server, "repeat = 'keyed'\nheaders.A = '${secret.A}'")), "");
+    site.set_env("STEPWELL_SECRET_A", "made-up");
+    let run = site.start(json!({ "ops": [call("POST", "http://api.grant/", "")] }));
+    server.await_requests(1);
+    run.kill();
+    site.set_env("STEPWELL_SECRET_A", "");
+    assert_stopped(&site.stepwell("resume r --json").exits(5).json(), "blocked", "missing-secret");
+    site.stepwell(&format!("resolve r {} --fail", keys(&server)[0])).exits(0);
+    site.stepwell("resume r").exits(0).says("failed: an operator found");
+}
+
+#[test]
+fn a_write_resolved_as_refused_is_retried_like_any_other() {
+    let server = answering(&[0]);
+    let site = Site::scripted(Some((&server, "")), "");
+    site.run(json!({ "ops": [post("x")] })).exits(5);
+    site.stepwell(&format!("resolve r {} --done --status 429", keys(&server)[0])).exits(0);
+    assert_eq!(site.stepwell("resume r --json").exits(0).json()["output"], json!(["200 #1"]));
+}
+
+#[test]
+fn a_long_retry_after_outlasts_the_round_and_shorter_ones() {
+    let later = |seconds| Reply::new(429, "").header("Retry-After", seconds);
+    let resend =
+        Server::start(move |request| if request.index == 0 { Reply::Drop } else { later("3600") });
+    let two = Server::start(move |request| later(if request.index == 0 { "3600" } else { "0" }));
+    for server in [resend, two] {
+        let site = Site::scripted(Some((&server, "repeat = 'keyed'")), "timeout = '2s'");
+        let _run =
+            site.start(json!({ "ops": [call("POST", "http://api.grant/a", ""), post("b")] }));
+        site.await_status("waiting");
+        let wake_at = humantime::parse_rfc3339(text(&site.show()["steps"][0]["wake_at"])).unwrap();
+        assert!(wake_at > std::time::SystemTime::now() + Duration::from_secs(3000));
+        assert_eq!(server.count(), 2);
+    }
+}

@@ -81,3 +81,13 @@ fn a_missing_secret_blocks_and_a_401_is_sent_again_once_it_is_fixed() {
     let requests = server.requests();
     assert_eq!((requests.len(), requests[0].key()), (2, requests[1].key()));
 }
+
+#[test]
+fn a_secret_is_redacted_under_a_grant_that_does_not_use_it() {
+    let server = Server::start(|_| Reply::new(200, format!("the access log has {SECRET}")));
+    let other = format!("[grants.other]\nhttp = 'https://other.test'\n{BEARER}");
+    let site = Site::scripted(Some((&server, &other)), "");
+    site.set_env("STEPWELL_SECRET_TOKEN", SECRET);
+    let done = site.run(json!({ "ops": [call("GET", "http://api.grant/", "")] })).exits(0);
+    assert_nowhere(&site, &done.all());
+}

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::post;
 use crate::support::{Server, Site};
+use crate::{assert_stopped, post};
 
 const ECHO: &str = "steps = [{ id = 'echo', uses = 'std.echo' }]";
 
@@ -119,6 +119,34 @@ fn a_full_disk_stops_a_run_clearly_and_loses_nothing() {
         .collect();
     seen.dedup();
     assert!(seen.into_iter().map(|(body, _)| body).eq((0..200).map(|round| round.to_string())));
+}
+
+#[test]
+fn an_answer_outlives_a_store_that_fails_briefly() {
+    let server = Server::agreeable();
+    let site = Site::scripted(Some((&server, "")), "");
+    site.stepwell("list").exits(0);
+    let outage =
+        "CREATE TRIGGER outage BEFORE UPDATE ON effects BEGIN SELECT raise(ABORT, 'outage'); END";
+    site.database().execute(outage, []).unwrap();
+    let run = site.start(json!({ "ops": [post("x")] }));
+    run.await_note("holding on to an effect's answer");
+    site.database().execute("DROP TRIGGER outage", []).unwrap();
+    run.finish().exits(0);
+    assert_eq!(server.count(), 1);
+}
+
+#[test]
+fn a_write_whose_intent_outlasts_the_timeout_is_not_sent_and_not_in_doubt() {
+    let server = Server::agreeable();
+    let site = Site::scripted(Some((&server, "")), "timeout = '300ms'\nretries = 0");
+    site.stepwell("list").exits(0);
+    let slow = "CREATE TRIGGER slow BEFORE INSERT ON effects WHEN NEW.status = 'started' BEGIN
+                  SELECT count(*) FROM (WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2e7) SELECT * FROM n);
+                END";
+    site.database().execute(slow, []).unwrap();
+    assert_stopped(&site.run(json!({ "ops": [post("x")] })).exits(5).json(), "blocked", "timeout");
+    assert_eq!(server.count(), 0);
 }
 
 #[test]

@@ -32,14 +32,14 @@ impl Control {
             }
 
             let step = detail.steps.iter().find(|step| step.number == effect.id.step);
-            let take = step.context("the effect's step is missing from the store")?.take;
+            let step = step.context("the effect's step is missing from the store")?;
             let flag = match &resolution {
                 Resolution::Done { .. } => "--done",
                 Resolution::Resend => "--resend",
                 Resolution::Fail => "--fail",
             };
             let act = self.act(format!("resolve {} {flag}", effect.key.short()));
-            effect.resolve(resolution.clone(), take, Timestamp::now());
+            effect.resolve(resolution.clone(), step, &detail.plan, Timestamp::now());
             if self
                 .try_commit(run, vec![Change::Proof { run: id, effect }, Change::Act(act)])
                 .await?

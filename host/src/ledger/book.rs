@@ -54,10 +54,12 @@ impl Book {
 
         let may_have_landed = |effect: &Effect| effect.write && effect.impact != Impact::None;
         let last_kept = entries.values().rfind(|e| e.take == step.take || may_have_landed(e));
-        // A write that took no effect, and that the previous take did not reach, is not the last.
-        let is_recent = |effect: &Effect| step.take.wrapping_sub(effect.take) <= 1;
+        // A write that took no effect counts as the last only if the previous take reached it, and
+        // nothing is reopened that this take has already passed.
+        let was_reached =
+            |effect: &Effect| effect.write && effect.take.wrapping_add(1) == step.take;
         let last_write =
-            entries.values().rfind(|e| may_have_landed(e) || (e.write && is_recent(e)));
+            entries.values().rfind(|e| e.take == step.take || may_have_landed(e) || was_reached(e));
         Self {
             step_key,
             path: step.path.clone(),

@@ -99,6 +99,8 @@ pub struct HttpCall {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// The names of all secrets of the plan, none of which the answer may hold.
+    pub secrets: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use super::book::Entry;
 use super::call::{Call, Refusal, Remedy};
-use super::gate::RunLink;
 use super::journal::Journal;
-use super::outside::{Channel, Finding, Sent, Unopened};
-use super::{Halt, Leash};
+use super::outside::{Sent, Unopened};
+use super::{Halt, Leash, RunLink};
 use crate::base::Timestamp;
 use crate::run::{
     Answer, Change, Effect, EffectStatus, Ending, ErrorCode, Head, Impact, Level, Reason, Trouble,
@@ -27,24 +26,26 @@ pub struct Courier<'a, 'j> {
     pub journal: &'a mut Journal<'j>,
     pub call: &'a Call,
     pub entry: Entry,
+    /// Nothing is sent before this time, which a `Retry-After` moves on.
+    pub not_before: Timestamp,
 }
 
 /// How one try at an effect went.
 enum Try {
     Settled(Answer),
-    /// Its fate is still unknown. Another try may help, but not before the time given.
-    Unsettled(Option<Timestamp>),
+    /// Its fate is still unknown. Another try may help.
+    Unsettled,
     /// Its fate is still unknown, and another try would not help.
     Stuck,
 }
 
 impl Courier<'_, '_> {
-    /// Gets the effect an answer, but sends nothing before `not_before`.
-    pub async fn deliver(&mut self, not_before: Option<Timestamp>) -> Result<Answer, Halt> {
+    /// Gets the effect an answer.
+    pub async fn deliver(&mut self) -> Result<Answer, Halt> {
         if self.entry.is_new {
             self.link.allowance.take().map_err(|trouble| Halt::End(Ending::Stopped(trouble)))?;
         }
-        let result = self.persist(not_before.unwrap_or_default()).await;
+        let result = self.persist().await;
         if self.entry.is_new {
             self.link.allowance.give_back();
         }
@@ -61,8 +62,8 @@ impl Courier<'_, '_> {
         }
     }
 
-    async fn persist(&mut self, mut send_at: Timestamp) -> Result<Answer, Halt> {
-        let (mut tries, mut delay) = (0, Duration::ZERO);
+    async fn persist(&mut self) -> Result<Answer, Halt> {
+        let (mut tries, mut delay, mut send_at) = (0, Duration::ZERO, self.not_before);
         loop {
             let last_chance = self.last_chance();
             self.leash.until_cut(send_at.min(last_chance.unwrap_or(send_at)).arrive()).await?;
@@ -75,11 +76,11 @@ impl Courier<'_, '_> {
                 return Err(Halt::End(Ending::Stopped(trouble)));
             }
             tries += 1;
-            let not_before = match self.try_once().await? {
+            match self.try_once().await? {
                 Try::Settled(answer) => return Ok(answer),
                 Try::Stuck => return Err(Halt::End(Ending::Stopped(in_doubt(&self.entry.effect)))),
-                Try::Unsettled(not_before) => not_before,
-            };
+                Try::Unsettled => {}
+            }
             let Effect { write, summary, note, .. } = &self.entry.effect;
             let what = format!("{summary}: {}", note.as_deref().unwrap_or_default());
             if !write && tries == READ_SENDS {
@@ -87,7 +88,7 @@ impl Courier<'_, '_> {
                 return self.settle(answer, Impact::None).await;
             }
             self.journal.log(Level::Warn, &what);
-            send_at = (Timestamp::now() + delay).max(not_before.unwrap_or_default());
+            send_at = (Timestamp::now() + delay).max(self.not_before);
             delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
         }
     }
@@ -135,6 +136,12 @@ impl Courier<'_, '_> {
         if self.call.needs_intent() {
             self.save().await?;
         }
+        // If the commit has used up the time, sending now would only put the effect in doubt.
+        if let Err(halt) = self.leash.check_time_left() {
+            self.entry.effect = before;
+            self.record();
+            return Err(halt);
+        }
 
         // The channel lives until the outcome is committed, because it holds the file's lock.
         match self.leash.until_dropped(channel.send()).await {
@@ -148,11 +155,7 @@ impl Courier<'_, '_> {
             }
             Ok(Sent::Lost(why)) => {
                 self.doubt(why).await?;
-                Ok(if self.call.remedy() == Remedy::Examine {
-                    Try::Stuck
-                } else {
-                    Try::Unsettled(None)
-                })
+                Ok(if self.call.remedy() == Remedy::Examine { Try::Stuck } else { Try::Unsettled })
             }
             Err(halt) => {
                 self.entry.effect.doubt(match halt {
@@ -176,13 +179,12 @@ impl Courier<'_, '_> {
         if !was_in_doubt || impact != Impact::None {
             return self.settle(answer, impact).await.map(Try::Settled);
         }
+        self.not_before = retry_after(&answer).unwrap_or_default();
         // A refusal of this send says nothing about the earlier one.
         self.doubt(format!("it was sent again, and that was answered {}", answer.head.brief()))
             .await?;
         Ok(match answer.head {
-            Head::Http { status: 408 | 409 | 425 | 429 | 500.., .. } => {
-                Try::Unsettled(retry_after(&answer))
-            }
+            Head::Http { status: 408 | 409 | 425 | 429 | 500.., .. } => Try::Unsettled,
             _ => Try::Stuck,
         })
     }
@@ -201,42 +203,22 @@ impl Courier<'_, '_> {
             return Ok(Try::Stuck);
         }
         self.doubt(format!("it could not be sent again: {}", refusal.message)).await?;
-        Ok(Try::Unsettled(None))
-    }
-
-    /// Settles what can be proved about unsettled effects on the channel's file: this one, and
-    /// appends of any run, whose evidence one more append would spoil.
-    async fn examine_file(&mut self, channel: &mut dyn Channel) -> Result<(), Halt> {
-        let RunLink { store, run, .. } = self.link;
-        let id = self.entry.effect.id;
-        if self.entry.effect.is_unsettled() {
-            // Another run may have settled it while this one waited for the lock.
-            let stored = store.ledger(*run, id.step, id.round).await?;
-            if let Some(stored) = stored.into_iter().find(|effect| effect.id == id) {
-                self.entry.effect = Effect { take: self.entry.effect.take, ..stored };
-            }
-        }
-        if self.entry.effect.is_unsettled() {
-            let finding = self.leash.until_dropped(channel.examine(&self.entry.effect)).await?;
-            adopt(&mut self.entry.effect, finding);
-            self.save().await?;
-        }
-        let Some(target) = channel.target() else { return Ok(()) };
-        for (run, mut effect) in store.unsettled(&target).await? {
-            if effect.witness.is_some() {
-                let finding = self.leash.until_dropped(channel.examine(&effect)).await?;
-                adopt(&mut effect, finding);
-                self.journal.add([Change::Proof { run, effect }], 0);
-                self.journal.commit().await?;
-            }
-        }
-        Ok(())
+        Ok(Try::Unsettled)
     }
 
     async fn settle(&mut self, answer: Answer, impact: Impact) -> Result<Answer, Halt> {
         let impact = if self.entry.effect.write { impact } else { Impact::None };
         self.entry.effect.settle(answer.clone(), impact);
-        self.save().await.map(|()| answer)
+        self.record();
+        match self.call.remedy() {
+            // The world does not show what became of these, as a file does.
+            Remedy::Ask | Remedy::Resend(_) => self.journal.commit_outcome().await?,
+            Remedy::Examine | Remedy::Redo if self.call.needs_intent() => {
+                self.journal.commit().await?
+            }
+            Remedy::Examine | Remedy::Redo => {}
+        }
+        Ok(answer)
     }
 
     async fn doubt(&mut self, why: String) -> Result<(), Halt> {
@@ -245,7 +227,7 @@ impl Courier<'_, '_> {
     }
 
     /// Records the effect: now if it needs an intent, and otherwise with the next commit.
-    async fn save(&mut self) -> Result<(), Halt> {
+    pub(super) async fn save(&mut self) -> Result<(), Halt> {
         self.record();
         if self.call.needs_intent() {
             self.journal.commit().await?;
@@ -257,22 +239,6 @@ impl Courier<'_, '_> {
         let Entry { effect, is_new, consequences } = &mut self.entry;
         let changes = consequences.drain(..).chain([Change::Effect(effect.clone())]);
         self.journal.add(changes, u64::from(mem::take(is_new)));
-    }
-}
-
-fn adopt(effect: &mut Effect, finding: Finding) {
-    effect.witness = None;
-    match finding {
-        Finding::Landed => {
-            let answer =
-                Answer { head: Head::Done, body: Default::default(), at: Timestamp::now() };
-            effect.settle(answer, Impact::Certain);
-        }
-        Finding::Absent => {
-            effect.sends = effect.sends.saturating_sub(1);
-            effect.void();
-        }
-        Finding::Unknown(why) => effect.doubt(why),
     }
 }
 

@@ -1,30 +1,17 @@
 //! The gate of one attempt: every request of its guest comes through here, one at a time.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use anyhow::Result;
 
 use super::book::{Book, Turn};
 use super::call::{Call, Request};
 use super::courier::{Courier, retry_after};
-use super::journal::{Allowance, Journal};
+use super::journal::Journal;
 use super::permit::Permits;
-use super::{Halt, Leash, Outside, StopSignal};
+use super::{Halt, Leash, RunLink};
 use crate::base::{Digest, Timestamp, caps};
-use crate::plan::Plan;
-use crate::run::{Answer, Attempt, Ending, Head, Launch, Level, Reason, RunId, Trouble};
-use crate::store::Store;
-
-/// A worker's hold on one run, shared by all of its attempts.
-pub struct RunLink {
-    pub store: Arc<dyn Store>,
-    pub outside: Arc<dyn Outside>,
-    pub run: RunId,
-    pub epoch: u64,
-    pub plan: Arc<Plan>,
-    pub signal: StopSignal,
-    pub allowance: Allowance,
-}
+use crate::run::{Answer, Attempt, Ending, Head, Launch, Level, Reason, Trouble};
 
 pub struct Gate<'a> {
     link: &'a RunLink,
@@ -36,8 +23,8 @@ pub struct Gate<'a> {
     clock: Timestamp,
     requests: u32,
     answer_bytes: usize,
-    /// The latest request that was told to come back later, and when.
-    throttled: Option<(Digest, Timestamp)>,
+    /// When each request that was told to come back later may do so.
+    throttled: HashMap<Digest, Timestamp>,
 }
 
 impl<'a> Gate<'a> {
@@ -58,7 +45,7 @@ impl<'a> Gate<'a> {
             clock: launch.clock,
             requests: 0,
             answer_bytes: 0,
-            throttled: None,
+            throttled: HashMap::new(),
         })
     }
 
@@ -84,7 +71,7 @@ impl<'a> Gate<'a> {
         let within_cap = caps::ROUND_ANSWERS.check("the round's answers", self.answer_bytes);
         within_cap.map_err(|over| too_long(over.to_string()))?;
         if let Some(time) = retry_after(&answer) {
-            self.throttled = Some((call.fingerprint(), time));
+            self.throttled.insert(call.fingerprint(), time);
         }
         self.clock = self.clock.max(answer.at);
         answer.at = self.clock;
@@ -99,11 +86,13 @@ impl<'a> Gate<'a> {
             }
             Turn::Diverged(how) => Err(Halt::blocked(Reason::Diverged, how)),
             Turn::Perform(entry) => {
-                let throttled =
-                    self.throttled.filter(|(request, _)| *request == entry.effect.request);
+                let request = entry.effect.request;
+                let not_before = self.throttled.remove(&request).unwrap_or_default();
                 let (link, leash, journal) = (self.link, self.leash, &mut self.journal);
-                let mut courier = Courier { link, leash, journal, call, entry: *entry };
-                let answer = courier.deliver(throttled.map(|(_, time)| time)).await?;
+                let mut courier = Courier { link, leash, journal, call, entry: *entry, not_before };
+                let answer = courier.deliver().await.inspect_err(|_| {
+                    self.throttled.insert(request, courier.not_before);
+                })?;
                 self.book.note(courier.entry.effect);
                 Ok(answer)
             }
@@ -137,7 +126,7 @@ impl<'a> Gate<'a> {
         Attempt {
             ending,
             fuel,
-            not_before: self.throttled.map(|(_, time)| time),
+            not_before: self.throttled.into_values().max(),
             has_open_writes: Some(self.book.has_open_writes()),
             unsaved,
             unsaved_effects,

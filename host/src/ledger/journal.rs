@@ -1,41 +1,17 @@
 //! What an attempt has to record, until the next commit takes it.
 
 use std::mem;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::gate::RunLink;
-use crate::base::{Timestamp, caps, text, units::Size};
-use crate::run::{Change, Level, LogLine, Step, Totals, Trouble, out_of};
-use crate::store::{Commit, Guard};
+use super::{Deposed, RunLink};
+use crate::base::units::Size;
+use crate::base::{Timestamp, caps, text};
+use crate::run::{Change, Level, LogLine, Step, Totals};
 
-/// The run is in other hands now, so this worker must forget it.
-#[derive(Debug, thiserror::Error)]
-#[error("the run was taken from this worker")]
-pub struct Deposed;
-
-/// The run's budget of effects, which its parallel steps share.
-pub struct Allowance {
-    budget: Option<u64>,
-    used: AtomicU64,
-}
-
-impl Allowance {
-    pub fn new(budget: Option<u64>, used: u64) -> Self {
-        Self { budget, used: used.into() }
-    }
-
-    pub(super) fn take(&self) -> Result<(), Trouble> {
-        let next = |used| (used < self.budget.unwrap_or(u64::MAX)).then_some(used + 1);
-        let taken = self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next);
-        taken.map(drop).map_err(|_| out_of("effects", self.budget))
-    }
-
-    pub(super) fn give_back(&self) {
-        self.used.fetch_sub(1, Ordering::Relaxed);
-    }
-}
+/// How long an outcome is tried again before it is given up, and its effect left in doubt.
+const OUTCOME_PATIENCE: Duration = Duration::from_secs(12);
 
 pub struct Journal<'a> {
     link: &'a RunLink,
@@ -92,21 +68,25 @@ impl<'a> Journal<'a> {
         self.link.commit(changes, Totals { effects, ..Totals::default() }).await
     }
 
+    /// Commits an outcome, which cannot be had again. So it outwaits a store that fails briefly.
+    pub async fn commit_outcome(&mut self) -> Result<()> {
+        let (since, (changes, effects)) = (Instant::now(), self.take());
+        loop {
+            match self.link.commit(changes.clone(), Totals { effects, ..Totals::default() }).await {
+                Err(error) if !error.is::<Deposed>() && since.elapsed() < OUTCOME_PATIENCE => {
+                    tracing::warn!("holding on to an effect's answer: {error:#}");
+                    tokio::time::sleep(
+                        since.elapsed().clamp(OUTCOME_PATIENCE / 100, OUTCOME_PATIENCE / 3),
+                    )
+                    .await;
+                }
+                committed => return committed,
+            }
+        }
+    }
+
     /// The changes that are not committed, and how many new effects are among them.
     pub fn take(&mut self) -> (Vec<Change>, u64) {
         (mem::take(&mut self.changes), mem::take(&mut self.new_effects))
-    }
-}
-
-impl RunLink {
-    /// Commits as the run's owner, and passes on a stop request that the commit finds.
-    pub async fn commit(&self, changes: Vec<Change>, spent: Totals) -> Result<()> {
-        let commit = Commit { run: self.run, guard: Guard::Epoch(self.epoch), spent, changes };
-        let receipt = self.store.commit(commit).await?;
-        if !receipt.applied {
-            return Err(Deposed.into());
-        }
-        receipt.request.into_iter().for_each(|request| self.signal.raise(request));
-        Ok(())
     }
 }

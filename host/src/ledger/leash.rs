@@ -65,14 +65,23 @@ impl Leash {
     /// Runs work that may be dropped at any point, unless the cut or the timeout comes first.
     pub async fn until_cut<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
         // A timer that is already due may still need a turn of the runtime to fire.
-        if Instant::now() >= self.deadline {
-            return Err(self.timed_out());
-        }
+        self.check_time_left()?;
         tokio::select! {
             biased;
             () = self.signal.cut() => Err(Halt::End(Ending::Interrupted)),
             () = sleep_until(self.deadline) => Err(self.timed_out()),
             done = work => Ok(done),
+        }
+    }
+
+    /// Fails if an effect that began now would be dropped at once.
+    pub(super) fn check_time_left(&self) -> Result<(), Halt> {
+        match self.signal.current() {
+            Some(request) if request.drop_at <= Timestamp::now() => {
+                Err(Halt::End(Ending::Interrupted))
+            }
+            _ if Instant::now() >= self.deadline => Err(self.timed_out()),
+            _ => Ok(()),
         }
     }
 

@@ -10,13 +10,15 @@ mod courier;
 mod gate;
 mod journal;
 mod leash;
+mod link;
 mod outside;
 mod permit;
+mod proof;
 
 pub use call::{FileOp, Request};
-pub use gate::{Gate, RunLink};
-pub use journal::{Allowance, Deposed};
+pub use gate::Gate;
 pub use leash::{Leash, StopSignal};
+pub use link::{Allowance, Deposed, RunLink};
 pub use outside::{Outside, World};
 
 use crate::run::{Ending, Reason, Trouble};

@@ -92,7 +92,8 @@ impl<'a> Permits<'a> {
         let url = parse_url(url)?;
         let (name, grant) = self.grant_for(&method, &url)?;
         let headers = check_headers(headers, grant)?;
-        let call = HttpCall { grant: grant.clone(), method, url, headers, body };
+        let secrets = self.grants.values().flat_map(Grant::secrets).map(str::to_owned).collect();
+        let call = HttpCall { grant: grant.clone(), method, url, headers, body, secrets };
         Ok(Call { grant: name.to_owned(), action: Action::Http(Box::new(call)) })
     }
 

@@ -131,6 +131,17 @@ pub(super) fn read_path(node: &Node<'_>, vars: &Vars, folder: &Path) -> Result<P
 }
 
 impl Grant {
+    /// The names of the secrets that this uses.
+    pub fn secrets(&self) -> Vec<&str> {
+        let Self::Http(grant) = self else { return Vec::new() };
+        let texts = grant.headers.iter().map(|(_, value)| value).chain([&grant.url]);
+        let names = texts.flat_map(|text| &text.0).filter_map(|piece| match piece {
+            Piece::Secret(name) => Some(name.as_str()),
+            Piece::Text(_) => None,
+        });
+        names.collect()
+    }
+
     pub(super) fn read(node: &Node<'_>, vars: &Vars, folder: &Path) -> Result<Self, Flaw> {
         const DIR_KEYS: [&str; 2] = ["dir", "write"];
         const PLANNED: [&str; 5] = ["meter", "command", "args", "cwd", "env"];

@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::EffectStatus;
 use super::status::words;
+use super::{EffectStatus, Step};
 use crate::base::{Digest, Timestamp};
+use crate::plan::{Grant, Plan};
 
 /// An effect's place in its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,18 @@ words! {
     }
 }
 
+impl Impact {
+    /// What an HTTP status says about one send, under a grant with this `no-effect` list.
+    pub fn of_status(status: u16, no_effect: &[u16]) -> Self {
+        match status {
+            _ if no_effect.contains(&status) => Self::None,
+            ..400 => Self::Certain,
+            400..500 => Self::None,
+            500.. => Self::Possible,
+        }
+    }
+}
+
 /// One granted call to the outside.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Effect {
@@ -67,7 +80,7 @@ pub struct Effect {
     pub impact: Impact,
     /// How often it was, or may have been, sent.
     pub sends: u32,
-    /// The step's [`take`](super::Step::take) when this was last performed or resolved.
+    /// The step's [`take`](Step::take) when this was last performed or resolved.
     pub take: u32,
     /// The first send that may have counted. A key's lifetime starts here.
     pub at: Timestamp,
@@ -119,20 +132,22 @@ impl Effect {
         (self.answer, self.impact, self.note) = (None, Impact::Possible, Some(why.into()));
     }
 
-    /// Settles it on an operator's word. `take` is its step's, so that the word is not taken for
-    /// a stale answer.
-    pub fn resolve(&mut self, resolution: Resolution, take: u32, now: Timestamp) {
-        self.take = take;
-        let (head, body, impact) = match (resolution, self.kind) {
+    /// Settles it on an operator's word, which its step's next attempt will get.
+    pub fn resolve(&mut self, resolution: Resolution, step: &Step, plan: &Plan, now: Timestamp) {
+        self.take = step.take_on_resume();
+        let (head, body, impact) = match (resolution, plan.grants.get(&self.grant)) {
             (Resolution::Resend, _) => return self.void(),
             (Resolution::Fail, _) => {
                 let message = "an operator found that this did not happen".to_owned();
                 (Head::Error { code: ErrorCode::Failed, message }, Bytes::new(), Impact::None)
             }
-            (Resolution::Done { status, body }, Kind::Http) => {
-                (Head::Http { status, headers: Vec::new() }, body, Impact::Certain)
+            (Resolution::Done { status, body }, Some(Grant::Http(grant))) => {
+                let impact = Impact::of_status(status, &grant.no_effect);
+                (Head::Http { status, headers: Vec::new() }, body, impact)
             }
-            (Resolution::Done { .. }, Kind::File) => (Head::Done, Bytes::new(), Impact::Certain),
+            (Resolution::Done { .. }, Some(Grant::Dir(_)) | None) => {
+                (Head::Done, Bytes::new(), Impact::Certain)
+            }
         };
         self.settle(Answer { head, body, at: now }, impact);
     }

@@ -162,6 +162,11 @@ impl Step {
         }
     }
 
+    /// The take of the step's next attempt. To resume a failed or blocked step is to retry it.
+    pub fn take_on_resume(&self) -> u32 {
+        self.take.wrapping_add(self.status.is_trouble().into())
+    }
+
     /// How often the current or last round was attempted, pauses aside.
     pub fn attempts(&self) -> u32 {
         let has_run = self.clock.is_some() || self.round > 0;

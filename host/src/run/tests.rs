@@ -164,7 +164,7 @@ fn a_takeover_is_no_retry_and_puts_what_was_in_flight_in_doubt() {
 }
 
 #[test]
-fn resume_is_a_retry_unless_the_step_was_paused_or_in_doubt() {
+fn resume_is_a_retry_unless_the_step_was_paused() {
     let take_after_resume = |status, reason: Option<Reason>| {
         let trouble = reason.map(|reason| Trouble::new(reason, ""));
         let step = Step { status, trouble, ..started("").1.remove(0).step };
@@ -174,7 +174,6 @@ fn resume_is_a_retry_unless_the_step_was_paused_or_in_doubt() {
         }
     };
     assert_eq!(take_after_resume(StepStatus::Paused, None), 0);
-    assert_eq!(take_after_resume(StepStatus::Blocked, Some(Reason::InDoubt)), 0);
     assert_eq!(take_after_resume(StepStatus::Blocked, Some(Reason::OutOfFuel)), 1);
     assert_eq!(take_after_resume(StepStatus::Failed, Some(Reason::Error)), 1);
 }

@@ -53,10 +53,24 @@ impl<'a> Driver<'a> {
             signal,
             allowance: Allowance::new(machine.effect_budget(), effects),
         });
-        Self { worker, link, machine, attempts: JoinSet::new(), slot, heeded: None }.run().await
+        let mut driver =
+            Self { worker, link, machine, attempts: JoinSet::new(), slot, heeded: None };
+        let driven = driver.run().await;
+        if driven.as_ref().is_err_and(|error| !error.is::<Deposed>()) {
+            // Dropping the other attempts would put their writes in flight in doubt.
+            let budget = StopRequest::DEFAULT_BUDGET;
+            driver.link.signal.raise(StopRequest::new(
+                Goal::HandBack,
+                Timestamp::now(),
+                budget,
+                true,
+            ));
+            while driver.attempts.join_next().await.is_some() {}
+        }
+        driven
     }
 
-    async fn run(mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<()> {
         loop {
             self.heed();
             let now = Timestamp::now();
@@ -150,7 +164,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Lets go of the run, as the latest request in the store would have it.
-    async fn release(mut self) -> Result<()> {
+    async fn release(&mut self) -> Result<()> {
         let RunLink { store, run, epoch, .. } = &*self.link;
         let mut stored = self.heeded.filter(|request| request.goal != Goal::HandBack);
         loop {

@@ -24,7 +24,7 @@ pub fn advice(report: &Report, shell: &Shell) -> String {
             options.push(resolve("--fail", "it did not"));
         } else {
             options.push(resolve("--resend", "it did not"));
-            options.push(resolve("--fail", "it did not, and must not"));
+            options.push(resolve("--fail", "it did not; give the step an error"));
         }
         format!("Look at the target, then one of:\n{}", table("  ", options))
     });

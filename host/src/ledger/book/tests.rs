@@ -6,7 +6,7 @@ use super::*;
 use crate::ledger::Request;
 use crate::ledger::permit::Permits;
 use crate::plan::testing::plan;
-use crate::run::{Head, Resolution};
+use crate::run::{Head, Resolution, StepStatus};
 
 const NOW: Timestamp = Timestamp(1);
 
@@ -109,6 +109,15 @@ fn a_5xx_is_reopened_once_by_a_retry_and_only_if_it_is_the_last_write() {
 }
 
 #[test]
+fn an_interruption_does_not_reopen_a_5xx_that_the_retry_has_passed() {
+    let mut ledger = Ledger::default();
+    ledger.attempt(0, &["POST a 503", "POST b 401"]);
+    let calls = ["POST a 503", "GET c 200"];
+    assert_eq!(ledger.attempt(1, &calls), ["replayed", "sent"]);
+    assert_eq!(ledger.attempt(1, &calls), ["replayed"; 2]);
+}
+
+#[test]
 fn the_same_request_after_a_5xx_continues_it_also_on_a_later_attempt() {
     let calls = ["POST a 503", "POST b 200", "POST a 200", "POST a 200"];
     let mut ledger = Ledger::default();
@@ -125,7 +134,9 @@ fn an_operators_word_holds_the_reads_before_it_in_place() {
         let calls = ["GET a 200", "POST b 0"];
         let mut ledger = Ledger::default();
         ledger.attempt(0, &calls);
-        ledger.0.get_mut(&(1, 0)).unwrap().resolve(resolution, 1, NOW);
+        let blocked =
+            Step { status: StepStatus::Blocked, ..Step::new(0, String::new(), String::new()) };
+        ledger.0.get_mut(&(1, 0)).unwrap().resolve(resolution, &blocked, &plan(""), NOW);
         assert_eq!(ledger.attempt(1, &calls), ["replayed", expected]);
     }
 }

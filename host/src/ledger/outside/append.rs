@@ -38,23 +38,17 @@ impl Queues {
 
     async fn lock(&self, call: &FileCall, data: Bytes) -> io::Result<Locked> {
         let turn = self.queue(call.grant.path.join(&call.path)).lock_owned().await;
-        let call = call.clone();
-        let opened = blocking(move || {
-            let folder = Folder::create(&call)?;
-            let file = folder
-                .open_file(&call.path, OpenOptions::new().read(true).append(true).create(true))?;
-            if file.metadata()?.len() == 0 {
-                folder.sync_entry(&folder.follow(&call.path)?)?;
-            }
-            let target = call.grant.path.join(&call.path).canonicalize()?.display().to_string();
-            Ok(Locked { call, data, file, target, _turn: turn })
-        });
-        let opened = opened.await?;
         loop {
-            match opened.file.try_lock() {
-                Ok(()) => return Ok(opened),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-                Err(TryLockError::Error(error)) => return Err(error),
+            let opening = call.clone();
+            let (file, target) = blocking(move || open_file(&opening)).await?;
+            while !try_lock(&file)? {
+                tokio::time::sleep(LOCK_POLL).await;
+            }
+            // Whoever had the lock may have rotated or replaced the file.
+            let inode = file.metadata()?.ino();
+            if target.metadata().is_ok_and(|named| named.ino() == inode) {
+                let (call, target) = (call.clone(), target.display().to_string());
+                return Ok(Locked { call, data, file, target, _turn: turn });
             }
         }
     }
@@ -67,6 +61,26 @@ impl Queues {
             queues.insert(path, Arc::downgrade(&queue));
             queue
         })
+    }
+}
+
+/// Opens or durably creates the call's file, and gives the one path that all runs know it by.
+fn open_file(call: &FileCall) -> io::Result<(File, PathBuf)> {
+    let folder = Folder::create(call)?;
+    let file =
+        folder.open_file(&call.path, OpenOptions::new().read(true).append(true).create(true))?;
+    let path = folder.follow(&call.path)?;
+    if file.metadata()?.len() == 0 {
+        folder.sync_entry(&path)?;
+    }
+    Ok((file, call.grant.path.canonicalize()?.join(path)))
+}
+
+fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 

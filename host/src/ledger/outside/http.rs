@@ -33,14 +33,14 @@ pub struct Clients {
 impl Clients {
     pub fn open(&self, call: &HttpCall, key: Digest) -> Result<Box<dyn Channel>, Unopened> {
         let grant = &call.grant;
-        let mut secrets = Secrets::default();
-        let base = grant.url.fill(|name| secrets.fetch(name)).map_err(Unopened::Secret)?;
+        let secrets = Secrets::fetch(&call.secrets);
+        let base = grant.url.fill(|name| secrets.get(name)).map_err(Unopened::Secret)?;
         let base = plan::parse_grant_url(&base)
             .map_err(|why| Unopened::Secret(format!("with its secret, the grant's URL {why}")))?;
 
         let mut headers = call.headers.clone();
         for (name, value) in &grant.headers {
-            let value = value.fill(|name| secrets.fetch(name)).map_err(Unopened::Secret)?;
+            let value = value.fill(|name| secrets.get(name)).map_err(Unopened::Secret)?;
             let (Ok(name), Ok(mut value)) =
                 (HeaderName::try_from(name), HeaderValue::try_from(value))
             else {
@@ -132,12 +132,7 @@ impl Channel for Exchange {
 impl Exchange {
     async fn receive(&self, mut response: Response) -> reqwest::Result<Sent> {
         let status = response.status().as_u16();
-        let impact = match status {
-            _ if self.grant.no_effect.contains(&status) => Impact::None,
-            ..400 => Impact::Certain,
-            400..500 => Impact::None,
-            500.. => Impact::Possible,
-        };
+        let impact = Impact::of_status(status, &self.grant.no_effect);
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             if let Err(over) = caps::BODY.check("its body", body.len() + chunk.len()) {

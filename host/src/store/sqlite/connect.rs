@@ -111,11 +111,12 @@ pub fn explain(folder: &Path, error: &Error) -> Error {
         return anyhow!("cannot use the store at {folder}: {error:#}");
     };
     let (state, remedy) = match (cause.sqlite_error_code(), cause) {
-        (Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked), _) => {
-            ("is locked by another process", "end that process, then try again; nothing is lost")
-        }
+        (Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked), _) => (
+            "is locked by another process",
+            "end that process, then try again; what was stored is safe",
+        ),
         (Some(ErrorCode::DiskFull), _) => {
-            ("is on a full disk", "free some space, then try again; nothing is lost")
+            ("is on a full disk", "free some space, then try again; what was stored is safe")
         }
         (Some(ErrorCode::SystemIoFailure), _) => {
             ("cannot be written or read", "check its disk and that it is not full, then try again")
