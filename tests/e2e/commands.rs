@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Latch, Reply, Server, Site};
+use crate::support::{Server, Site};
 use crate::{advised, column, post, text};
 
 const ECHO: &str = "steps = [{ id = 'echo', uses = 'std.echo', with = '${input}' }]";
@@ -101,12 +101,7 @@ fn a_run_is_found_by_name_id_or_either_end_of_its_id() {
 
 #[test]
 fn a_name_in_use_attaches_to_the_same_job_and_refuses_another() {
-    let latch = Latch::default();
-    let held = latch.clone();
-    let server = Server::start(move |_| {
-        held.pass();
-        Reply::ok()
-    });
+    let (server, latch) = Server::holding(0);
     let site = Site::scripted(Some((&server, "")), "");
     let input = json!({ "ops": [post("x")], "rounds": 1 });
     let first = site.start(input.clone());
@@ -166,6 +161,13 @@ fn a_batch_prints_a_line_for_each_run_and_exits_with_the_highest_code() {
     assert_eq!(listed("--status blocked,failed"), json!(["b-3", "b-1"]));
     assert_eq!(listed("--plan other"), json!([]));
     site.stepwell("list --status pasued").exits(2).says("`paused`");
+}
+
+#[test]
+fn an_empty_batch_says_so() {
+    let site = Site::with_plan(ECHO);
+    site.write("inputs.jsonl", "\n");
+    site.stepwell("run plan.toml --inputs inputs.jsonl").exits(0).says("has no inputs");
 }
 
 #[test]

@@ -4,25 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Latch, Reply, Server, Signal, Site, eventually};
+use crate::support::{Reply, Server, Signal, Site, eventually};
 use crate::{assert_stopped, column, post, text};
-
-/// Holds its answer to one request until the latch opens.
-fn holding(index: usize) -> (Server, Latch) {
-    let latch = Latch::default();
-    let held = latch.clone();
-    let server = Server::start(move |request| {
-        if request.index == index {
-            held.pass();
-        }
-        Reply::ok()
-    });
-    (server, latch)
-}
 
 #[test]
 fn a_run_paused_in_the_middle_resumes_in_a_new_process_and_each_write_is_seen_once() {
-    let (server, latch) = holding(2);
+    let (server, latch) = Server::holding(2);
     let site = Site::scripted(Some((&server, "")), "");
     let run = site.start(json!({ "rounds": 3, "ops": [post("{round}a"), post("{round}b")] }));
     server.await_requests(3);
@@ -56,7 +43,7 @@ fn a_run_paused_in_the_middle_resumes_in_a_new_process_and_each_write_is_seen_on
 
 #[test]
 fn pause_now_lets_the_effect_in_flight_finish_and_starts_no_other() {
-    let (server, latch) = holding(0);
+    let (server, latch) = Server::holding(0);
     let site = Site::scripted(Some((&server, "")), "");
     let run =
         site.start(json!({ "ops": [{ "log": "once" }, post("{now} {random}"), post("second")] }));
@@ -153,7 +140,7 @@ fn cancel_after_a_write_lists_it_and_nothing_else_runs() {
 #[test]
 fn a_stop_that_loses_the_race_with_completion_says_so() {
     for verb in ["pause r", "cancel r"] {
-        let (server, latch) = holding(0);
+        let (server, latch) = Server::holding(0);
         let site = Site::scripted(Some((&server, "")), "");
         let run = site.start(json!({ "ops": [post("last")] }));
         server.await_requests(1);
@@ -268,7 +255,7 @@ fn a_run_whose_worker_is_dead_is_paused_without_one() {
 
 #[test]
 fn a_frozen_worker_is_deposed_and_changes_nothing_when_it_thaws() {
-    let (server, latch) = holding(0);
+    let (server, latch) = Server::holding(0);
     let site = Site::scripted(Some((&server, "")), "");
     let run = site.start(json!({ "ops": [post("first"), post("second")] }));
     server.await_requests(1);

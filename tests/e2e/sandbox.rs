@@ -165,3 +165,15 @@ fn text_from_a_plugin_cannot_drive_the_terminal() {
     assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}', '\r', '\x07']), "{printed:?}");
     assert_eq!(site.stepwell("logs r --json").json_lines()[0]["message"], nasty);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_plan_runs_where_address_space_is_scarce() {
+    let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 3 }]");
+    site.set_env("RAYON_NUM_THREADS", "2");
+    site.set_env("TOKIO_WORKER_THREADS", "2");
+    assert_eq!(
+        site.shell("ulimit -v 3000000; stepwell run plan.toml").finish().exits(0).stdout,
+        "3\n"
+    );
+}

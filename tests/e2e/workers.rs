@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::support::{Latch, Reply, Server, Signal, Site, eventually};
+use crate::support::{Reply, Server, Signal, Site, eventually};
 use crate::{column, post};
 
 fn detach(site: &Site, input: &serde_json::Value, copies: usize) {
@@ -70,12 +70,7 @@ fn a_slow_run_stays_with_its_worker_and_moves_when_that_dies() {
 
 #[test]
 fn on_sigterm_a_worker_drains_and_hands_its_runs_back() {
-    let latch = Latch::default();
-    let held = latch.clone();
-    let server = Server::start(move |_| {
-        held.pass();
-        Reply::ok()
-    });
+    let (server, latch) = Server::holding(0);
     let site = Site::scripted(Some((&server, "")), "");
     detach(&site, &json!({ "rounds": 100, "ops": [post("{round}")] }), 3);
     let worker = site.spawn("worker --concurrency 2");

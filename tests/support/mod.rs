@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use plugins::plugin;
 pub use process::{Job, Outcome, Signal};
-pub use server::{Latch, Reply, Server};
+pub use server::{Reply, Server};
 pub use site::Site;
 
 /// How long any event may take before a test gives up on it. Nothing should come near this.

@@ -71,7 +71,7 @@ impl Latch {
         self.0.1.notify_all();
     }
 
-    pub fn pass(&self) {
+    fn pass(&self) {
         drop(
             self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |open| !*open).unwrap(),
         );
@@ -99,6 +99,19 @@ impl Server {
     /// Answers every request with 200.
     pub fn agreeable() -> Self {
         Self::start(|_| Reply::ok())
+    }
+
+    /// Answers 200, but from request `index` on only once the latch is open.
+    pub fn holding(index: usize) -> (Self, Latch) {
+        let latch = Latch::default();
+        let held = latch.clone();
+        let server = Self::start(move |request| {
+            if request.index >= index {
+                held.pass();
+            }
+            Reply::ok()
+        });
+        (server, latch)
     }
 
     /// An HTTPS server, and its self-signed certificate as PEM.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::out;
 use crate::base::{Json, caps, names, text};
 use crate::control::Order;
 use crate::plan::Checked;
@@ -34,6 +35,12 @@ pub fn read_batch(path: &Path, name: Option<&str>, plan: &Checked) -> Result<Vec
     let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     let (count, cap) = (lines().count(), caps::BATCH_RUNS);
     ensure!(count <= cap, "{shown} has {count} inputs, and the cap is {cap}; split the file");
+    if count == 0 {
+        out::note(format_args!(
+            "{} has no inputs, so no run starts",
+            text::escape(&shown.to_string())
+        ));
+    }
     let order = |(number, line): (usize, &str)| {
         let input = Json::parse(line)
             .with_context(|| format!("{shown}:{number}: each line must be one JSON value"))?;

@@ -71,9 +71,7 @@ struct Parts {
 
 fn read(source: &Source, overrides: &[(String, String)]) -> Result<Parts, Flaw> {
     const KEYS: [&str; 7] = ["name", "budget", "vars", "plugins", "grants", "defaults", "steps"];
-    let document = DeTable::parse(&source.text).map_err(|error| {
-        Flaw::new(&error.span().unwrap_or(0..0), format!("this is not TOML: {}", error.message()))
-    })?;
+    let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
     root.allow("the plan", &KEYS, &["checks", "tools"])?;
     let vars = Vars::read(&root, overrides)?;
@@ -124,6 +122,20 @@ fn read(source: &Source, overrides: &[(String, String)]) -> Result<Parts, Flaw> 
     let plan =
         Plan { name: read_name(&root, source)?, budget, plugins: BTreeMap::new(), grants, steps };
     Ok(Parts { plan, places, grants: grant_spans, plugins })
+}
+
+/// Text pasted from a page or a word processor has characters that only look right.
+fn not_toml(error: &toml::de::Error, text: &str) -> Flaw {
+    let span = error.span().unwrap_or(0..0);
+    let line_start =
+        text[..text.floor_char_boundary(span.start)].rfind('\n').map_or(0, |at| at + 1);
+    let is_impostor =
+        |c: &char| (c.is_whitespace() && !c.is_ascii()) || "\u{200B}‘’“”".contains(*c);
+    let impostor = text[line_start..].chars().take_while(|&c| c != '\n').find(is_impostor);
+    let help = impostor.map(|c| {
+        format!("; retype the U+{:04X} on this line as a plain space or quote", u32::from(c))
+    });
+    Flaw::new(&span, format!("this is not TOML: {}{}", error.message(), help.unwrap_or_default()))
 }
 
 fn read_name(root: &Table<'_>, source: &Source) -> Result<String, Flaw> {

@@ -32,6 +32,8 @@ fn refused(before: &str, cases: &[(&str, &str)], after: &str) {
 fn mistakes_at_the_top_are_located() {
     let cases = [
         ("name = 'unclosed", "this is not TOML"),
+        ("name\u{a0}= 'x'", "retype the U+00A0"),
+        ("name = “x”", "retype the U+201C"),
         ("nmae = 'x'", "unknown key `nmae` in the plan; did you mean `name`?"),
         ("name = 1", "`name` takes a string, but this is an integer"),
         ("name = ''", "a name takes 1 to 200 bytes"),

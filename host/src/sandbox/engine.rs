@@ -23,8 +23,12 @@ pub fn new(seats: u32) -> Result<Engine> {
         .cranelift_nan_canonicalization(true)
         .relaxed_simd_deterministic(true)
         .wasm_backtrace_max_frames(Some(BACKTRACE_FRAMES));
-    // The pool reserves terabytes of address space, which not every machine has.
-    Engine::new(config.clone().allocation_strategy(pool(seats))).or_else(|_| Engine::new(&config))
+    Engine::new(config.clone().allocation_strategy(pool(seats))).or_else(|_| {
+        // The pool reserves a terabyte of address space. Where that is refused, guests take what
+        // they use, and pay for it with bounds checks.
+        let spare = 16 << 20;
+        Engine::new(config.memory_reservation(spare).memory_reservation_for_growth(spare))
+    })
 }
 
 /// Reusing mappings makes a fresh instance several times cheaper than mapping it anew.
