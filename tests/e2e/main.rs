@@ -10,6 +10,7 @@ mod commands;
 mod crashes;
 mod examples;
 mod files;
+mod fleet;
 mod http;
 mod ledger;
 mod limits;

@@ -24,6 +24,11 @@ impl Timestamp {
         self - Self(0)
     }
 
+    /// A time before this one, but not before the epoch.
+    pub fn earlier_by(self, duration: Duration) -> Self {
+        Self(0) + self.since_epoch().saturating_sub(duration)
+    }
+
     /// Sleeps until this time.
     pub async fn arrive(self) {
         // Timers ignore suspend and clock changes, so a long sleep looks at the clock again.

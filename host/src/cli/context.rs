@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
+use serde::Serialize;
 
 use super::render::{self, Shell};
 use super::{Exit, out};
 use crate::base::{folders, text};
 use crate::control::{Control, Forbidden, Report};
 use crate::run::RunId;
-use crate::store;
+use crate::store::{self, RunFilter};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -64,6 +65,44 @@ impl Context {
         }
         out::note(standing);
         out::json(report)
+    }
+
+    /// Prints the newest `limit` of some items, and says if there were more than those.
+    pub fn print_latest<T: Serialize>(
+        &self,
+        items: &[T],
+        limit: usize,
+        render: fn(&[T]) -> String,
+    ) -> Result<Exit> {
+        let shown = &items[..items.len().min(limit)];
+        match shown {
+            _ if self.json => out::json(&shown),
+            [] => out::result("none"),
+            _ => out::result(render(shown)),
+        }?;
+        if items.len() > limit {
+            out::note(format_args!(
+                "There are more than these {limit}; raise --limit to see them."
+            ));
+        }
+        Ok(Exit::Ok)
+    }
+
+    /// Prints the runs that an act on a selection reached.
+    pub async fn print_selection(&self, control: &Control, ids: Vec<RunId>) -> Result<()> {
+        let runs = control.list(RunFilter::Ids(ids), usize::MAX).await?;
+        let doubts = control.effects_in_doubt(&runs).await?;
+        if !doubts.is_empty() {
+            out::note(format_args!(
+                "These effects are in doubt, and may still land:\n{}",
+                render::effects(&doubts)
+            ));
+        }
+        match &runs[..] {
+            _ if self.json => out::json(&runs),
+            [] => out::result("no run that this applies to is selected"),
+            runs => out::result(render::list(runs)),
+        }
     }
 
     /// Prints what came of an act on a run.

@@ -14,6 +14,7 @@ use crate::control::{Control, Report, Started, Summary};
 use crate::ledger::World;
 use crate::run::{Change, Goal, RunId, Status, WorkerId};
 use crate::sandbox::Sandbox;
+use crate::store::RunFilter;
 use crate::worker::{Settings, Worker};
 
 /// A worker for the runs that this command names, and for no others.
@@ -74,15 +75,20 @@ impl Foreground {
         Ok(status.into())
     }
 
-    /// Stays with many runs, and prints a line for each in the order given.
-    pub async fn many(mut self, context: &Context, runs: Vec<Started>) -> Result<Exit> {
+    /// Stays with many runs, and hands each to `print` once it and those before it have stopped.
+    pub async fn many(
+        mut self,
+        context: &Context,
+        runs: Vec<Started>,
+        print: impl Fn(&Summary) -> Result<()>,
+    ) -> Result<Exit> {
         let progress = Progress::new(runs.len() as u64, "runs");
         runs.into_iter().for_each(|run| self.attend(run));
         let (mut exit, mut first_unfinished) = (Exit::Ok, None);
         while let Some(summary) =
             self.next_stopped(&progress).await.inspect_err(|_| progress.finish())?
         {
-            progress.above(|| print_line(context, &summary))?;
+            progress.above(|| print(&summary))?;
             progress.advance(1);
             exit = exit.max(summary.status.into());
             if summary.status != Status::Done {
@@ -129,11 +135,12 @@ impl Foreground {
             true => ("pausing now: effects in flight may finish", "pause --now (signal)"),
         };
         progress.note(note);
-        for &(id, _) in self.attending.iter().filter(|(_, task)| !task.is_finished()) {
-            let control = self.control.clone();
-            // A run that stops by itself first is reported like any other.
-            self.pauses.spawn(async move { control.stop(id, request, action).await.map(drop) });
-        }
+        let unfinished = self.attending.iter().filter(|(_, task)| !task.is_finished());
+        let (control, ids) = (self.control.clone(), unfinished.map(|(id, _)| *id).collect());
+        self.pauses.spawn(async move {
+            let runs = control.store.runs(RunFilter::Ids(ids), usize::MAX).await?;
+            control.stop_each(runs, request, action).await.map(drop)
+        });
     }
 }
 

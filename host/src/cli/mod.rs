@@ -8,6 +8,7 @@ mod inputs;
 mod out;
 mod progress;
 mod render;
+mod select;
 mod signals;
 
 use std::process::ExitCode;
@@ -53,4 +54,23 @@ fn execute(Cli { command, context }: Cli) -> Result<Exit> {
     // A compilation or a file call that was cut may still be going, and must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_millis(100));
     exit
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn each_command_has_an_example_that_parses() {
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                help.starts_with(&format!("Example: stepwell {}", command.get_name())),
+                "{command} has none"
+            );
+            Cli::try_parse_from(help.split(' ').skip(1)).unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
 }

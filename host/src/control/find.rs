@@ -4,13 +4,28 @@ use anyhow::{Result, bail};
 
 use super::Control;
 use crate::base::names;
-use crate::run::{Run, RunId};
-use crate::store::RunFilter;
+use crate::run::{Run, RunId, Status};
+use crate::store::{RunFilter, Selection};
 
 /// How many of the latest runs a mistyped name is compared with.
 const COMPARED: usize = 500;
 
 impl Control {
+    /// The selected runs that have one of the `eligible` statuses, oldest first.
+    pub(super) async fn select(
+        &self,
+        mut selection: Selection,
+        eligible: &[Status],
+    ) -> Result<Vec<Run>> {
+        selection
+            .statuses
+            .get_or_insert_with(|| eligible.to_vec())
+            .retain(|status| eligible.contains(status));
+        let mut runs = self.store.runs(RunFilter::Matching(selection), usize::MAX).await?;
+        runs.reverse();
+        Ok(runs)
+    }
+
     /// Finds a run by its name, its id, or the unique start or end of its id.
     pub async fn find(&self, typed: &str) -> Result<RunId> {
         if let Some(run) = self.store.runs(RunFilter::Named(typed.to_owned()), 1).await?.pop() {
@@ -28,7 +43,7 @@ impl Control {
                 other.id
             ),
             [] => {
-                let all = RunFilter::Matching { plan: None, statuses: Vec::new() };
+                let all = RunFilter::Matching(Selection::default());
                 let handles: Vec<_> =
                     self.store.runs(all, COMPARED).await?.iter().map(Run::handle).collect();
                 let help = match names::nearest(typed, handles.iter().map(String::as_str)) {

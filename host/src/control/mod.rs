@@ -1,6 +1,7 @@
 //! The operator's verbs. They talk to the store alone, so they work when no worker is alive.
 
 mod attend;
+mod audit;
 pub mod build;
 mod find;
 mod load;
@@ -14,7 +15,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokio::task::JoinSet;
 
+pub use self::audit::{ListedAct, ListedEffect};
 pub use self::load::{LoadedPlan, load_plan};
 pub use self::report::{EffectReport, Report, StepReport, Summary};
 pub use self::start::{Order, Started};
@@ -56,6 +59,25 @@ impl Control {
             None => Ok(false),
         }
     }
+}
+
+/// Does some work for each item, many at once, so that their commits are grouped.
+async fn each<T, F>(items: Vec<T>, work: impl Fn(T) -> F) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    const AT_ONCE: usize = 256;
+    let mut tasks = JoinSet::new();
+    for item in items {
+        if tasks.len() == AT_ONCE {
+            tasks.join_next().await.transpose()?.transpose()?;
+        }
+        tasks.spawn(work(item));
+    }
+    while let Some(done) = tasks.join_next().await {
+        done??;
+    }
+    Ok(())
 }
 
 /// Paces a loop that watches the store: keenly at first, and less so as the wait grows.

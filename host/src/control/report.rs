@@ -191,7 +191,7 @@ impl StepReport {
 }
 
 impl EffectReport {
-    fn new(mut effect: Effect, is_orphaned: bool) -> Self {
+    pub(super) fn new(mut effect: Effect, is_orphaned: bool) -> Self {
         // The store learns of this at the takeover, but it is true already.
         if is_orphaned && effect.status == EffectStatus::Started {
             effect.doubt(Effect::WORKER_LOST);

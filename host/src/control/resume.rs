@@ -6,8 +6,30 @@ use super::{Control, Forbidden, Started, Verdict};
 use crate::base::Timestamp;
 use crate::base::units::{Size, Span};
 use crate::run::{self, Change, Overrides, RunId, Status, WorkerId};
+use crate::store::Selection;
 
 impl Control {
+    /// Resumes the selected runs that are paused, blocked, failed or orphaned.
+    pub async fn resume_selected(
+        &self,
+        selection: Selection,
+        overrides: Overrides,
+        owner: Option<&WorkerId>,
+    ) -> Result<Vec<Started>> {
+        use Status::{Blocked, Failed, Paused, Pausing, Queued, Running, Waiting};
+        let mut resumed = Vec::new();
+        for run in self
+            .select(selection, &[Paused, Blocked, Failed, Queued, Running, Waiting, Pausing])
+            .await?
+        {
+            // A live worker's run is refused, and one that is queued for any worker needs nothing.
+            if run.status.is_stopped() || run.worker.is_some() {
+                resumed.extend(self.resume(run.id, overrides, owner).await?);
+            }
+        }
+        Ok(resumed)
+    }
+
     /// Lets a run go on, with `owner` or else with any worker. A final run is left as it is.
     pub async fn resume(
         &self,

@@ -33,7 +33,6 @@ impl Control {
     ) -> Result<Vec<Started>> {
         let LoadedPlan { checked, plugins } = plan;
         let plan = &checked.plan;
-        let hash = self.store.keep_plan(plan, plugins.clone()).await?;
         loop {
             let (mut started, mut new) = (Vec::new(), Vec::new());
             for order in orders {
@@ -47,9 +46,6 @@ impl Control {
                 new.push(NewRun {
                     id,
                     name: order.name.clone(),
-                    plan: hash,
-                    plan_name: plan.name.clone(),
-                    steps: plan.steps.len().try_into()?,
                     input: order.input.clone(),
                     seed: Digest(seed),
                     standing: Standing::queued(owner.cloned(), act.at),
@@ -57,7 +53,7 @@ impl Control {
                 });
             }
             // If another process has taken a name meanwhile, the next turn finds its run.
-            if new.is_empty() || self.store.create(new).await? {
+            if new.is_empty() || self.store.create(plan, plugins.clone(), new).await? {
                 return Ok(started);
             }
         }

@@ -1,47 +1,126 @@
 //! `pause` and `cancel`.
 
+use std::mem;
+
 use anyhow::Result;
 
-use super::{Control, Forbidden, Pace, Verdict};
+use super::{Control, Forbidden, Pace, Verdict, each};
 use crate::base::Timestamp;
 use crate::run::{Act, Change, Goal, Machine, Run, RunId, Standing, Status, StopRequest};
-use crate::store::Commit;
+use crate::store::{Commit, RunFilter, Selection};
 
 impl Control {
     /// Stops a run within the request's budget, whatever its worker does. `action` is for the record.
     pub async fn stop(&self, id: RunId, request: StopRequest, action: &str) -> Result<Verdict<()>> {
-        // First get the request into the store, or carry it out if there is no worker to.
-        loop {
-            let run = self.store.run(id).await?;
-            if let Some(verdict) = foregone(&run, request.goal) {
-                return Ok(verdict);
+        let run = self.store.run(id).await?;
+        if let Some(verdict) = self.lodge(run, request, self.act(action)).await? {
+            return Ok(verdict);
+        }
+        self.enforce(vec![id]).await?;
+        Ok(outcome(&self.store.run(id).await?, request.goal))
+    }
+
+    /// Stops all selected runs that can be stopped, within one budget, and gives their ids.
+    pub async fn stop_selected(
+        &self,
+        selection: Selection,
+        request: StopRequest,
+        action: &str,
+    ) -> Result<Vec<RunId>> {
+        use Status::{Blocked, Cancelling, Failed, Paused, Pausing, Queued, Running, Waiting};
+        let eligible: &[Status] = match request.goal {
+            Goal::Cancel => {
+                &[Queued, Running, Waiting, Pausing, Paused, Cancelling, Blocked, Failed]
             }
-            let (request, act) = (request.merge(run.request), self.act(action));
+            Goal::Pause | Goal::HandBack => &[Queued, Running, Waiting, Pausing],
+        };
+        self.stop_each(self.select(selection, eligible).await?, request, action).await
+    }
+
+    /// Stops runs within one budget, and gives their ids. Any that stop by themselves are let be.
+    pub async fn stop_each(
+        &self,
+        mut runs: Vec<Run>,
+        request: StopRequest,
+        action: &str,
+    ) -> Result<Vec<RunId>> {
+        let ids: Vec<RunId> = runs.iter().map(|run| run.id).collect();
+        // Those that are executing must hear of it first.
+        runs.sort_by_key(|run| run.status != Status::Running);
+        let act = self.act(action);
+        each(runs, |run| {
+            let (control, act) = (self.clone(), act.clone());
+            async move { control.lodge(run, request, act).await.map(drop) }
+        })
+        .await?;
+        self.enforce(ids.clone()).await.map(|()| ids)
+    }
+
+    /// Gets a request into the store, or carries it out if there is no worker to. Gives a verdict
+    /// if the run's state has settled the matter already.
+    async fn lodge(
+        &self,
+        mut run: Run,
+        request: StopRequest,
+        act: Act,
+    ) -> Result<Option<Verdict<()>>> {
+        loop {
+            if let Some(verdict) = foregone(&run, request.goal) {
+                return Ok(Some(verdict));
+            }
+            let (request, act) = (request.merge(run.request), act.clone());
             let is_recorded = if self.has_live_owner(&run).await? {
                 self.insist(&run, vec![Change::Request(request), Change::Act(act)], request).await?
             } else {
                 self.stop_unattended(&run, request, Some(act)).await?
             };
             if is_recorded {
-                break;
+                return Ok(None);
             }
+            run = self.store.run(run.id).await?;
         }
+    }
 
+    /// Waits until the runs' requests are carried out, and steps in for workers that do not.
+    async fn enforce(&self, mut ids: Vec<RunId>) -> Result<()> {
         let pace = Pace::start();
         loop {
-            let run = self.store.run(id).await?;
-            let Some(pending) = run.request else { return Ok(outcome(&run, request.goal)) };
-            let time_left = pending.depose_at - Timestamp::now();
-            if !self.has_live_owner(&run).await? {
-                self.stop_unattended(&run, pending, None).await?;
-            } else if time_left.is_zero() {
-                let worker = run.worker.as_ref().map_or("", |worker| &worker.0);
-                let act = self.act(format!("depose worker {worker}, which did not answer"));
-                let changes = vec![Change::Transfer(Standing::deposed(pending)), Change::Act(act)];
-                self.insist(&run, changes, pending).await?;
-            } else {
-                tokio::time::sleep(pace.nap().min(time_left)).await;
+            let (mut neglected, mut nap) = (Vec::new(), pace.nap());
+            for run in self.store.runs(RunFilter::Ids(mem::take(&mut ids)), usize::MAX).await? {
+                let Some(request) = run.request else { continue };
+                ids.push(run.id);
+                let time_left = request.depose_at - Timestamp::now();
+                nap = nap.min(time_left);
+                if time_left.is_zero() || !self.has_live_owner(&run).await? {
+                    neglected.push((run, request));
+                }
             }
+            if ids.is_empty() {
+                return Ok(());
+            }
+            if neglected.is_empty() {
+                tokio::time::sleep(nap).await;
+            }
+            each(neglected, |(run, request)| {
+                let control = self.clone();
+                async move { control.step_in(&run, request).await.map(drop) }
+            })
+            .await?;
+        }
+    }
+
+    async fn step_in(&self, run: &Run, request: StopRequest) -> Result<bool> {
+        match &run.worker {
+            Some(worker) if self.store.is_alive(worker).await? => {
+                let act = self.act(format!("depose worker {}, which did not answer", worker.0));
+                self.insist(
+                    run,
+                    vec![Change::Transfer(Standing::deposed(request)), Change::Act(act)],
+                    request,
+                )
+                .await
+            }
+            Some(_) | None => self.stop_unattended(run, request, None).await,
         }
     }
 
@@ -64,7 +143,9 @@ impl Control {
 
     /// Like `try_commit`, but within the request's budget even if a frozen worker is in the way.
     async fn insist(&self, run: &Run, changes: Vec<Change>, request: StopRequest) -> Result<bool> {
-        Ok(self.store.commit_by(Commit::decided_on(run, changes), request.depose_at).await?.applied)
+        let commit =
+            Commit { deadline: Some(request.depose_at), ..Commit::decided_on(run, changes) };
+        Ok(self.store.commit(commit).await?.applied)
     }
 }
 

@@ -24,7 +24,7 @@ pub struct RunLink {
 impl RunLink {
     /// Commits as the run's owner, and passes on a stop request that the commit finds.
     pub async fn commit(&self, changes: Vec<Change>, spent: Totals) -> Result<()> {
-        let commit = Commit { run: self.run, guard: Guard::Epoch(self.epoch), spent, changes };
+        let commit = Commit { spent, ..Commit::new(self.run, Guard::Epoch(self.epoch), changes) };
         let receipt = self.store.commit(commit).await?;
         if !receipt.applied {
             return Err(Deposed.into());

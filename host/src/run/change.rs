@@ -51,6 +51,8 @@ pub struct Standing {
     pub request: Option<StopRequest>,
     /// When any worker may claim the run. Set only if it has no owner.
     pub due_at: Option<Timestamp>,
+    /// When the run became final.
+    pub ended_at: Option<Timestamp>,
     /// `None` keeps the previous report.
     pub pause: Option<PauseReport>,
 }
@@ -65,6 +67,7 @@ impl Standing {
             message: None,
             request: None,
             due_at: None,
+            ended_at: None,
             pause: None,
         }
     }

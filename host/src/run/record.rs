@@ -17,6 +17,13 @@ use crate::plan::{Budget, Limits, Plan};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RunId(pub Uuid);
 
+impl RunId {
+    /// The run's name if it has one, or else the end of its id, which is the random part.
+    pub fn handle(self, name: Option<&str>) -> String {
+        name.map_or_else(|| self.to_string().split_off(28), str::to_owned)
+    }
+}
+
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.hyphenated().fmt(f)
@@ -60,7 +67,7 @@ pub struct Run {
 impl Run {
     /// The shortest natural way to name this run in a command.
     pub fn handle(&self) -> String {
-        self.name.clone().unwrap_or_else(|| self.id.to_string().split_off(28))
+        self.id.handle(self.name.as_deref())
     }
 }
 

@@ -25,8 +25,12 @@ impl Machine {
         let stopped = |status| Standing { pause, ..Standing::at_rest(status) };
         match (drain.map(|drain| drain.request.goal), &self.trouble) {
             // A stop that comes after the last step has lost the race.
-            _ if self.unfinished == 0 => Standing::at_rest(Status::Done),
-            (Some(Goal::Cancel), _) => stopped(Status::Cancelled),
+            _ if self.unfinished == 0 => {
+                Standing { ended_at: Some(now), ..Standing::at_rest(Status::Done) }
+            }
+            (Some(Goal::Cancel), _) => {
+                Standing { ended_at: Some(now), ..stopped(Status::Cancelled) }
+            }
             // Trouble outranks a pause, because `resume` must treat it as a retry.
             (_, Some(trouble)) => Standing {
                 reason: Some(trouble.reason),

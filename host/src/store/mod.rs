@@ -1,5 +1,6 @@
 //! Where runs are kept. A store holds no rules: it applies [`Change`]s under a [`Guard`].
 
+mod query;
 mod sqlite;
 #[cfg(test)]
 mod tests;
@@ -11,11 +12,13 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use self::query::{
+    Detail, EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel, Selection,
+};
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
 use crate::run::{
-    Act, Change, Effect, LogLine, Overrides, Run, RunId, Snapshot, Standing, Status, Step,
-    StopRequest, Totals, WorkerId,
+    Act, Change, Effect, LogLine, Run, RunId, Snapshot, Standing, StopRequest, Totals, WorkerId,
 };
 
 /// Opens the store at `location`, and creates it if there is none.
@@ -37,18 +40,17 @@ pub trait Store: Send + Sync {
     /// Where this store is, for people.
     fn location(&self) -> String;
 
-    /// Keeps a plan, with those of its `plugins` that are not here yet, and gives its hash.
-    async fn keep_plan(&self, plan: &Plan, plugins: Vec<(Digest, Bytes)>) -> Result<Digest>;
-
-    /// Creates all of the runs, or none and `false` if one of their names is in use.
-    async fn create(&self, runs: Vec<NewRun>) -> Result<bool>;
+    /// Creates all of the runs, or none and `false` if one of their names is in use. The plan and
+    /// its `plugins` are kept with them.
+    async fn create(
+        &self,
+        plan: &Plan,
+        plugins: Vec<(Digest, Bytes)>,
+        runs: Vec<NewRun>,
+    ) -> Result<bool>;
 
     /// Applies all of a commit, or none of it if its guard does not hold.
     async fn commit(&self, commit: Commit) -> Result<Receipt>;
-
-    /// Like `commit`, but a worker that is still holding up the store at `deadline` is put out of
-    /// the way, by force if need be.
-    async fn commit_by(&self, commit: Commit, deadline: Timestamp) -> Result<Receipt>;
 
     /// Gives a worker up to `limit` runs that are due or whose owner is dead, and raises their
     /// epochs. Gives each run with its new epoch.
@@ -91,6 +93,16 @@ pub trait Store: Send + Sync {
     async fn logs(&self, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>>;
 
     async fn plugin(&self, hash: Digest) -> Result<Bytes>;
+
+    /// The effects of all runs that a filter selects, newest first, as `detail` gives them.
+    async fn effects(&self, filter: EffectFilter, limit: usize) -> Result<Vec<Listed<LaneEffect>>>;
+
+    /// The acts on one run, or else on the store and all of its runs, newest first.
+    async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>>;
+
+    /// Deletes the runs that became final before a time, and the plans and plugins that no run
+    /// uses then. Gives their space back, and holds up other writers only briefly at a time.
+    async fn prune(&self, ended_before: Timestamp, act: Act) -> Result<Pruned>;
 }
 
 /// A live worker's registration.
@@ -107,10 +119,6 @@ pub trait Presence: Send + Sync {
 pub struct NewRun {
     pub id: RunId,
     pub name: Option<String>,
-    /// From [`Store::keep_plan`].
-    pub plan: Digest,
-    pub plan_name: String,
-    pub steps: u32,
     pub input: Json,
     pub seed: Digest,
     pub standing: Standing,
@@ -128,13 +136,18 @@ pub struct Commit {
     /// Added to the run's totals.
     pub spent: Totals,
     pub changes: Vec<Change>,
+    /// A worker that is still holding up the store at this time is put out of the way by force.
+    pub deadline: Option<Timestamp>,
 }
 
 impl Commit {
+    pub fn new(run: RunId, guard: Guard, changes: Vec<Change>) -> Self {
+        Self { run, guard, spent: Totals::default(), changes, deadline: None }
+    }
+
     /// Changes that were decided on `run`, and hold unless its owner or request has changed since.
     pub fn decided_on(run: &Run, changes: Vec<Change>) -> Self {
-        let guard = Guard::Unchanged(run.epoch, run.request);
-        Self { run: run.id, guard, spent: Totals::default(), changes }
+        Self::new(run.id, Guard::Unchanged(run.epoch, run.request), changes)
     }
 }
 
@@ -162,30 +175,4 @@ pub struct Receipt {
     pub applied: bool,
     pub epoch: u64,
     pub request: Option<StopRequest>,
-}
-
-/// Selects runs.
-#[derive(Clone, Debug)]
-pub enum RunFilter {
-    Named(String),
-    /// Those whose id starts or ends with this.
-    IdPart(String),
-    /// Those of one plan, or of any, in one of some statuses, or in any if there are none.
-    Matching {
-        plan: Option<String>,
-        statuses: Vec<Status>,
-    },
-}
-
-/// A run, as an operator looks at it. All lists are oldest first.
-#[derive(Debug)]
-pub struct Detail {
-    pub run: Run,
-    pub plan: Arc<Plan>,
-    pub overrides: Overrides,
-    pub steps: Vec<Step>,
-    /// The paths of all steps that have begun, also those left out of `steps`.
-    pub begun: Vec<String>,
-    pub effects: Vec<Effect>,
-    pub acts: Vec<Act>,
 }

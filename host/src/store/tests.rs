@@ -6,8 +6,8 @@ use tempfile::TempDir;
 use super::*;
 use crate::plan::testing::plan;
 use crate::run::{
-    Answer, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason, Round, StepStatus,
-    Trouble,
+    Answer, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason, Round, Status, Step,
+    StepStatus, Trouble,
 };
 
 const NOW: Timestamp = Timestamp(1000);
@@ -25,23 +25,13 @@ impl Fixture {
         Self { store: open(folder.path()).await.unwrap(), _folder: folder }
     }
 
-    async fn new_run(&self, name: &str, standing: Standing) -> NewRun {
-        NewRun {
-            id: RunId(uuid::Uuid::now_v7()),
-            name: Some(name.to_owned()),
-            plan: self.store.keep_plan(&plan(""), Vec::new()).await.unwrap(),
-            plan_name: "plan".to_owned(),
-            steps: 1,
-            input: Json::null(),
-            seed: Digest::of(name),
-            standing,
-            act: Act { at: NOW, actor: AWKWARD.to_owned(), action: "run".to_owned(), reason: None },
-        }
+    async fn try_create(&self, runs: Vec<NewRun>) -> bool {
+        self.store.create(&plan(""), vec![(Digest::of("std"), "std".into())], runs).await.unwrap()
     }
 
     async fn create(&self, name: &str, standing: Standing) -> RunId {
-        let run = self.new_run(name, standing).await;
-        assert!(self.store.create(vec![run.clone()]).await.unwrap());
+        let run = new_run(name, standing);
+        assert!(self.try_create(vec![run.clone()]).await);
         run.id
     }
 
@@ -50,19 +40,22 @@ impl Fixture {
     }
 
     async fn commit(&self, run: RunId, guard: Guard, changes: Vec<Change>) -> Result<Receipt> {
-        self.store
-            .commit(Commit {
-                run,
-                guard,
-                spent: Totals { rounds: 1, effects: 0, fuel: 0 },
-                changes,
-            })
-            .await
+        let spent = Totals { rounds: 1, effects: 0, fuel: 0 };
+        self.store.commit(Commit { spent, ..Commit::new(run, guard, changes) }).await
     }
 
     async fn apply(&self, run: RunId, changes: Vec<Change>) {
         assert!(self.commit(run, Guard::Epoch(FIRST_EPOCH), changes).await.unwrap().applied);
     }
+}
+
+fn act() -> Act {
+    Act { at: NOW, actor: AWKWARD.to_owned(), action: "run".to_owned(), reason: None }
+}
+
+fn new_run(name: &str, standing: Standing) -> NewRun {
+    let (id, seed) = (RunId(uuid::Uuid::now_v7()), Digest::of(name));
+    NewRun { id, name: Some(name.to_owned()), input: Json::null(), seed, standing, act: act() }
 }
 
 fn effect(round: u32, ordinal: u32, status: EffectStatus) -> Effect {
@@ -149,11 +142,11 @@ async fn a_name_in_use_creates_none_of_the_runs() {
     let fixture = Fixture::new().await;
     fixture.paused("taken").await;
     let standing = Standing::queued(None, NOW);
-    let runs = vec![
-        fixture.new_run("free", standing.clone()).await,
-        fixture.new_run("taken", standing).await,
-    ];
-    assert!(!fixture.store.create(runs).await.unwrap());
+    assert!(
+        !fixture
+            .try_create(vec![new_run("free", standing.clone()), new_run("taken", standing)])
+            .await
+    );
     assert!(fixture.store.runs(RunFilter::Named("free".to_owned()), 1).await.unwrap().is_empty());
 }
 
@@ -281,4 +274,35 @@ async fn a_proof_settles_another_runs_effect_but_never_overwrites_a_settled_one(
     fixture.apply(other, vec![proof(EffectStatus::Done), proof(EffectStatus::Failed)]).await;
     assert_eq!(fixture.store.ledger(run, 0, 0).await.unwrap(), [effect(0, 0, EffectStatus::Done)]);
     assert_eq!(fixture.store.unsettled("file").await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_prune_takes_only_runs_that_ended_in_time_and_then_their_plugins() {
+    let fixture = Fixture::new().await;
+    let store = &fixture.store;
+    let end = |at| {
+        Change::Transfer(Standing {
+            ended_at: Some(Timestamp(at)),
+            ..Standing::at_rest(Status::Done)
+        })
+    };
+    let (old, recent) = (fixture.paused("old").await, fixture.paused("recent").await);
+    let effects =
+        (0..5000).map(|ordinal| Change::Effect(effect(0, ordinal, EffectStatus::InDoubt)));
+    fixture.apply(old, effects.chain([end(1)]).collect()).await;
+
+    let pruned = store.prune(NOW, act()).await.unwrap();
+    assert!(
+        matches!(pruned, Pruned { runs: 1, plugins: 0, freed_bytes: 1_000_000.. }),
+        "{pruned:?}"
+    );
+    assert!(store.run(old).await.is_err() && store.unsettled("file").await.unwrap().is_empty());
+    fixture.apply(recent, vec![end(2000)]).await;
+    assert_eq!(store.prune(NOW, act()).await.unwrap().runs, 0);
+    assert!(store.snapshot(recent).await.is_ok() && store.plugin(Digest::of("std")).await.is_ok());
+
+    assert_eq!(store.prune(Timestamp(2000), act()).await.unwrap().plugins, 1);
+    assert!(store.acts(None, 10).await.unwrap().iter().map(|act| &act.run).eq([&None; 3]));
+    fixture.paused("old").await;
+    assert!(store.plugin(Digest::of("std")).await.is_ok());
 }

@@ -171,9 +171,7 @@ impl<'a> Driver<'a> {
             let (guard, changes) =
                 (Guard::Unchanged(*epoch, stored), self.machine.release(Timestamp::now()));
             let news = news_in(&changes);
-            let receipt = store
-                .commit(Commit { run: *run, guard, spent: Totals::default(), changes })
-                .await?;
+            let receipt = store.commit(Commit::new(*run, guard, changes)).await?;
             if receipt.applied {
                 self.tell(&news);
                 return Ok(());

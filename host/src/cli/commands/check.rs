@@ -56,10 +56,9 @@ impl CheckArgs {
             let row = |step: &StepPlan| {
                 [step.id.clone(), uses(step), needs(step).join(", "), step.grants.join(", ")]
             };
-            let heading = ["STEP", "USES", "NEEDS", "GRANTS"].map(str::to_owned);
-            out::result(render::table(
-                "",
-                [heading].into_iter().chain(plan.steps.iter().map(row)),
+            out::result(render::headed(
+                ["STEP", "USES", "NEEDS", "GRANTS"],
+                plan.steps.iter().map(row),
             ))?;
             out::result(format_args!("ok: the plan {} is valid", text::escape(&plan.name)))?;
         }

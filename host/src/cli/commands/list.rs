@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::base::text;
+use crate::cli::select::Selectors;
 use crate::cli::{Context, Exit, out, render};
-use crate::run::Status;
 use crate::store::RunFilter;
 
 #[derive(Args)]
@@ -13,18 +13,14 @@ pub struct ListArgs {
     /// How many runs to list at most
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
-    /// Only runs of the plan with this name
-    #[arg(long, value_name = "NAME")]
-    plan: Option<String>,
-    /// Only runs with one of these statuses
-    #[arg(long, value_delimiter = ',')]
-    status: Vec<Status>,
+    #[command(flatten)]
+    selectors: Selectors,
 }
 
 impl ListArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let control = context.open().await?;
-        let filter = RunFilter::Matching { plan: self.plan, statuses: self.status };
+        let filter = RunFilter::Matching(self.selectors.into());
         let runs = control.list(filter, self.limit).await?;
         let store = format!("store: {}", text::escape(&control.store.location()));
         if context.json {

@@ -2,8 +2,12 @@
 
 mod build;
 mod check;
+mod completions;
+mod effects;
+mod history;
 mod list;
 mod logs;
+mod prune;
 mod resolve;
 mod resume;
 mod run;
@@ -19,36 +23,60 @@ use super::{Context, Exit};
 use crate::run::Goal;
 
 /// The help for every RUN argument.
-const RUN: &str = "A run's name, its id, or the unique start or end of its id";
+pub const RUN: &str = "A run's name, its id, or the unique start or end of its id";
 /// How many runs execute at once unless `--concurrency` says otherwise.
 const CONCURRENCY: u16 = 32;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Start a run of a plan, and execute it here
+    #[command(after_help = "Example: stepwell run plan.toml --name nightly --input @input.json")]
     Run(run::RunArgs),
     /// Stop a run within a budget, so that it can be resumed
+    #[command(after_help = "Example: stepwell pause --plan release --now --reason incident-7")]
     Pause(stop::StopArgs),
     /// Continue a paused, blocked, failed or orphaned run, here
+    #[command(after_help = "Example: stepwell resume nightly --fuel 50_000_000_000")]
     Resume(resume::ResumeArgs),
     /// Stop a run for good, and list what it did; nothing is undone
+    #[command(after_help = "Example: stepwell cancel nightly --budget 10s")]
     Cancel(stop::StopArgs),
     /// Say what became of an effect in doubt
+    #[command(after_help = "Example: stepwell resolve nightly 71ab09c2 --done --status 201")]
     Resolve(resolve::ResolveArgs),
     /// List runs, newest first
+    #[command(after_help = "Example: stepwell list --status blocked,failed")]
     List(list::ListArgs),
     /// Show a run with its steps, effects and history
+    #[command(after_help = "Example: stepwell show nightly --full")]
     Show(show::ShowArgs),
     /// Print what a run's steps logged
+    #[command(after_help = "Example: stepwell logs nightly --follow")]
     Logs(logs::LogsArgs),
     /// Wait until a run stops, and exit as `run` would
+    #[command(after_help = "Example: stepwell wait nightly --json")]
     Wait(wait::WaitArgs),
+    /// List what was sent, across runs, newest first
+    #[command(after_help = "Example: stepwell effects --lane release/comment --since 2h --writes")]
+    Effects(effects::EffectsArgs),
+    /// List who did what, when and why, newest first
+    #[command(after_help = "Example: stepwell history nightly")]
+    History(history::HistoryArgs),
+    /// Delete runs that are done or cancelled, and plugins that no run uses
+    #[command(after_help = "Example: stepwell prune --older-than 30d")]
+    Prune(prune::PruneArgs),
     /// Execute queued and orphaned runs
+    #[command(after_help = "Example: stepwell worker --concurrency 8")]
     Worker(worker::WorkerArgs),
     /// Check a plan and its plugins, and run nothing
+    #[command(after_help = "Example: stepwell check plan.toml --input @input.json")]
     Check(check::CheckArgs),
     /// Build a Rust crate into a plugin
+    #[command(after_help = "Example: stepwell build plugins/forge")]
     Build(build::BuildArgs),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example: stepwell completions bash")]
+    Completions(completions::CompletionsArgs),
 }
 
 impl Command {
@@ -63,6 +91,10 @@ impl Command {
             Self::Show(args) => args.execute(context).await,
             Self::Logs(args) => args.execute(context).await,
             Self::Wait(args) => args.execute(context).await,
+            Self::Effects(args) => args.execute(context).await,
+            Self::History(args) => args.execute(context).await,
+            Self::Prune(args) => args.execute(context).await,
+            Self::Completions(args) => args.execute(),
             Self::Worker(args) => args.execute(context).await,
             Self::Check(args) => args.execute(context).await,
             Self::Build(args) => args.execute(context).await,

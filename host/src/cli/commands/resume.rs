@@ -6,20 +6,22 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use super::RUN;
+use super::CONCURRENCY;
 use crate::base::units;
 use crate::cli::context::Why;
 use crate::cli::foreground::Foreground;
+use crate::cli::select::Target;
 use crate::cli::{Context, Exit};
-use crate::control::Forbidden;
+use crate::control::{Control, Forbidden};
 use crate::plan::Budget;
 use crate::run::{Overrides, Status};
 use crate::sandbox::Sandbox;
+use crate::store::Selection;
 
 #[derive(Args)]
 pub struct ResumeArgs {
-    #[arg(help = RUN)]
-    run: String,
+    #[command(flatten)]
+    target: Target,
     /// Leave the run for a worker
     #[arg(long)]
     detach: bool,
@@ -50,7 +52,17 @@ impl ResumeArgs {
             self.run_budget.iter().fold(Budget::default(), |earlier, later| later.or(earlier));
         let overrides = Overrides { fuel, memory, timeout, budget };
         let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
+        let Some(run) = &self.target.run else {
+            return resume_selected(
+                context,
+                &control,
+                self.target.selectors.into(),
+                overrides,
+                self.detach,
+            )
+            .await;
+        };
+        let id = control.find(run).await?;
 
         if self.detach {
             let verdict = control.resume(id, overrides, None).await?;
@@ -68,4 +80,29 @@ impl ResumeArgs {
             Err(forbidden) => context.print_verdict(&control, id, Err(forbidden)).await,
         }
     }
+}
+
+async fn resume_selected(
+    context: &Context,
+    control: &Control,
+    selection: Selection,
+    overrides: Overrides,
+    detach: bool,
+) -> Result<Exit> {
+    let foreground = match detach {
+        true => None,
+        false => Some(
+            Foreground::start(control, Arc::new(Sandbox::new(CONCURRENCY)?), CONCURRENCY.into())
+                .await?,
+        ),
+    };
+    let runs = control
+        .resume_selected(selection, overrides, foreground.as_ref().map(Foreground::id))
+        .await?;
+    let ids = runs.iter().map(|run| run.id).collect();
+    let exit = match foreground {
+        Some(foreground) => foreground.many(context, runs, |_| Ok(())).await?,
+        None => Exit::Ok,
+    };
+    context.print_selection(control, ids).await.map(|()| exit)
 }

@@ -55,7 +55,7 @@ impl RunArgs {
             drop((plan, orders));
             return match (&self.inputs, &runs[..]) {
                 (None, &[run]) => foreground.one(context, run).await,
-                _ => foreground.many(context, runs).await,
+                _ => foreground.many(context, runs, |run| print_line(context, run)).await,
             };
         }
         for run in control.start(&plan, &orders, None).await? {

@@ -5,16 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use super::RUN;
 use crate::base::{Timestamp, units};
 use crate::cli::context::Why;
+use crate::cli::select::Target;
 use crate::cli::{Context, Exit};
 use crate::run::{Goal, StopRequest};
 
 #[derive(Args)]
 pub struct StopArgs {
-    #[arg(help = RUN)]
-    run: String,
+    #[command(flatten)]
+    target: Target,
     /// Cut rounds in flight at once, and not at two thirds of the budget
     #[arg(long)]
     now: bool,
@@ -30,9 +30,14 @@ impl StopArgs {
         let budget = self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET);
         let request = StopRequest::new(goal, Timestamp::now(), budget, self.now);
         let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
         let verb = if goal == Goal::Cancel { "cancel" } else { "pause" };
         let action = format!("{verb}{}", if self.now { " --now" } else { "" });
+        let Some(run) = &self.target.run else {
+            let stopped =
+                control.stop_selected(self.target.selectors.into(), request, &action).await?;
+            return context.print_selection(&control, stopped).await.map(|()| Exit::Ok);
+        };
+        let id = control.find(run).await?;
         let verdict = control.stop(id, request, &action).await?;
         context.print_verdict(&control, id, verdict).await
     }

@@ -1,15 +1,17 @@
 //! Reports as text for people. All foreign text is escaped here.
 
 mod advice;
+mod audit;
 mod run;
 mod shell;
 mod standing;
 mod table;
 
+pub use audit::{effects, history};
 pub use run::{details, introduction, line, list};
 pub use shell::Shell;
 pub use standing::standing;
-pub use table::table;
+pub use table::{headed, table};
 
 /// `1 step`, `2 steps`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {

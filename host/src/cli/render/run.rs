@@ -1,6 +1,6 @@
 //! Runs in lists, and one run in detail.
 
-use super::{Shell, count, standing, table};
+use super::{Shell, count, headed, standing, table};
 use crate::base::text;
 use crate::control::{EffectReport, Report, StepReport, Summary};
 use crate::run::Act;
@@ -90,7 +90,7 @@ fn effect_row(effect: &EffectReport) -> [String; 7] {
     ]
 }
 
-fn act_row(act: &Act) -> [String; 4] {
+pub(super) fn act_row(act: &Act) -> [String; 4] {
     [
         act.at.to_string(),
         act.actor.clone(),
@@ -109,13 +109,4 @@ fn status(summary: &Summary) -> String {
 
 fn cell(text: &str) -> String {
     text::clip(text, CELL_BYTES).into_owned()
-}
-
-/// A table under its heading, or nothing if it has no rows.
-fn headed<const N: usize>(
-    heading: [&str; N],
-    rows: impl ExactSizeIterator<Item = [String; N]>,
-) -> String {
-    let heading = (rows.len() > 0).then(|| heading.map(str::to_owned));
-    table("", heading.into_iter().chain(rows))
 }

@@ -16,3 +16,12 @@ pub fn table<const N: usize>(indent: &str, rows: impl IntoIterator<Item = [Strin
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
+
+/// A table under its heading, or nothing if it has no rows.
+pub fn headed<const N: usize>(
+    heading: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> String {
+    let heading = (rows.len() > 0).then(|| heading.map(str::to_owned));
+    table("", heading.into_iter().chain(rows))
+}

@@ -60,6 +60,8 @@ pub fn migrate(connection: &mut Connection, turnstile: &Turnstile, folder: &Path
     }
     // Two processes that switch to WAL at once fail instead of waiting.
     let _turn = turnstile.enter(LOCK_PATIENCE);
+    // Lets `prune` give space back in small steps. It can be set only while there are no tables.
+    connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {
         bail!("its file system does not support SQLite's WAL mode; use a folder on a local disk");

@@ -14,9 +14,9 @@ use super::presence::Roster;
 const WRITE_LOCK_BYTE: u64 = 120;
 
 /// Kills the process that holds the write lock, if it is a worker of this store.
-pub fn evict(folder: &Path, roster: &Roster) -> io::Result<()> {
+pub fn evict(folder: &Path) -> io::Result<()> {
     match lock_holder(folder)? {
-        Some(pid) if roster.has_process(pid) => {
+        Some(pid) if Roster::new(folder).has_process(pid) => {
             tracing::warn!(
                 "killing worker process {pid}, which does not let go of the store's lock"
             );

@@ -6,10 +6,12 @@ CREATE TABLE plugins (hash BLOB PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
 
 CREATE TABLE plans (hash BLOB PRIMARY KEY, json TEXT NOT NULL) STRICT;
 
+CREATE TABLE plan_plugins (plan BLOB, plugin BLOB, PRIMARY KEY (plan, plugin)) STRICT, WITHOUT ROWID;
+
 CREATE TABLE runs (
-    seq         INTEGER PRIMARY KEY,  -- what other tables call `run`
+    seq         INTEGER PRIMARY KEY AUTOINCREMENT,  -- what other tables call `run`; never reused
     id          TEXT NOT NULL UNIQUE,
-    id_reversed TEXT NOT NULL,        -- finds a run by the end of its id
+    id_reversed TEXT NOT NULL,                      -- finds a run by the end of its id
     name        TEXT UNIQUE,
     plan_name   TEXT NOT NULL,
     created_at  INTEGER NOT NULL,
@@ -20,6 +22,7 @@ CREATE TABLE runs (
     epoch       INTEGER NOT NULL,
     request     TEXT,
     due_at      INTEGER,
+    ended_at    INTEGER,
     pause       TEXT,
     steps       INTEGER NOT NULL,
     rounds      INTEGER NOT NULL DEFAULT 0,
@@ -32,6 +35,9 @@ CREATE INDEX runs_by_status ON runs (status);
 CREATE INDEX runs_owned ON runs (worker) WHERE worker IS NOT NULL;
 CREATE INDEX runs_requested ON runs (worker) WHERE request IS NOT NULL;
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
+
+-- Runs that are pruned, but whose rows in other tables are not all deleted yet.
+CREATE TABLE pruned (run INTEGER PRIMARY KEY) STRICT;
 
 CREATE TABLE run_data (
     run       INTEGER PRIMARY KEY,
@@ -131,7 +137,7 @@ CREATE INDEX logs_by_run ON logs (run);
 
 CREATE TABLE acts (
     seq    INTEGER PRIMARY KEY,
-    run    INTEGER NOT NULL,
+    run    INTEGER,  -- null for an act on the whole store
     at     INTEGER NOT NULL,
     actor  TEXT NOT NULL,
     action TEXT NOT NULL,

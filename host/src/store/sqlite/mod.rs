@@ -4,14 +4,15 @@ mod columns;
 mod connect;
 mod evict;
 mod presence;
+mod prune;
 mod read;
+mod records;
 mod turnstile;
 mod write;
 mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -19,14 +20,18 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use self::connect::{LOCK_PATIENCE, connect, explain, migrate};
+use self::connect::{connect, explain, migrate};
 use self::presence::Roster;
 use self::turnstile::Turnstile;
+use self::write::StoredPlan;
 use self::writer::Writer;
-use super::{Commit, Detail, NewRun, Presence, Receipt, RunFilter, Store};
+use super::{
+    Commit, Detail, EffectFilter, LaneEffect, Listed, NewRun, Presence, Pruned, Receipt, RunFilter,
+    Store,
+};
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Plan;
-use crate::run::{Change, Effect, LogLine, Run, RunId, Snapshot, StopRequest, WorkerId};
+use crate::run::{Act, Change, Effect, LogLine, Run, RunId, Snapshot, StopRequest, WorkerId};
 
 pub struct Sqlite {
     folder: PathBuf,
@@ -69,18 +74,16 @@ impl Store for Sqlite {
         self.folder.display().to_string()
     }
 
-    async fn keep_plan(&self, plan: &Plan, plugins: Vec<(Digest, Bytes)>) -> Result<Digest> {
+    async fn create(
+        &self,
+        plan: &Plan,
+        plugins: Vec<(Digest, Bytes)>,
+        runs: Vec<NewRun>,
+    ) -> Result<bool> {
         let json = serde_json::to_string(plan)?;
-        let hash = Digest::of(&json);
-        if !self.read(move |db| read::has_plan(db, hash)).await? {
-            self.writer.write(move |db| write::keep_plan(db, hash, &json, &plugins)).await?;
-        }
-        Ok(hash)
-    }
-
-    async fn create(&self, runs: Vec<NewRun>) -> Result<bool> {
+        let plan = StoredPlan { name: plan.name.clone(), steps: plan.steps.len(), json, plugins };
         let needs_worker = runs.iter().any(|run| run.standing.due_at.is_some());
-        let created = self.writer.write(move |db| write::create(db, &runs)).await?;
+        let created = self.writer.write(move |db| write::create(db, &plan, &runs)).await?;
         if needs_worker {
             self.roster.summon_all();
         }
@@ -93,24 +96,12 @@ impl Store for Sqlite {
             Change::Transfer(standing) => standing.due_at.is_some(),
             _ => false,
         });
-        let receipt = self.writer.write(move |db| write::commit(db, &commit)).await?;
+        let receipt =
+            self.writer.write_by(commit.deadline, move |db| write::commit(db, &commit)).await?;
         if needs_worker {
             self.roster.summon_all();
         }
         Ok(receipt)
-    }
-
-    async fn commit_by(&self, commit: Commit, deadline: Timestamp) -> Result<Receipt> {
-        // Long enough for any healthy commit, and over before the wait for the lock gives up.
-        let patience =
-            (deadline - Timestamp::now()).clamp(Duration::from_millis(250), LOCK_PATIENCE * 4 / 5);
-        let mut committing = self.commit(commit);
-        if let Ok(receipt) = tokio::time::timeout(patience, &mut committing).await {
-            return receipt;
-        }
-        // If this fails, so does the commit, with the better message.
-        evict::evict(&self.folder, &self.roster).ok();
-        committing.await
     }
 
     async fn claim(
@@ -179,5 +170,25 @@ impl Store for Sqlite {
 
     async fn plugin(&self, hash: Digest) -> Result<Bytes> {
         self.read(move |db| read::plugin(db, hash)).await
+    }
+
+    async fn effects(&self, filter: EffectFilter, limit: usize) -> Result<Vec<Listed<LaneEffect>>> {
+        self.read(move |db| read::effects(db, &filter, limit)).await
+    }
+
+    async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
+        self.read(move |db| read::acts(db, run, limit)).await
+    }
+
+    async fn prune(&self, ended_before: Timestamp, act: Act) -> Result<Pruned> {
+        let pruned = prune::prune(&self.writer, ended_before, act).await?;
+        // The file shrinks when the WAL is folded in. If a reader is in the way, that comes later.
+        let reader = self.reader.clone();
+        tokio::task::spawn_blocking(move || {
+            reader.lock().execute_batch("PRAGMA wal_checkpoint(PASSIVE)")
+        })
+        .await?
+        .ok();
+        Ok(pruned)
     }
 }

@@ -6,13 +6,11 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use rusqlite::{Connection, Params, Row, params};
 
+use super::records::{act_of, effect_of, listed, run_of, step_of};
 use crate::base::{Digest, Timestamp};
 use crate::plan::Plan;
-use crate::run::{
-    Act, Answer, Effect, EffectId, LogLine, Overrides, Run, RunId, Snapshot, Step, StopRequest,
-    Totals, Trouble, WorkerId,
-};
-use crate::store::{Detail, RunFilter};
+use crate::run::{Act, Effect, LogLine, Overrides, Run, RunId, Snapshot, StopRequest, WorkerId};
+use crate::store::{Detail, EffectFilter, LaneEffect, Listed, RunFilter, Selection};
 
 /// A run's `seq`.
 pub type RunSeq = i64;
@@ -43,10 +41,6 @@ fn seq(db: &Connection, id: RunId) -> Result<RunSeq> {
 /// SQLite's integers are signed.
 fn bound(limit: usize) -> i64 {
     limit.try_into().unwrap_or(i64::MAX)
-}
-
-pub fn has_plan(db: &Connection, hash: Digest) -> Result<bool> {
-    Ok(db.prepare_cached("SELECT 1 FROM plans WHERE hash = ?")?.exists([hash])?)
 }
 
 pub fn plugin(db: &Connection, hash: Digest) -> Result<Bytes> {
@@ -94,18 +88,34 @@ pub fn runs(db: &Connection, filter: &RunFilter, limit: usize) -> Result<Vec<Run
                 .to_owned(),
             vec![part.clone(), part.chars().rev().collect()],
         ),
-        RunFilter::Matching { plan, statuses } => {
-            let of_plan = if plan.is_some() { "plan_name = ?" } else { "TRUE" };
-            let of_status = match statuses.len() {
-                0 => "TRUE".to_owned(),
-                count => format!("status IN ({})", vec!["?"; count].join(", ")),
-            };
-            let statuses = statuses.iter().map(ToString::to_string);
-            (format!("{of_plan} AND {of_status}"), plan.iter().cloned().chain(statuses).collect())
+        RunFilter::Ids(ids) => {
+            ("id IN (SELECT value FROM json_each(?))".to_owned(), vec![serde_json::to_string(ids)?])
         }
+        RunFilter::Matching(selection) => condition_of(selection),
     };
     let sql = format!("{RUNS} WHERE {condition} ORDER BY seq DESC LIMIT {}", bound(limit));
     rows(db, &sql, rusqlite::params_from_iter(values), run_of)
+}
+
+/// A `WHERE` condition, and the values of its parameters.
+fn condition_of(Selection { plan, statuses, paused_by }: &Selection) -> (String, Vec<String>) {
+    let (mut conditions, mut values) = (vec!["TRUE".to_owned()], Vec::new());
+    if let Some(plan) = plan {
+        conditions.push("plan_name = ?".to_owned());
+        values.push(plan.clone());
+    }
+    if let Some(statuses) = statuses {
+        conditions.push(format!("status IN ({})", vec!["?"; statuses.len()].join(", ")));
+        values.extend(statuses.iter().map(ToString::to_string));
+    }
+    if let Some(actor) = paused_by {
+        let condition = "status IN ('paused', 'pausing') AND (
+            SELECT instr(actor || '@', ? || '@') = 1 FROM acts
+            WHERE acts.run = runs.seq AND action GLOB 'pause*' ORDER BY acts.seq DESC LIMIT 1)";
+        conditions.push(condition.to_owned());
+        values.push(actor.clone());
+    }
+    (conditions.join(" AND "), values)
 }
 
 pub fn snapshot(db: &Connection, id: RunId) -> Result<Snapshot> {
@@ -160,8 +170,8 @@ pub fn ledger(db: &Connection, id: RunId, step: u32, round: u32) -> Result<Vec<E
 }
 
 pub fn unsettled(db: &Connection, target: &str) -> Result<Vec<(RunId, Effect)>> {
-    let sql = "SELECT (SELECT id FROM runs WHERE runs.seq = run) AS run_id, * FROM effects
-               WHERE target = ? AND unsettled ORDER BY seq";
+    let sql = "SELECT runs.id AS run_id, effects.* FROM effects JOIN runs ON runs.seq = run
+               WHERE target = ? AND unsettled ORDER BY effects.seq";
     rows(db, sql, [target], |row| Ok((row.get("run_id")?, effect_of(row)?)))
 }
 
@@ -179,6 +189,40 @@ pub fn logs(db: &Connection, id: RunId, after: u64, limit: usize) -> Result<Vec<
     })
 }
 
+pub fn effects(
+    db: &Connection,
+    filter: &EffectFilter,
+    limit: usize,
+) -> Result<Vec<Listed<LaneEffect>>> {
+    let EffectFilter { plan, lane, since, writes_only, unsettled_only } = filter;
+    let source = if *unsettled_only {
+        "effects INDEXED BY effects_unsettled WHERE unsettled"
+    } else {
+        "effects"
+    };
+    let sql = format!(
+        "SELECT effect.*, lane, id, name, plan_name
+         FROM (SELECT seq, run, {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM {source}) AS effect
+         CROSS JOIN runs ON runs.seq = effect.run
+         CROSS JOIN steps ON (steps.run, number) = (effect.run, step)
+         WHERE NOT continued AND (?1 IS NULL OR plan_name = ?1) AND (?2 IS NULL OR lane = ?2)
+           AND (?3 IS NULL OR at >= ?3 OR answered_at >= ?3) AND (write OR NOT ?4)
+         ORDER BY effect.seq DESC LIMIT ?5"
+    );
+    rows(db, &sql, params![plan, lane, since, writes_only, bound(limit)], |row| {
+        listed(row, LaneEffect { lane: row.get("lane")?, effect: effect_of(row)? })
+    })
+}
+
+pub fn acts(db: &Connection, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
+    let sql = format!(
+        "SELECT acts.*, id, name, plan_name FROM acts LEFT JOIN runs ON runs.seq = run
+         WHERE {} ORDER BY acts.seq DESC LIMIT ?2",
+        if run.is_some() { "id = ?1" } else { "run IS NULL OR id IS NOT NULL" }
+    );
+    rows(db, &sql, params![run, bound(limit)], |row| listed(row, act_of(row)?))
+}
+
 fn plan(db: &Connection, run: RunSeq) -> Result<(Arc<Plan>, Overrides)> {
     let sql = "SELECT hash, json, overrides FROM run_data JOIN plans ON hash = plan WHERE run = ?";
     let found: Option<(Digest, String, Option<Overrides>)> =
@@ -187,100 +231,4 @@ fn plan(db: &Connection, run: RunSeq) -> Result<(Arc<Plan>, Overrides)> {
     let (_, json, overrides) = intact.context("the run's plan is missing or damaged")?;
     let plan = serde_json::from_str(&json).context("the run's plan cannot be read")?;
     Ok((plan, overrides.unwrap_or_default()))
-}
-
-fn run_of(row: &Row<'_>) -> rusqlite::Result<Run> {
-    Ok(Run {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        plan_name: row.get("plan_name")?,
-        created_at: row.get("created_at")?,
-        status: row.get("status")?,
-        reason: row.get("reason")?,
-        message: row.get("message")?,
-        output: row.get("output")?,
-        worker: row.get("worker")?,
-        epoch: row.get("epoch")?,
-        request: row.get("request")?,
-        steps: row.get("steps")?,
-        totals: Totals {
-            rounds: row.get("rounds")?,
-            effects: row.get("effects")?,
-            fuel: row.get("fuel")?,
-        },
-        pause: row.get("pause")?,
-    })
-}
-
-fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
-    let trouble = match row.get("reason")? {
-        Some(reason) => {
-            Some(Trouble { reason, message: row.get("message")?, data: row.get("data")? })
-        }
-        None => None,
-    };
-    Ok(Step {
-        number: row.get("number")?,
-        path: row.get("path")?,
-        lane: row.get("lane")?,
-        status: row.get("status")?,
-        trouble,
-        input: row.get("input")?,
-        state: row.get("state")?,
-        output: row.get("output")?,
-        round: row.get("round")?,
-        clock: row.get("clock")?,
-        take: row.get("take")?,
-        retries: row.get("retries")?,
-        crashes: row.get("crashes")?,
-        wake_at: row.get("wake_at")?,
-        has_open_writes: row.get("has_open_writes")?,
-        fuel: row.get("fuel")?,
-    })
-}
-
-fn effect_of(row: &Row<'_>) -> rusqlite::Result<Effect> {
-    let bytes = |column| row.get(column).map(|blob: Option<Vec<u8>>| blob.map(Bytes::from));
-    let answer = match row.get("answer")? {
-        Some(head) => {
-            let body = bytes("answer_body")?.unwrap_or_default();
-            Some(Answer { head, body, at: row.get("answered_at")? })
-        }
-        None => None,
-    };
-    Ok(Effect {
-        id: EffectId {
-            step: row.get("step")?,
-            round: row.get("round")?,
-            ordinal: row.get("ordinal")?,
-            generation: row.get("generation")?,
-        },
-        path: row.get("path")?,
-        key: row.get("key")?,
-        kind: row.get("kind")?,
-        grant: row.get("grant_name")?,
-        write: row.get("write")?,
-        request: row.get("request")?,
-        summary: row.get("summary")?,
-        body: bytes("body")?,
-        status: row.get("status")?,
-        impact: row.get("impact")?,
-        sends: row.get("sends")?,
-        take: row.get("take")?,
-        at: row.get("at")?,
-        answer,
-        note: row.get("note")?,
-        target: row.get("target")?,
-        witness: row.get("witness")?,
-        continued: row.get("continued")?,
-    })
-}
-
-fn act_of(row: &Row<'_>) -> rusqlite::Result<Act> {
-    Ok(Act {
-        at: row.get("at")?,
-        actor: row.get("actor")?,
-        action: row.get("action")?,
-        reason: row.get("reason")?,
-    })
 }

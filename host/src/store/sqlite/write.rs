@@ -14,26 +14,39 @@ fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     Ok(())
 }
 
-pub fn keep_plan(
-    db: &Connection,
-    hash: Digest,
-    json: &str,
-    plugins: &[(Digest, Bytes)],
-) -> Result<()> {
-    for (hash, bytes) in plugins {
-        execute(db, "INSERT OR IGNORE INTO plugins VALUES (?, ?)", params![hash, &bytes[..]])?;
-    }
-    execute(db, "INSERT OR IGNORE INTO plans VALUES (?, ?)", params![hash, json])
+/// A plan as it is stored.
+pub struct StoredPlan {
+    pub name: String,
+    pub steps: usize,
+    pub json: String,
+    pub plugins: Vec<(Digest, Bytes)>,
 }
 
-pub fn create(db: &Connection, runs: &[NewRun]) -> Result<bool> {
+fn keep_plan(db: &Connection, plan: &StoredPlan) -> Result<Digest> {
+    let hash = Digest::of(&plan.json);
+    if !db.prepare_cached("SELECT 1 FROM plans WHERE hash = ?")?.exists([hash])? {
+        execute(db, "INSERT INTO plans VALUES (?, ?)", params![hash, plan.json])?;
+        for (plugin, bytes) in &plan.plugins {
+            execute(
+                db,
+                "INSERT OR IGNORE INTO plugins VALUES (?, ?)",
+                params![plugin, &bytes[..]],
+            )?;
+            execute(db, "INSERT OR IGNORE INTO plan_plugins VALUES (?, ?)", params![hash, plugin])?;
+        }
+    }
+    Ok(hash)
+}
+
+pub fn create(db: &Connection, plan: &StoredPlan, runs: &[NewRun]) -> Result<bool> {
     let mut taken = db.prepare_cached("SELECT 1 FROM runs WHERE name = ?")?;
     for name in runs.iter().filter_map(|run| run.name.as_ref()) {
         if taken.exists([name])? {
             return Ok(false);
         }
     }
-    for NewRun { id, name, plan, plan_name, steps, input, seed, standing, act } in runs {
+    let (plan_name, steps, plan) = (&plan.name, plan.steps, keep_plan(db, plan)?);
+    for NewRun { id, name, input, seed, standing, act } in runs {
         let reversed: String = id.to_string().chars().rev().collect();
         let Standing { status, owner, due_at, .. } = standing;
         execute(
@@ -46,7 +59,7 @@ pub fn create(db: &Connection, runs: &[NewRun]) -> Result<bool> {
         let run = db.last_insert_rowid();
         let sql = "INSERT INTO run_data (run, plan, seed, input) VALUES (?, ?, ?, ?)";
         execute(db, sql, params![run, plan, seed, input])?;
-        put_act(db, run, act)?;
+        put_act(db, Some(run), act)?;
     }
     Ok(true)
 }
@@ -99,12 +112,21 @@ pub fn commit(db: &Connection, commit: &Commit) -> Result<Receipt> {
 
 fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
     match change {
-        Change::Transfer(Standing { owner, status, reason, message, request, due_at, pause }) => execute(
+        Change::Transfer(Standing {
+            owner,
+            status,
+            reason,
+            message,
+            request,
+            due_at,
+            ended_at,
+            pause,
+        }) => execute(
             db,
             "UPDATE runs SET epoch = epoch + 1, worker = ?, status = ?, reason = ?, message = ?,
-                 request = ?, due_at = ?, pause = coalesce(?, pause)
+                 request = ?, due_at = ?, ended_at = ?, pause = coalesce(?, pause)
              WHERE seq = ?",
-            params![owner, status, reason, message, request, due_at, pause, run],
+            params![owner, status, reason, message, request, due_at, ended_at, pause, run],
         ),
         Change::Activity(status) => execute(
             db,
@@ -129,7 +151,15 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
         Change::Round(round) => execute(
             db,
             "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![run, round.step, round.round, round.plugin, round.clock, round.fuel, round.outcome],
+            params![
+                run,
+                round.step,
+                round.round,
+                round.plugin,
+                round.clock,
+                round.fuel,
+                round.outcome
+            ],
         ),
         Change::Effect(effect) => put_effect(db, run, effect),
         Change::Continued(EffectId { step, round, ordinal, generation }) => execute(
@@ -150,7 +180,7 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
             "INSERT INTO logs (run, at, step, round, level, message) VALUES (?, ?, ?, ?, ?, ?)",
             params![run, line.at, line.step, line.round, line.level, line.message],
         ),
-        Change::Act(act) => put_act(db, run, act),
+        Change::Act(act) => put_act(db, Some(run), act),
     }
 }
 
@@ -238,7 +268,7 @@ fn put_proof(db: &Connection, run: RunId, effect: &Effect) -> Result<()> {
     unsettled.into_iter().try_for_each(|run| put_effect(db, run, effect))
 }
 
-fn put_act(db: &Connection, run: RunSeq, act: &Act) -> Result<()> {
+pub fn put_act(db: &Connection, run: Option<RunSeq>, act: &Act) -> Result<()> {
     let sql = "INSERT INTO acts (run, at, actor, action, reason) VALUES (?, ?, ?, ?, ?)";
     execute(db, sql, params![run, act.at, act.actor, act.action, act.reason])
 }

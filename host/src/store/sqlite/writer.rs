@@ -16,11 +16,15 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::connect::{LOCK_PATIENCE, explain, set_patience};
+use super::evict::evict;
 use super::turnstile::Turnstile;
+use crate::base::Timestamp;
 
 /// Bounds how long one transaction keeps other processes waiting.
 const MAX_BATCH: usize = 512;
 const TURN_PATIENCE: Duration = Duration::from_millis(20);
+/// However near a deadline is, a worker is not evicted for holding the lock this long.
+const HEALTHY_COMMIT: Duration = Duration::from_millis(250);
 
 type Batch = Vec<Box<dyn Job>>;
 
@@ -39,7 +43,7 @@ impl Writer {
         let shared = database.clone();
         let thread = std::thread::Builder::new().name("store".to_owned()).spawn(move || {
             while let Ok(first) = jobs.recv() {
-                let database = shared.lock();
+                let mut database = shared.lock();
                 database.write(iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).collect());
             }
         })?;
@@ -58,10 +62,19 @@ impl Writer {
         &self,
         work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.write_by(None, work).await
+    }
+
+    /// Like `write`, but a worker that still has the write lock at `deadline` is evicted.
+    pub async fn write_by<T: Send + 'static>(
+        &self,
+        deadline: Option<Timestamp>,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (reply, result) = oneshot::channel();
         let is_alone = self.callers.fetch_add(1, Ordering::Relaxed) == 0;
         let _caller = Caller(&self.callers);
-        self.submit(Box::new(Task { work, value: None, reply }), is_alone);
+        self.submit(Box::new(Task { work, deadline, value: None, reply }), is_alone);
         result.await.context("the store's writer has stopped")?
     }
 
@@ -101,11 +114,16 @@ struct Database {
 }
 
 impl Database {
-    fn write(&self, batch: Batch) {
-        let turn = self.turnstile.enter(TURN_PATIENCE);
-        let begun = self.execute("BEGIN IMMEDIATE");
-        drop(turn);
-        match begun {
+    fn write(&mut self, batch: Batch) {
+        if let Some(deadline) = batch.iter().filter_map(|job| job.deadline()).min() {
+            let patience = (deadline - Timestamp::now()).clamp(HEALTHY_COMMIT, LOCK_PATIENCE);
+            if self.begin(patience).is_ok() {
+                return self.complete(batch);
+            }
+            // If this fails, so does the next try, with the better message.
+            evict(&self.folder).ok();
+        }
+        match self.begin(LOCK_PATIENCE) {
             Ok(()) => self.complete(batch),
             Err(error) => self.finish(batch, Some(&error)),
         }
@@ -114,14 +132,16 @@ impl Database {
     /// Begins a transaction only if that takes no waiting, which the runtime's threads cannot do.
     fn try_begin(&mut self) -> bool {
         let Some(_turn) = self.turnstile.enter(Duration::ZERO) else { return false };
-        let begun = set_patience(&mut self.connection, Duration::ZERO).is_ok()
-            && self.execute("BEGIN IMMEDIATE").is_ok();
-        set_patience(&mut self.connection, LOCK_PATIENCE).ok();
-        begun
+        begin(&mut self.connection, Duration::ZERO).is_ok()
+    }
+
+    fn begin(&mut self, patience: Duration) -> Result<()> {
+        let _turn = self.turnstile.enter(TURN_PATIENCE);
+        begin(&mut self.connection, patience)
     }
 
     /// Runs a batch in the transaction that has begun, and commits it.
-    fn complete(&self, mut batch: Batch) {
+    fn complete(&mut self, mut batch: Batch) {
         let ran = batch.iter_mut().try_for_each(|job| job.run(&self.connection));
         let error = ran.and_then(|()| self.execute("COMMIT")).err();
         if !self.connection.is_autocommit() {
@@ -147,19 +167,31 @@ impl Database {
     }
 }
 
+fn begin(connection: &mut Connection, patience: Duration) -> Result<()> {
+    set_patience(connection, patience)?;
+    connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+    Ok(())
+}
+
 /// A [`Task`] of any result type.
 trait Job: Send {
+    fn deadline(&self) -> Option<Timestamp>;
     fn run(&mut self, connection: &Connection) -> Result<()>;
     fn finish(self: Box<Self>, error: Option<Error>);
 }
 
 struct Task<F, T> {
     work: F,
+    deadline: Option<Timestamp>,
     value: Option<T>,
     reply: oneshot::Sender<Result<T>>,
 }
 
 impl<F: Fn(&Connection) -> Result<T> + Send, T: Send> Job for Task<F, T> {
+    fn deadline(&self) -> Option<Timestamp> {
+        self.deadline
+    }
+
     fn run(&mut self, connection: &Connection) -> Result<()> {
         self.value = Some((self.work)(connection)?);
         Ok(())

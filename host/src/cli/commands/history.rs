@@ -1,0 +1,28 @@
+//! `stepwell history`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::RUN;
+use crate::cli::{Context, Exit, render};
+
+#[derive(Args)]
+pub struct HistoryArgs {
+    #[arg(help = RUN)]
+    run: Option<String>,
+    /// How many acts to list at most
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    limit: usize,
+}
+
+impl HistoryArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let control = context.open().await?;
+        let run = match &self.run {
+            Some(run) => Some(control.find(run).await?),
+            None => None,
+        };
+        let acts = control.history(run, self.limit.saturating_add(1)).await?;
+        context.print_latest(&acts, self.limit, render::history)
+    }
+}

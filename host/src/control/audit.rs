@@ -1,0 +1,72 @@
+//! Across runs: what was sent, who did what, and clearing away what is over.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Control, EffectReport, Summary};
+use crate::base::Timestamp;
+use crate::base::units::Span;
+use crate::run::{Act, EffectStatus, RunId};
+use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunLabel};
+
+#[derive(Debug, Serialize)]
+pub struct ListedEffect {
+    pub run: Option<RunLabel>,
+    pub lane: String,
+    #[serde(flatten)]
+    pub effect: EffectReport,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ListedAct {
+    pub run: Option<RunLabel>,
+    #[serde(flatten)]
+    pub act: Act,
+}
+
+impl Control {
+    /// The latest effects that a filter selects, newest first.
+    pub async fn effects(&self, filter: EffectFilter, limit: usize) -> Result<Vec<ListedEffect>> {
+        let mut listed = Vec::new();
+        for Listed { run, item: LaneEffect { lane, effect } } in
+            self.store.effects(filter, limit).await?
+        {
+            let is_orphaned = match &run {
+                Some(run) if effect.status == EffectStatus::Started => {
+                    self.summary(run.id).await?.orphaned
+                }
+                _ => false,
+            };
+            listed.push(ListedEffect { run, lane, effect: EffectReport::new(effect, is_orphaned) });
+        }
+        Ok(listed)
+    }
+
+    /// The effects of these runs that are in doubt.
+    pub async fn effects_in_doubt(&self, runs: &[Summary]) -> Result<Vec<ListedEffect>> {
+        let ids: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
+        let mut effects = self
+            .effects(EffectFilter { unsettled_only: true, ..EffectFilter::default() }, usize::MAX)
+            .await?;
+        effects.retain(|listed| {
+            listed.effect.status == EffectStatus::InDoubt
+                && listed.run.as_ref().is_some_and(|run| ids.contains(&run.id))
+        });
+        Ok(effects)
+    }
+
+    /// The latest acts on one run or on all, newest first.
+    pub async fn history(&self, run: Option<RunId>, limit: usize) -> Result<Vec<ListedAct>> {
+        let acts = self.store.acts(run, limit).await?;
+        Ok(acts.into_iter().map(|Listed { run, item }| ListedAct { run, act: item }).collect())
+    }
+
+    /// Deletes the runs that have been done or cancelled for at least `age`.
+    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
+        let act = self.act(format!("prune --older-than {}", Span(age)));
+        self.store.prune(Timestamp::now().earlier_by(age), act).await
+    }
+}

@@ -1,0 +1,83 @@
+//! What an operator can ask a store, and the shapes of its answers.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::base::Timestamp;
+use crate::plan::Plan;
+use crate::run::{Act, Effect, Overrides, Run, RunId, Status, Step};
+
+/// Selects runs.
+#[derive(Clone, Debug)]
+pub enum RunFilter {
+    Named(String),
+    /// Those whose id starts or ends with this.
+    IdPart(String),
+    Ids(Vec<RunId>),
+    Matching(Selection),
+}
+
+/// The runs that meet all conditions that are set.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub plan: Option<String>,
+    /// Any of these.
+    pub statuses: Option<Vec<Status>>,
+    /// Paused or pausing, at the last request of this `USER` or `USER@HOST`.
+    pub paused_by: Option<String>,
+}
+
+/// The effects that meet all conditions that are set.
+#[derive(Clone, Debug, Default)]
+pub struct EffectFilter {
+    pub plan: Option<String>,
+    pub lane: Option<String>,
+    /// Sent or answered from this time on.
+    pub since: Option<Timestamp>,
+    pub writes_only: bool,
+    pub unsettled_only: bool,
+}
+
+/// An item of a list that spans runs.
+#[derive(Debug)]
+pub struct Listed<T> {
+    /// `None` for an act on the store as a whole.
+    pub run: Option<RunLabel>,
+    pub item: T,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RunLabel {
+    pub id: RunId,
+    pub name: Option<String>,
+    pub plan: String,
+}
+
+/// An effect, with the lane of its step.
+#[derive(Debug)]
+pub struct LaneEffect {
+    pub lane: String,
+    pub effect: Effect,
+}
+
+/// What a prune removed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Pruned {
+    pub runs: u64,
+    pub plugins: u64,
+    pub freed_bytes: u64,
+}
+
+/// A run, as an operator looks at it. All lists are oldest first.
+#[derive(Debug)]
+pub struct Detail {
+    pub run: Run,
+    pub plan: Arc<Plan>,
+    pub overrides: Overrides,
+    pub steps: Vec<Step>,
+    /// The paths of all steps that have begun, also those left out of `steps`.
+    pub begun: Vec<String>,
+    pub effects: Vec<Effect>,
+    pub acts: Vec<Act>,
+}
