@@ -3,7 +3,11 @@
 use std::cell::RefCell;
 use std::time::{Duration, SystemTime};
 
+use serde::de::DeserializeOwned;
+
+use crate::Result;
 use crate::bindings::stepwell::plugin::host;
+use crate::step::decode;
 
 /// Where in a run the current round stands.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +21,39 @@ pub struct Context {
     pub key: String,
     /// Counts from 0.
     pub round: u32,
+    /// What ended the previous round's wait.
+    pub wake: Wake,
+    /// This step's renewable [leases](crate::leases) that have run out. Take them again before
+    /// relying on them.
+    pub expired_leases: Vec<String>,
+}
+
+/// What ended a wait.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wake {
+    /// This is the first round, there was no wait, or a sleep is over.
+    #[default]
+    Ready,
+    /// The oldest queued signal that the step waited for.
+    Signal(Signal),
+    /// No such signal came in time.
+    TimedOut,
+}
+
+/// What `stepwell signal` sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signal {
+    /// The signal's name.
+    pub name: String,
+    pub(crate) payload: String,
+}
+
+impl Signal {
+    /// The payload, which is `null` if none was given.
+    pub fn payload<T: DeserializeOwned>(&self) -> Result<T> {
+        decode("signal's payload", &self.payload)
+    }
 }
 
 thread_local! {

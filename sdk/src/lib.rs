@@ -50,6 +50,21 @@
 //! assert_eq!(count(2, Some(2)).unwrap(), done("counted to 2".to_owned()));
 //! ```
 //!
+//! A round can also wait for `stepwell signal`, for any length of time and at no cost:
+//!
+//! ```
+//! use stepwell_sdk::{Next, Result, Wake, again, context, done, step};
+//!
+//! /// Waits for a verdict.
+//! #[step]
+//! fn review(_: (), _: Option<()>) -> Result<Next<(), bool>> {
+//!     match context().wake {
+//!         Wake::Signal(verdict) => Ok(done(verdict.payload()?)),
+//!         _ => Ok(again(()).on_signal("verdict")),
+//!     }
+//! }
+//! ```
+//!
 //! # Rounds are attempted again
 //!
 //! After a pause, a crash or a retry, a round starts over and its effects are answered from the
@@ -61,12 +76,13 @@ mod context;
 mod failure;
 pub mod files;
 pub mod http;
+pub mod leases;
 pub mod log;
 mod next;
 mod schema;
 mod step;
 
-pub use context::{Context, context, now, random};
+pub use context::{Context, Signal, Wake, context, now, random};
 pub use failure::{EffectError, Failure, Result};
 pub use next::{Next, again, done};
 pub use stepwell_sdk_macros::step;

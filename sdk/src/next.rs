@@ -12,7 +12,7 @@ pub struct Next<S, O>(pub(crate) Turn<S, O>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Turn<S, O> {
     Done(O),
-    Again { state: S, sleep: Option<Duration> },
+    Again { state: S, sleep: Option<Duration>, signals: Vec<String> },
 }
 
 /// Ends the step with its output.
@@ -22,7 +22,7 @@ pub fn done<S, O>(output: O) -> Next<S, O> {
 
 /// Saves `state` in a checkpoint, and passes it to the next round.
 pub fn again<S, O>(state: S) -> Next<S, O> {
-    Next(Turn::Again { state, sleep: None })
+    Next(Turn::Again { state, sleep: None, signals: Vec::new() })
 }
 
 impl<S, O> Next<S, O> {
@@ -33,4 +33,18 @@ impl<S, O> Next<S, O> {
         }
         self
     }
+
+    /// Waits for a signal of this name before the next round, which finds it in its
+    /// [`Context::wake`](crate::Context::wake). Call this again for more names. Together with
+    /// [`after`](Self::after), the wait ends with whichever comes first.
+    pub fn on_signal(mut self, name: impl Into<String>) -> Self {
+        if let Turn::Again { signals, .. } = &mut self.0 {
+            signals.push(name.into());
+        }
+        self
+    }
+}
+
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -7,9 +7,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::bindings::exports::stepwell::plugin::steps::{self, Checkpoint, Outcome, Wait};
-use crate::context::{CURRENT, Context};
-use crate::next::Turn;
+use crate::bindings::exports::stepwell::plugin::steps::{
+    self, Checkpoint, Outcome, SignalWait, Wait,
+};
+use crate::context::{CURRENT, Context, Signal, Wake};
+use crate::next::{Turn, millis};
 use crate::{Failure, Next, Result, done, log, schema};
 
 /// Implemented by `#[step]`.
@@ -78,11 +80,14 @@ impl Step {
             let state = state.map(|state| decode("saved state", state)).transpose()?;
             Ok(match function(decode("input", input)?, state)?.0 {
                 Turn::Done(output) => Outcome::Done(encode("output", &output)?),
-                Turn::Again { state, sleep } => Outcome::Again(Checkpoint {
+                Turn::Again { state, sleep, signals } => Outcome::Again(Checkpoint {
                     state: encode("state", &state)?,
-                    wait: sleep.map_or(Wait::Nothing, |sleep| {
-                        Wait::SleepMs(sleep.as_millis().try_into().unwrap_or(u64::MAX))
-                    }),
+                    wait: match sleep.map(millis) {
+                        timeout_ms if !signals.is_empty() => {
+                            Wait::Signal(SignalWait { names: signals, timeout_ms })
+                        }
+                        sleep => sleep.map_or(Wait::Nothing, Wait::SleepMs),
+                    },
                 }),
             })
         };
@@ -96,7 +101,7 @@ impl Step {
     }
 }
 
-fn decode<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
     serde_json::from_str(json)
         .map_err(|error| Failure::new(format!("the {what} does not fit the step's type: {error}")))
 }
@@ -123,8 +128,15 @@ impl<P: Plugin> steps::Guest for Exports<P> {
     fn run(name: String, context: steps::Context) -> Result<Outcome, steps::Failure> {
         // The wasm target has no stderr, so a panic's message would be lost.
         std::panic::set_hook(Box::new(|panic| log::error(panic.to_string())));
-        let steps::Context { run, step, key, round, input, state, .. } = context;
-        CURRENT.set(Context { run, step, key, round });
+        let steps::Context { run, step, key, round, input, state, wake, expired_leases } = context;
+        let wake = match wake {
+            steps::Wake::Signal(steps::Signal { name, payload }) => {
+                Wake::Signal(Signal { name, payload })
+            }
+            steps::Wake::TimedOut => Wake::TimedOut,
+            steps::Wake::Ready | steps::Wake::Results(_) => Wake::Ready,
+        };
+        CURRENT.set(Context { run, step, key, round, wake, expired_leases });
         let outcome = match P::steps().into_iter().find(|step| step.name == name) {
             Some(step) => (step.round)(&input, state.as_deref()),
             None => Err(Failure::new(format!("this plugin has no step `{name}`"))),

@@ -6,10 +6,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::time::{Duration, Instant};
+mod fleet;
+mod measure;
+
+use std::time::Instant;
 
 use serde_json::json;
 
+use self::measure::{figure, median, millis, resident_mib, timed, usual_millis};
 use self::support::Site;
 
 /// Each rate is the median of this many samples, taken in turn with its baseline.
@@ -17,8 +21,26 @@ const SAMPLES: usize = 5;
 const PAUSES: usize = 30;
 const COUNTER: &str = "steps = [{ id = 'count', uses = 'probe.count', with = '${input}' }]";
 
+/// Arguments select groups of figures by name, as in `cargo bench -- rounds pause`.
 fn main() {
-    println!("{:46}{:>14}{:>14}{:>8}  target", "", "stepwell", "bare SQLite", "ratio");
+    let groups: [(&str, fn()); 5] = [
+        ("rounds", round_rates),
+        ("pause", pause_now),
+        ("start", warm_start),
+        ("pause-all", fleet::pause_all),
+        ("idle", fleet::idle_runs),
+    ];
+    let chosen: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    println!("{:46}{:>14}{:>14}{:>8}  target", "", "stepwell", "baseline", "ratio");
+    for (_, measure) in
+        groups.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name))
+    {
+        measure();
+    }
+}
+
+fn round_rates() {
     rounds("one run of 5,000 rounds", 5000, "run plan.toml --input 5000", "0.5 or more");
     rounds(
         "2,000 runs of 10 rounds, 64 at once",
@@ -26,9 +48,6 @@ fn main() {
         "run plan.toml --inputs fleet --concurrency 64",
         "",
     );
-    pause_now();
-    warm_start();
-    idle_worker();
 }
 
 fn rounds(label: &str, rounds: u32, command: &str, target: &str) {
@@ -75,43 +94,11 @@ fn pause_now() {
 fn warm_start() {
     let site = Site::with_plan("steps = [{ id = 'echo', uses = 'std.echo' }]");
     timed(&site, "run plan.toml");
-    let times = (0..21).map(|_| millis(timed(&site, "run plan.toml"))).collect();
-    figure("a one-step run, with a warm cache", median(times), "ms", "");
-}
+    figure("a one-step run, with a warm cache", usual_millis(&site, "run plan.toml"), "ms", "");
 
-/// Resident memory once a worker has executed a run and has nothing more to do.
-fn idle_worker() {
     let site = Site::with_plan(COUNTER);
     timed(&site, "run plan.toml --input 100 --detach");
     let worker = site.spawn("worker");
     worker.await_note("done");
-    let listed = site.shell(&format!("ps -o rss= -p {}", worker.pid())).finish().exits(0);
-    figure(
-        "an idle worker",
-        listed.stdout.trim().parse::<f64>().unwrap() / 1024.0,
-        "MiB",
-        "under 50 MiB",
-    );
-}
-
-/// How long a command takes, process start included.
-fn timed(site: &Site, arguments: &str) -> Duration {
-    let mut command = site.program(env!("CARGO_BIN_EXE_stepwell"));
-    let since = Instant::now();
-    let output = command.args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    since.elapsed()
-}
-
-fn figure(label: &str, value: f64, unit: &str, target: &str) {
-    println!("{label:46}{:>14}{:22}  {target}", format!("{value:.1} {unit}"), "");
-}
-
-fn millis(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1000.0
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    figure("an idle worker", resident_mib(&site, &worker), "MiB", "under 50 MiB");
 }

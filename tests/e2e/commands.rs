@@ -20,20 +20,20 @@ fn the_json_has_exactly_the_documented_fields() {
 
     assert_eq!(
         keys(summary),
-        "created_at id message name orphaned output pause plan reason status totals worker"
+        "created_at id message name orphaned output pause plan reason status totals undo waits_for worker"
     );
     assert_eq!(
         keys(&run),
-        "created_at effects history id message name orphaned output pause plan reason status steps totals worker"
+        "created_at effects history id leases message name orphaned output pause plan queued_signals reason status steps totals undo waits_for worker"
     );
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(
         keys(&run["steps"][0]),
-        "attempts data fuel input key lane message output path reason rounds status wake_at"
+        "attempts data fuel input input_hash key lane message output path reason rounds signals status waits_for wake_at"
     );
     assert_eq!(
         keys(&run["effects"][0]),
-        "answer at grant key kind note sends status step summary write"
+        "answer at grant key kind note sends set_aside status step summary write"
     );
     assert_eq!(keys(&run["history"][0]), "action actor at reason");
     assert_eq!(keys(&site.stepwell("logs r --json").json()), "at level message round step");

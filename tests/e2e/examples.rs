@@ -2,11 +2,16 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Server, Signal, Site, plugin, repo};
+use self::database::Database;
+use crate::support::{Reply, Server, Signal, Site, eventually, plugin, repo};
 use crate::{column, text};
+
+#[path = "../../plugins/migrate/examples/api/database.rs"]
+mod database;
 
 #[test]
 fn the_readmes_walk_works() {
@@ -74,4 +79,38 @@ fn the_release_plan_skips_the_comment_when_the_checks_fail() {
     let (run, writes) = release("failure");
     assert_eq!(column(&run["steps"], "status"), json!(["done", "done", "skipped", "done"]));
     assert_eq!(writes.len(), 2);
+}
+
+#[test]
+fn the_migration_outlives_a_kill_and_an_expired_lock_and_can_be_undone() {
+    let database = Arc::new(Mutex::new(Database::default()));
+    let served = database.clone();
+    let server = Server::start(move |request| {
+        let key = request.header("idempotency-key");
+        let (status, body) =
+            served.lock().unwrap().answer(&request.method, &request.path, key, &request.body);
+        Reply::new(status, body)
+    });
+    let rows =
+        || database.lock().unwrap().answer("GET", "/new", None, "").1["rows"].as_u64().unwrap();
+    let site = Site::new();
+    fs::copy(repo("plugins/migrate/migrate.toml"), site.path("migrate.toml")).unwrap();
+    fs::copy(plugin("plugins/migrate"), site.path("migrate.wasm")).unwrap();
+
+    let vars = format!("--var api={} --var lock-ms=8000 --var rest-ms=0", server.url);
+    let run = site.spawn(&format!("run migrate.toml --name r {vars}"));
+    eventually("a tenth is copied", || rows() >= 10_000);
+    run.kill();
+    let run = site.spawn("resume r");
+    eventually("a third is copied", || rows() >= 33_000);
+    site.stepwell("pause r").exits(0).says("table-lock expires in");
+    run.finish().exits(3);
+    eventually("the lock has expired", || {
+        site.stepwell("show r").stdout.contains("table-lock expired")
+    });
+
+    assert_eq!(site.stepwell("resume r").exits(0).json(), json!({ "rows": database::OLD_ROWS }));
+    site.stepwell("logs r").says("the lock has expired; taking it again");
+    site.stepwell("undo r").exits(0);
+    assert_eq!(rows(), 0);
 }

@@ -5,13 +5,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod approvals;
 mod bad_input;
+mod checks;
 mod commands;
 mod crashes;
 mod examples;
 mod files;
 mod fleet;
 mod http;
+mod lanes;
+mod leases;
 mod ledger;
 mod limits;
 mod pause;
@@ -19,7 +23,10 @@ mod plans;
 mod repository;
 mod sandbox;
 mod secrets;
+mod signals;
 mod store;
+mod undo;
+mod ways_out;
 mod workers;
 
 use serde_json::{Value, json};
@@ -33,6 +40,35 @@ fn post(body: &str) -> Value {
 /// A probe op: any request, whose answer or error becomes the op's result.
 fn call(method: &str, url: &str, body: &str) -> Value {
     json!({ "http": [method, url, body] })
+}
+
+/// A probe op: another op, in one round only.
+fn in_round(round: u32, op: Value) -> Value {
+    json!({ "in-round": [round, op] })
+}
+
+/// Keys of a step that POSTs each of some bodies, with the grant `api`.
+fn posting(bodies: &[&str]) -> String {
+    let ops: Vec<_> = bodies
+        .iter()
+        .map(|body| format!("{{ http-ok = ['POST', 'http://api.grant/x', '{body}'] }}"))
+        .collect();
+    format!("uses = 'probe.script', grants = ['api'], with.ops = [{}]", ops.join(", "))
+}
+
+/// A plan whose grant `api` is the server, and whose steps have these keys.
+fn plan_with(server: &support::Server, steps: &[String]) -> String {
+    let steps: String = steps.iter().map(|keys| format!("  {{ {keys} }},\n")).collect();
+    format!(
+        "grants.api = {{ http = '{}', methods = ['GET', 'POST'] }}\nsteps = [\n{steps}]\n",
+        server.url
+    )
+}
+
+/// Each step of a run, as `path:status`.
+fn statuses(run: &Value) -> Vec<String> {
+    let steps = run["steps"].as_array().unwrap().iter();
+    steps.map(|step| format!("{}:{}", text(&step["path"]), text(&step["status"]))).collect()
 }
 
 /// One field of each item of a JSON array.
@@ -57,8 +93,17 @@ fn assert_stopped(run: &Value, status: &str, reason: &str) {
 /// The first command that a stop printed.
 #[track_caller]
 fn advised(outcome: &support::Outcome) -> String {
+    advised_with(outcome, "")
+}
+
+/// The first command that a stop printed with `part` in it.
+#[track_caller]
+fn advised_with(outcome: &support::Outcome, part: &str) -> String {
     let all = outcome.all();
-    let line =
-        all.lines().find(|line| line.starts_with("  stepwell ")).expect("no command is advised");
-    line.trim().split("  ").next().unwrap().to_owned()
+    let lines = all.lines().filter(|line| line.starts_with("  stepwell "));
+    let mut commands = lines.map(|line| line.trim().split("  ").next().unwrap());
+    commands
+        .find(|command| command.contains(part))
+        .unwrap_or_else(|| panic!("no such advice in:\n{all}"))
+        .to_owned()
 }

@@ -212,3 +212,19 @@ fn paths_are_relative_to_the_plan_wherever_the_run_is_resumed() {
     site.shell("cd / && stepwell resume r").finish().exits(0);
     assert_eq!(site.read("plans/out/f"), "x");
 }
+
+#[test]
+fn a_call_that_is_sure_to_be_refused_is_warned_of_with_its_line() {
+    let plan = |with: &str| {
+        let grants = "grants.api.http = 'https://a.test'\ngrants.dir.dir = '.'";
+        Site::with_plan(&format!("{grants}\n[[steps]]\nid = 'a'\ngrants = ['api', 'dir']\n{with}"))
+            .stepwell("check plan.toml")
+            .exits(0)
+    };
+    plan("uses = 'std.http'\nwith = { url = 'http://api.grant/', json = '${input}' }")
+        .says("warning: plan.toml:7:")
+        .says("add \"POST\" to `methods`");
+    plan("uses = 'std.append'\nwith = { grant = 'dir', path = '${input.a}', text = '' }")
+        .says("add write = true");
+    assert_eq!(plan("uses = 'std.http'\nwith = { url = 'https://${input.host}/' }").stderr, "");
+}

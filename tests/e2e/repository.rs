@@ -67,7 +67,9 @@ fn the_manual_has_every_command_and_flag() {
         .filter(|name| *name != "help")
         .collect();
     assert!(commands.contains(&"run"));
-    for command in commands {
+    for command in
+        commands.into_iter().chain(["lane list", "lane pause", "lane resume", "lane limit"])
+    {
         assert!(manual.contains(&format!("`{command}")), "{command} is not in the manual");
         let help = site.stepwell(&format!("{command} --help")).exits(0).stdout;
         let flags = help

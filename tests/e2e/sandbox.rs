@@ -106,8 +106,7 @@ fn a_wrong_output_fails_the_step() {
 #[test]
 fn what_the_host_does_not_support_is_refused_aloud() {
     assert_eq!(bare("command").0.exits(0).json()["output"], "denied");
-    bare("lease").0.exits(1).says("does not support leases");
-    bare("await-signal").0.exits(1).says("does not support");
+    bare("await-signal").0.exits(1).says("gives no name and no timeout");
 }
 
 #[test]

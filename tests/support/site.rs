@@ -141,10 +141,30 @@ impl Site {
 
     #[track_caller]
     pub fn await_status(&self, status: &str) {
-        eventually(&format!("the run is {status}"), || {
+        self.await_field("status", status);
+    }
+
+    /// Waits until a field of the run `r` has a value.
+    #[track_caller]
+    pub fn await_field(&self, field: &str, value: &str) {
+        eventually(&format!("the run's {field} is {value}"), || {
             let shown = self.stepwell("show r --json");
-            shown.code == Some(0) && shown.json()["status"] == status
+            shown.code == Some(0) && shown.json()[field] == value
         });
+    }
+
+    /// Runs a command that the binary has printed.
+    #[track_caller]
+    pub fn follow(&self, command: &str) -> Outcome {
+        self.shell(command).finish()
+    }
+
+    /// Replaces text in the plan's file.
+    #[track_caller]
+    pub fn edit_plan(&self, old: &str, new: &str) {
+        let plan = self.read("plan.toml");
+        assert!(plan.contains(old), "`{old}` is not in:\n{plan}");
+        self.write("plan.toml", plan.replace(old, new));
     }
 
     #[track_caller]

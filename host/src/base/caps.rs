@@ -1,6 +1,6 @@
 //! Fixed caps on what a plan, an input or a plugin may hand to the host.
 //!
-//! Each bounds the host's memory or time, and sits well above real use. `docs/limits.md` lists
+//! Each bounds the host's memory or time, and sits well above real use. `docs/caps.md` lists
 //! them for users.
 
 use super::units::Size;
@@ -24,6 +24,12 @@ pub const REQUEST_HEAD: Cap = Cap(64 * KIB);
 pub const ROUND_ANSWERS: Cap = Cap(256 * MIB);
 /// One call for random bytes, which costs the guest no fuel.
 pub const RANDOM: Cap = Cap(MIB);
+/// A signal's payload.
+pub const PAYLOAD: Cap = Cap(MIB);
+/// All signals that are queued for one run, which are loaded with it.
+pub const QUEUED_SIGNALS: Cap = Cap(64 * MIB);
+/// The name of a lease.
+pub const LEASE_NAME: Cap = Cap(KIB);
 /// One schema of a step.
 pub const SCHEMA: Cap = Cap(MIB);
 
@@ -39,6 +45,12 @@ pub const LOG_LINE_OVERHEAD: usize = 64;
 pub const BATCH_RUNS: usize = 100_000;
 /// Effects that one round may ask for, refused ones included.
 pub const ROUND_EFFECTS: u32 = 10_000;
+/// Leases of one run. They are stored whole with each change.
+pub const LEASES: usize = 1000;
+/// Signals that are queued for one run.
+pub const SIGNALS: usize = 10_000;
+/// Names of signals that one round may wait for.
+pub const SIGNAL_NAMES: usize = 1000;
 /// Rounds of one run that execute at once, since each holds an instance.
 pub const PARALLEL_ROUNDS: usize = 64;
 /// Nesting of a value written in a plan. The stored plan must stay within its parser's limit.

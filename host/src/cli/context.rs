@@ -59,12 +59,16 @@ impl Context {
 
     /// Prints where a run stands, why, and what to type next.
     pub fn print_standing(&self, report: &Report) -> Result<()> {
-        let standing = render::standing(report, &self.shell());
+        self.print(render::standing(report, &self.shell()), report)
+    }
+
+    /// Prints a result as text, or else as JSON with the text as a note.
+    pub fn print(&self, text: String, result: &impl Serialize) -> Result<()> {
         if !self.json {
-            return out::result(standing);
+            return out::result(text);
         }
-        out::note(standing);
-        out::json(report)
+        out::note(text);
+        out::json(result)
     }
 
     /// Prints the newest `limit` of some items, and says if there were more than those.

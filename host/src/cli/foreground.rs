@@ -1,6 +1,6 @@
 //! Executing runs in this process, for `run` and `resume`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::progress::Progress;
 use super::signals::{Interrupt, Interrupts};
 use super::{Context, Exit, out, render};
-use crate::control::{Control, Report, Started, Summary};
+use crate::base::text;
+use crate::control::{Control, Started, Summary};
 use crate::ledger::World;
 use crate::run::{Change, Goal, RunId, Status, WorkerId};
 use crate::sandbox::Sandbox;
@@ -61,18 +62,23 @@ impl Foreground {
     }
 
     /// Stays with one run until it stops, and prints how it did.
-    pub async fn one(mut self, context: &Context, run: Started) -> Result<Exit> {
-        let Report { summary, finished_steps, .. } = self.control.report(run.id, false).await?;
-        out::note(render::introduction(&summary));
-        let progress = Arc::new(Progress::new(summary.totals.steps.into(), "steps"));
-        progress.advance(finished_steps as u64);
+    pub async fn one(self, context: &Context, run: Started) -> Result<Exit> {
+        let control = self.control.clone();
+        let summary = self.stay(context, run).await?;
+        print_stop(context, &control, run.id).await?;
+        Ok(if run.owned_at.is_some() { summary.progress() } else { summary.outcome() }.into())
+    }
+
+    /// Stays with one run until it stops, and shows its steps meanwhile.
+    pub async fn stay(mut self, context: &Context, run: Started) -> Result<Summary> {
+        let report = self.control.report(run.id, false).await?;
+        out::note(render::introduction(&report.summary));
+        let progress = Arc::new(Progress::of_run(&report, context.shell()));
         self.shown.get_or_init(|| progress.clone());
         self.attend(run);
         let stopped = self.next_stopped(&progress).await;
         progress.finish();
-        let status = stopped?.map_or(summary.status, |summary| summary.status);
-        print_stop(context, &self.control, run.id).await?;
-        Ok(status.into())
+        Ok(stopped?.unwrap_or(report.summary))
     }
 
     /// Stays with many runs, and hands each to `print` once it and those before it have stopped.
@@ -84,23 +90,30 @@ impl Foreground {
     ) -> Result<Exit> {
         let progress = Progress::new(runs.len() as u64, "runs");
         runs.into_iter().for_each(|run| self.attend(run));
-        let (mut exit, mut first_unfinished) = (Exit::Ok, None);
+        let (mut exit, mut first_unfinished, mut paused) = (Exit::Ok, None, BTreeSet::new());
         while let Some(summary) =
             self.next_stopped(&progress).await.inspect_err(|_| progress.finish())?
         {
             progress.above(|| print(&summary))?;
             progress.advance(1);
-            exit = exit.max(summary.status.into());
-            if summary.status != Status::Done {
-                first_unfinished.get_or_insert(summary.handle);
+            exit = exit.max(summary.progress().into());
+            match summary.progress() {
+                Status::Done => {}
+                Status::Paused => paused.extend([summary.plan]),
+                _ => first_unfinished = first_unfinished.or(Some(summary.handle)),
             }
         }
         progress.finish();
+        let shell = context.shell();
         if let Some(handle) = first_unfinished {
-            let show = context.shell().command("show", &handle, "");
+            let show = shell.command("show", &handle, "");
             out::note(format_args!(
                 "Not all runs are done. For why, and what to type next:\n  {show}"
             ));
+        }
+        for plan in paused {
+            let resume = shell.command("resume --plan", &plan, "--status paused");
+            out::note(format_args!("To go on with the paused runs:\n  {}", text::escape(&resume)));
         }
         Ok(exit)
     }
@@ -148,7 +161,7 @@ impl Foreground {
 pub async fn print_stop(context: &Context, control: &Control, id: RunId) -> Result<()> {
     let report = control.report(id, false).await?;
     match &report.summary.output {
-        Some(output) if !context.json => {
+        Some(output) if !context.json && report.summary.undo.is_none() => {
             out::note(render::standing(&report, &context.shell()));
             out::result(out::printable_json(output.as_str()))
         }

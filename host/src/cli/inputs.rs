@@ -1,6 +1,6 @@
-//! Reading `--input`, `--inputs` and `--var`.
+//! Reading arguments: JSON, files of inputs, names and assignments.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -18,15 +18,29 @@ pub fn parse_name(text: &str) -> Result<String, String> {
     names::check_label(text).map(|()| text.to_owned())
 }
 
-/// The value of `--input`, which is JSON or `@FILE`.
-pub fn read_input(argument: &str) -> Result<Json> {
+/// A lane that is named after its plan and step may be longer than a name that is chosen.
+pub fn parse_lane(text: &str) -> Result<String, String> {
+    let is_typable =
+        !text.is_empty() && text.len() <= 1024 && !text.chars().any(text::is_unprintable);
+    is_typable
+        .then(|| text.to_owned())
+        .ok_or_else(|| "no lane has such a name; see `stepwell lane list`".to_owned())
+}
+
+pub fn parse_plugin(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, file) = text.split_once('=').ok_or("write it like NAME=FILE.wasm")?;
+    Ok((name.to_owned(), file.into()))
+}
+
+/// An argument that is JSON or `@FILE`. `what` names it in errors.
+pub fn read_json(what: &str, argument: &str) -> Result<Json> {
     let Some(path) = argument.strip_prefix('@') else {
         let help =
             if Path::new(argument).is_file() { " (to read a file, write @FILE)" } else { "" };
-        return Json::parse(argument).with_context(|| format!("--input is refused{help}"));
+        return Json::parse(argument).with_context(|| format!("{what} is refused{help}"));
     };
     let text = text::read(Path::new(path), caps::DOCUMENT)?;
-    Json::parse(&text).with_context(|| format!("the input in {path} is refused"))
+    Json::parse(&text).with_context(|| format!("{what} in {path} is refused"))
 }
 
 /// An order for each line of a file that is not blank, once the plan has admitted them all.

@@ -64,10 +64,16 @@ mod tests {
 
     #[test]
     fn each_command_has_an_example_that_parses() {
-        for command in Cli::command().get_subcommands() {
+        let cli = Cli::command();
+        let nested = cli
+            .get_subcommands()
+            .flat_map(|group| group.get_subcommands().map(move |command| (group, command)));
+        for (group, command) in
+            cli.get_subcommands().map(|command| (command, command)).chain(nested)
+        {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(
-                help.starts_with(&format!("Example: stepwell {}", command.get_name())),
+                help.starts_with(&format!("Example: stepwell {}", group.get_name())),
                 "{command} has none"
             );
             Cli::try_parse_from(help.split(' ').skip(1)).unwrap_or_else(|error| panic!("{error}"));

@@ -49,8 +49,15 @@ pub fn note(text: impl Display) {
     io::stderr().lock().write_all(format!("{text}\n").as_bytes()).ok();
 }
 
+pub fn warning(message: &str) {
+    complain("warning", message);
+}
+
 pub fn error(error: &anyhow::Error) {
-    let message = format!("{error:#}");
+    complain("error", &format!("{error:#}"));
+}
+
+fn complain(kind: &str, message: &str) {
     let lines: Vec<_> = message.split('\n').map(text::escape).collect();
-    note(format_args!("error: {}", lines.join("\n  ")));
+    note(format_args!("{kind}: {}", lines.join("\n  ")));
 }

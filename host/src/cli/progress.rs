@@ -7,9 +7,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::out;
+use super::render::{self, Shell};
 use crate::base::units::Span;
 use crate::base::{Timestamp, text};
-use crate::run::{Step, StepStatus};
+use crate::control::{Report, StepReport};
+use crate::run::{Awaited, RunId, Step, StepStatus};
 
 /// A long step reports its round in a pipe no more often than this.
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,6 +22,14 @@ pub struct Progress {
     bar: ProgressBar,
     /// The steps under way: what each is doing, and when a line last said so.
     active: Mutex<BTreeMap<String, (String, Instant)>>,
+    /// The one run whose steps are shown.
+    run: Option<Shown>,
+}
+
+struct Shown {
+    id: RunId,
+    handle: String,
+    shell: Shell,
 }
 
 impl Progress {
@@ -33,7 +43,20 @@ impl Progress {
         if !bar.is_hidden() {
             bar.enable_steady_tick(FRAME);
         }
-        Self { bar, active: Mutex::default() }
+        Self { bar, active: Mutex::default(), run: None }
+    }
+
+    /// Shows a run's steps, starting with those that are waiting already.
+    pub fn of_run(report: &Report, shell: Shell) -> Self {
+        let summary = &report.summary;
+        let undos = report.plan.steps.iter().filter(|step| step.undo.is_some()).count() as u64;
+        let total = if summary.undo.is_some() { undos } else { summary.totals.steps.into() };
+        let run = Some(Shown { id: summary.id, handle: summary.handle.clone(), shell });
+        let progress = Self { run, ..Self::new(total, "steps") };
+        progress.advance(report.finished_steps as u64);
+        let waiting = report.current_steps().filter(|step| step.waits_for.is_some());
+        waiting.for_each(|step| progress.show(step));
+        progress
     }
 
     pub fn advance(&self, count: u64) {
@@ -51,16 +74,33 @@ impl Progress {
     }
 
     pub fn step(&self, step: &Step) {
+        // A check is news only through what becomes of its step.
+        if let Some(run) = self.run.as_ref().filter(|_| !step.role().is_check()) {
+            self.show(&StepReport::of(run.id, step.clone()));
+        }
+    }
+
+    fn show(&self, step: &StepReport) {
         let mut active = self.active.lock();
         let doing = doing(step);
         let is_under_way =
             matches!(step.status, StepStatus::Queued | StepStatus::Running | StepStatus::Waiting);
         let sleeps_long = step.wake_at.is_some_and(|time| time - Timestamp::now() >= LINE_INTERVAL);
-        let is_due = active.get(&step.path).is_none_or(|(_, told)| told.elapsed() >= LINE_INTERVAL);
-        let is_lasting = !is_under_way || step.trouble.is_some();
+        let previous = active.get(&step.path);
+        let is_due = previous.is_none_or(|(_, told)| told.elapsed() >= LINE_INTERVAL);
+        let is_change = previous.is_none_or(|(before, _)| *before != doing);
+        let needs_operator =
+            matches!(step.waits_for, Some(Awaited::Approval | Awaited::Signal | Awaited::Lane));
+        let is_lasting = !is_under_way || step.message.is_some() || (needs_operator && is_change);
         let is_news = is_lasting || (self.bar.is_hidden() && (is_due || sleeps_long));
         if is_news {
             self.note(&format!("{}: {doing}", step.path));
+            if let Some(Shown { handle, shell, .. }) = self.run.as_ref().filter(|_| needs_operator)
+            {
+                render::wait_advice(step, handle, shell)
+                    .iter()
+                    .for_each(|advice| self.note(advice));
+            }
         }
 
         let told = active
@@ -86,18 +126,21 @@ impl Progress {
     }
 }
 
-fn doing(step: &Step) -> String {
+fn doing(step: &StepReport) -> String {
     // Rounded up to a tenth of a second, since the commit has used a moment of it.
     let left = (step.wake_at.unwrap_or_default() - Timestamp::now()).as_millis() as u64;
     let wait = Span(Duration::from_millis(left.next_multiple_of(100)));
-    match (step.status, &step.trouble) {
-        (status, Some(trouble)) if status.is_trouble() => format!("{status} ({})", trouble.reason),
-        (StepStatus::Queued | StepStatus::Waiting, Some(trouble)) => {
-            let why = text::clip(trouble.message.lines().next().unwrap_or_default(), 200);
+    match (step.reason, &step.message, step.waits_for) {
+        (Some(reason), ..) => format!("{} ({reason})", step.status),
+        (_, Some(message), _) => {
+            let why = text::clip(message.lines().next().unwrap_or_default(), 200);
             format!("retry {} in {wait}: {}", step.retries, text::escape(&why))
         }
-        (StepStatus::Waiting, None) => format!("waiting {wait}"),
-        (StepStatus::Running, _) if step.round > 0 => format!("running round {}", step.round),
-        (status, _) => status.to_string(),
+        (.., Some(Awaited::Timer)) => format!("waiting {wait}"),
+        (.., Some(_)) => text::escape(&format!("waiting {}", render::awaited(step))).into_owned(),
+        _ if step.status == StepStatus::Running && step.rounds > 0 => {
+            format!("running round {}", step.rounds)
+        }
+        _ => step.status.to_string(),
     }
 }

@@ -11,7 +11,7 @@ use crate::worker::Worker;
 impl Control {
     /// Executes a run here whenever no other live worker does, and gives it once it has stopped.
     pub async fn attend(&self, worker: &Arc<Worker>, started: Started) -> Result<Summary> {
-        let Started { id, mut owned_at } = started;
+        let Started { id, mut owned_at, .. } = started;
         let pace = Pace::start();
         loop {
             if let Some(epoch) = owned_at.take() {
@@ -26,7 +26,12 @@ impl Control {
                 continue;
             }
             let owner = Some(worker.id().clone());
-            let ours = Standing { owner, request: run.request, ..Standing::at_rest(run.status) };
+            let ours = Standing {
+                owner,
+                request: run.request,
+                awaits: run.awaits,
+                ..Standing::at_rest(run.status)
+            };
             if self.try_commit(&run, vec![Change::Transfer(ours)]).await? {
                 owned_at = Some(run.epoch + 1);
             }

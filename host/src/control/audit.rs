@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Control, EffectReport, Summary};
 use crate::base::Timestamp;
 use crate::base::units::Span;
-use crate::run::{Act, EffectStatus, RunId};
+use crate::run::{Act, Effect, EffectStatus, RunId};
 use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunLabel};
 
 #[derive(Debug, Serialize)]
@@ -56,6 +56,24 @@ impl Control {
                 && listed.run.as_ref().is_some_and(|run| ids.contains(&run.id))
         });
         Ok(effects)
+    }
+
+    /// Those of a run's writes that `is_wanted` and may have taken effect, oldest first.
+    pub(super) async fn landed_writes(
+        &self,
+        id: RunId,
+        is_wanted: impl Fn(&Effect) -> bool,
+    ) -> Result<Vec<EffectReport>> {
+        let filter = EffectFilter { run: Some(id), writes_only: true, ..EffectFilter::default() };
+        let writes = self
+            .store
+            .effects(filter, usize::MAX)
+            .await?
+            .into_iter()
+            .rev()
+            .map(|listed| listed.item.effect);
+        let landed = writes.filter(|write| write.may_have_landed() && is_wanted(write));
+        Ok(landed.map(|write| EffectReport::new(write, true)).collect())
     }
 
     /// The latest acts on one run or on all, newest first.

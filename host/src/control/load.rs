@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
 
+use super::lint;
 use crate::base::{Digest, caps, text};
-use crate::plan::{Checked, Draft, Grant, STD, Source};
+use crate::plan::{Catalogue, Checked, Draft, Given, Grant, STD, Source};
 use crate::sandbox::Sandbox;
 
 /// Built from `plugins/std` by `plugins/std/rebuild`.
@@ -18,49 +20,57 @@ pub struct LoadedPlan {
     pub checked: Checked,
     /// The bytes that the plan is pinned to.
     pub(super) plugins: Vec<(Digest, Bytes)>,
+    /// What its author may not have meant.
+    pub warnings: Vec<String>,
 }
 
 /// Reads a plan and its plugins, and checks all that can be checked without an input.
-pub async fn load_plan(
-    sandbox: &Sandbox,
-    path: &Path,
-    vars: &[(String, String)],
-) -> Result<LoadedPlan> {
+pub async fn load_plan(sandbox: &Sandbox, path: &Path, given: Given<'_>) -> Result<LoadedPlan> {
     let text = text::read(path, caps::PLAN)?;
     let absolute = std::path::absolute(path)?;
     let folder = absolute.parent().unwrap_or(&absolute).canonicalize()?;
-    let draft = Draft::parse(Source { path: path.to_owned(), folder, text }, vars)?;
+    let draft = Draft::parse(Source { path: path.to_owned(), folder, text }, given)?;
     check_folders(&draft)?;
 
     let (mut catalogues, mut plugins) = (BTreeMap::new(), Vec::new());
-    let mut load = async |name: &str, hash: Digest, bytes: Bytes| {
-        let plugin = sandbox.load(hash, async { Ok(bytes.clone()) }).await?;
-        catalogues.insert(name.to_owned(), plugin.catalogue.clone());
-        plugins.push((hash, bytes));
-        anyhow::Ok(())
+    let mut keep = |name: &str, (catalogue, bytes): (Arc<Catalogue>, Bytes)| {
+        plugins.push((catalogue.plugin, bytes));
+        catalogues.insert(name.to_owned(), catalogue);
     };
     if draft.uses_std() {
-        load(STD, Digest::of(STD_COMPONENT), Bytes::from_static(STD_COMPONENT)).await?;
+        let bytes = Bytes::from_static(STD_COMPONENT);
+        let std = sandbox.load(Digest::of(&bytes), async { Ok(bytes.clone()) }).await?;
+        keep(STD, (std.catalogue.clone(), bytes));
     }
-    for file in &draft.plugins {
-        let blame = |message| draft.blame_plugin(file, message);
-        let shown = file.path.display();
-        let bytes = text::read_bytes(&file.path, caps::COMPONENT).map_err(|error| {
-            let help = if file.path.exists() { "" } else { "; make it with `stepwell build`" };
-            blame(format!("{error:#}{help}"))
-        })?;
-        let hash = Digest::of(&bytes);
-        if file.sha256.is_some_and(|pinned| pinned != hash) {
-            return Err(blame(format!(
-                "{shown} is not the file that the plan pins; its sha256 is {hash}"
-            ))
-            .into());
-        }
-        load(&file.name, hash, bytes.into())
-            .await
-            .map_err(|why| blame(format!("{shown} {why}")))?;
+    for file in draft.plugins() {
+        let loaded = load_plugin(sandbox, &file.path, file.sha256).await;
+        keep(&file.name, loaded.map_err(|why| draft.blame_plugin(file, format!("{why:#}")))?);
     }
-    Ok(LoadedPlan { checked: draft.link(catalogues)?, plugins })
+
+    let kept =
+        |name| format!("the var `{name}` keeps the value that the run has; --var changes it");
+    let mut warnings: Vec<_> = draft.kept_vars().iter().map(kept).collect();
+    let checked = draft.link(catalogues)?;
+    warnings.extend(lint::refused_calls(&checked));
+    Ok(LoadedPlan { checked, plugins, warnings })
+}
+
+/// Reads a plugin, which must have the hash `pinned` if there is one.
+pub(super) async fn load_plugin(
+    sandbox: &Sandbox,
+    path: &Path,
+    pinned: Option<Digest>,
+) -> Result<(Arc<Catalogue>, Bytes)> {
+    let shown = path.display();
+    let bytes = Bytes::from(text::read_bytes(path, caps::COMPONENT).map_err(|error| {
+        anyhow!("{error:#}{}", if path.exists() { "" } else { "; make it with `stepwell build`" })
+    })?);
+    let hash = Digest::of(&bytes);
+    if pinned.is_some_and(|pinned| pinned != hash) {
+        return Err(anyhow!("{shown} is not the file that the plan pins; its sha256 is {hash}"));
+    }
+    let plugin = sandbox.load(hash, async { Ok(bytes.clone()) }).await;
+    Ok((plugin.map_err(|why| anyhow!("{shown} {why}"))?.catalogue.clone(), bytes))
 }
 
 /// A folder must be there already, unless the run can create it.

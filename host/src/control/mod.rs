@@ -4,12 +4,17 @@ mod attend;
 mod audit;
 pub mod build;
 mod find;
+mod lanes;
+mod lint;
 mod load;
 mod report;
 mod resolve;
 mod resume;
+mod shapes;
 mod start;
+mod steer;
 mod stop;
+mod undo;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,11 +23,14 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 pub use self::audit::{ListedAct, ListedEffect};
+pub use self::lanes::{LaneReport, LaneStop};
 pub use self::load::{LoadedPlan, load_plan};
-pub use self::report::{EffectReport, Report, StepReport, Summary};
+pub use self::resume::{Resumed, WaysOut};
+pub use self::shapes::{EffectReport, Report, StepReport, Summary};
 pub use self::start::{Order, Started};
+pub use self::undo::UndoPreview;
 use crate::base::Timestamp;
-use crate::run::{Act, Change, Run};
+use crate::run::{Act, Change, Machine, Run, StopRequest};
 use crate::store::{Commit, Store};
 
 /// One operator's hands on one store.
@@ -48,9 +56,20 @@ impl Control {
         Act { at: Timestamp::now(), actor, action: action.into(), reason }
     }
 
-    /// Commits changes that were decided on `run`, unless its owner or request has changed since.
+    /// Commits changes that were decided on `run`, unless its owner, request or mail has changed since.
     async fn try_commit(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
         Ok(self.store.commit(Commit::decided_on(run, changes)).await?.applied)
+    }
+
+    /// What a run's worker would commit to let go of it, by the same rules: with a lost round
+    /// counted, the mail read and a stop carried out, but with no round started.
+    async fn stand_in(&self, run: &Run, stop: Option<StopRequest>) -> Result<Vec<Change>> {
+        let (snapshot, now) = (self.store.snapshot(run.id).await?, Timestamp::now());
+        let mut machine = Machine::new(snapshot, now);
+        stop.into_iter().for_each(|request| machine.stop(request, now));
+        let mut changes = machine.checkpoint().changes;
+        changes.extend(machine.release(now));
+        Ok(changes)
     }
 
     async fn has_live_owner(&self, run: &Run) -> Result<bool> {

@@ -1,135 +1,71 @@
-//! Runs as operators and their scripts see them. These shapes are the JSON of the commands.
+//! From stored records to reports.
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use serde::Serialize;
 
 use super::Control;
-use crate::base::{Digest, Json, Timestamp};
-use crate::plan::{Budget, Limits};
+use super::shapes::{EffectReport, LeaseReport, Report, RunTotals, StepReport, Summary};
+use crate::base::Timestamp;
+use crate::plan::{Limits, Plan, Role};
 use crate::run::{
-    Act, Effect, EffectStatus, Kind, PauseReport, Reason, Run, RunId, Status, Step, StepStatus,
-    Totals, WorkerId, step_key,
+    Awaited, Effect, EffectStatus, Leases, Letter, Overrides, Run, RunId, Step, StepStatus, Wait,
+    step_key,
 };
 use crate::store::{Detail, RunFilter};
 
 /// How many settled steps and effects a report has, unless it is asked for in full.
 const LATEST: usize = 100;
 
-#[derive(Debug, Serialize)]
-pub struct Summary {
-    pub id: RunId,
-    pub name: Option<String>,
-    pub plan: String,
-    pub status: Status,
-    pub reason: Option<Reason>,
-    pub message: Option<String>,
-    pub output: Option<Json>,
-    /// The live worker that has the run.
-    pub worker: Option<WorkerId>,
-    /// Whether the run's worker has died.
-    pub orphaned: bool,
-    #[serde(serialize_with = "Timestamp::as_text")]
-    pub created_at: Timestamp,
-    pub totals: RunTotals,
-    pub pause: Option<PauseReport>,
-    /// What to call the run in a command.
-    #[serde(skip)]
-    pub handle: String,
-}
-
-#[derive(Debug, Serialize)]
-pub struct RunTotals {
-    pub steps: u32,
-    #[serde(flatten)]
-    pub used: Totals,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Report {
-    #[serde(flatten)]
-    pub summary: Summary,
-    pub steps: Vec<StepReport>,
-    pub effects: Vec<EffectReport>,
-    pub history: Vec<Act>,
-    #[serde(skip)]
-    pub finished_steps: usize,
-    #[serde(skip)]
-    pub budget: Budget,
-}
-
-#[derive(Debug, Serialize)]
-pub struct StepReport {
-    pub path: String,
-    pub key: Digest,
-    pub lane: String,
-    pub status: StepStatus,
-    pub reason: Option<Reason>,
-    pub message: Option<String>,
-    pub data: Option<Json>,
-    pub input: Option<Json>,
-    pub output: Option<Json>,
-    pub rounds: u32,
-    pub attempts: u32,
-    pub fuel: u64,
-    #[serde(serialize_with = "Timestamp::as_optional_text")]
-    pub wake_at: Option<Timestamp>,
-    #[serde(skip)]
-    pub limits: Limits,
-}
-
-#[derive(Debug, Serialize)]
-pub struct EffectReport {
-    pub key: Digest,
-    pub step: String,
-    pub kind: Kind,
-    pub grant: String,
-    pub write: bool,
-    pub status: EffectStatus,
-    pub sends: u32,
-    #[serde(serialize_with = "Timestamp::as_text")]
-    pub at: Timestamp,
-    pub summary: String,
-    /// The HTTP status, `ok`, or the error's code.
-    pub answer: Option<String>,
-    /// Why it is in doubt.
-    pub note: Option<String>,
-}
-
 impl Control {
     /// A run with all that is unsettled, and its latest or else `full` steps and effects.
     pub async fn report(&self, id: RunId, full: bool) -> Result<Report> {
         let latest = if full { usize::MAX } else { LATEST };
-        let Detail { run, plan, overrides, mut steps, begun, effects, acts } =
-            self.store.detail(id, latest).await?;
+        let Detail {
+            run,
+            plan,
+            overrides,
+            mut steps,
+            begun,
+            leases,
+            mail,
+            paused_lanes,
+            effects,
+            acts,
+        } = self.store.detail(id, latest).await?;
+        let finished = begun
+            .iter()
+            .filter(|(path, status)| status.is_finished() && run.is_working_on(Role::of(path)));
+        let finished_steps = finished.count();
+        let leases = LeaseReport::all(&leases, &steps);
         let summary = self.summarise(run).await?;
 
-        let finished_steps =
-            begun.len() - steps.iter().filter(|step| !step.status.is_finished()).count();
-
-        // Pending steps have no record. They come from the plan, as far as there is room.
-        let begun: HashSet<String> = begun.into_iter().collect();
-        let pending = plan.steps.iter().filter(|planned| !begun.contains(&planned.id));
+        // Most pending steps have no record. They come from the plan, as far as there is room.
+        let begun: HashSet<&str> = begun.iter().map(|(path, _)| path.as_str()).collect();
+        let pending = plan.steps.iter().filter(|planned| !begun.contains(&*planned.id));
         let room = latest.saturating_sub(steps.len());
         steps.extend(
-            pending.take(room).map(|planned| Step::new(0, planned.id.clone(), plan.lane(planned))),
+            pending
+                .take(room)
+                .map(|planned| Step::new(u32::MAX, planned.id.clone(), planned.lane.clone())),
         );
-        let mut by_path: HashMap<_, _> =
-            steps.into_iter().map(|step| (step.path.clone(), step)).collect();
-        let steps = plan.steps.iter().filter_map(|planned| {
-            Some(StepReport::new(id, by_path.remove(&planned.id)?, overrides.apply(planned.limits)))
-        });
 
+        let signal = |(_, letter)| {
+            if let Letter::Signal(signal) = letter { Some(signal.name) } else { None }
+        };
         Ok(Report {
-            steps: steps.collect(),
+            steps: StepReport::all(id, steps, &plan, overrides),
             effects: effects
                 .into_iter()
                 .map(|effect| EffectReport::new(effect, summary.orphaned))
                 .collect(),
+            leases,
+            queued_signals: mail.into_iter().filter_map(signal).collect(),
             history: acts,
             finished_steps,
             budget: overrides.budget.or(plan.budget),
+            plan,
+            paused_lanes,
             summary,
         })
     }
@@ -151,10 +87,12 @@ impl Control {
         let is_attended = self.has_live_owner(&run).await?;
         Ok(Summary {
             handle: run.handle(),
+            status: run.undo.map_or(run.status, |undo| undo.of),
+            undo: run.undo_status(),
+            waits_for: run.awaits,
             id: run.id,
             name: run.name,
             plan: run.plan_name,
-            status: run.status,
             reason: run.reason,
             message: run.message,
             output: run.output,
@@ -168,9 +106,31 @@ impl Control {
 }
 
 impl StepReport {
-    fn new(run: RunId, step: Step, limits: Limits) -> Self {
-        let trouble = step.trouble.as_ref();
+    /// In the plan's order, each step before its checks, and then the undos as they ran.
+    fn all(run: RunId, mut steps: Vec<Step>, plan: &Plan, overrides: Overrides) -> Vec<Self> {
+        let positions: HashMap<&str, usize> =
+            plan.steps.iter().map(|step| &*step.id).zip(0..).collect();
+        let task_at = plan.task_finder();
+        // An amendment may have dropped a step that had a record, but had not started.
+        steps.retain(|step| step.status != StepStatus::Pending || task_at(&step.path).is_some());
+        steps.sort_by_cached_key(|step| {
+            let role = step.role();
+            let position = positions.get(role.step_id()).filter(|_| !role.is_undo());
+            (position.copied().unwrap_or(usize::MAX), role.is_check(), step.number)
+        });
+        let report = |step: Step| {
+            let task = task_at(&step.path).cloned();
+            let planned = task.as_ref().map(|task| task.limits).unwrap_or_default();
+            Self { limits: overrides.apply(step.number, planned), task, ..Self::of(run, step) }
+        };
+        steps.into_iter().map(report).collect()
+    }
+
+    /// A step, without what the plan says about it.
+    pub fn of(run: RunId, step: Step) -> Self {
+        let (trouble, waits_for) = (step.trouble.as_ref(), step.awaits());
         Self {
+            input_hash: (waits_for == Some(Awaited::Approval)).then(|| step.input_hash()),
             key: step_key(run, &step.path),
             attempts: step.attempts(),
             // A step that is backing off keeps the message of its last failure, but has not stopped.
@@ -184,9 +144,39 @@ impl StepReport {
             output: step.output,
             rounds: step.round,
             fuel: step.fuel,
-            wake_at: step.wake_at,
-            limits,
+            waits_for,
+            signals: match step.wait {
+                Some(Wait::Signal(names)) if waits_for.is_some() => names,
+                _ => Vec::new(),
+            },
+            wake_at: step.wake_at.filter(|_| waits_for.is_some()),
+            retries: step.retries,
+            limits: Limits::default(),
+            task: None,
         }
+    }
+}
+
+impl LeaseReport {
+    /// `steps` has all that are unfinished.
+    fn all(leases: &Leases, steps: &[Step]) -> Vec<Self> {
+        let now = Timestamp::now();
+        let mut reports = Vec::new();
+        for (name, lease) in leases.iter() {
+            let holder =
+                steps.iter().find(|step| step.path == lease.holder && !step.status.is_finished());
+            reports.push(Self {
+                name: name.clone(),
+                step: lease.holder.clone(),
+                expires_at: lease.hold.expires_at,
+                renewable: lease.hold.renewable,
+                is_breached: leases.is_breached(lease, now),
+                can_be_retaken: holder
+                    .is_none_or(|step| lease.hold.renewable || lease.is_from_round_of(step)),
+            });
+        }
+        reports.sort_by_key(|report| report.expires_at);
+        reports
     }
 }
 
@@ -208,6 +198,7 @@ impl EffectReport {
             summary: effect.summary,
             answer: effect.answer.map(|answer| answer.head.brief()),
             note: effect.note,
+            set_aside: effect.is_aside,
         }
     }
 }

@@ -1,10 +1,11 @@
 //! `resolve`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::{Control, Forbidden, Verdict};
 use crate::base::{Timestamp, names};
-use crate::run::{Change, Effect, Resolution, RunId, Status};
+use crate::plan::Role;
+use crate::run::{Change, Effect, Resolution, RunId, Step};
 
 impl Control {
     /// Settles the effect in doubt whose key starts with `key`, on the operator's word.
@@ -25,21 +26,31 @@ impl Control {
             if self.has_live_owner(run).await? {
                 return forbidden(format!("run {name} is {}; pause it first", run.status));
             }
-            if run.status == Status::Cancelled && matches!(resolution, Resolution::Resend) {
+            let is_over = run.status.is_final()
+                || effect.is_aside
+                || !run.is_working_on(Role::of(&effect.path));
+            if is_over && matches!(resolution, Resolution::Resend) {
+                let why = if effect.is_aside {
+                    "its round was set aside"
+                } else {
+                    "its step was cancelled"
+                };
                 return forbidden(format!(
-                    "run {name} is cancelled, so nothing will be sent; use --fail"
+                    "effect {} will not be sent, because {why}; use --fail",
+                    effect.key.short()
                 ));
             }
 
+            // A step that has finished is not among these, and makes no further attempt.
             let step = detail.steps.iter().find(|step| step.number == effect.id.step);
-            let step = step.context("the effect's step is missing from the store")?;
+            let take = step.map_or(effect.take, Step::take_on_resume);
             let flag = match &resolution {
                 Resolution::Done { .. } => "--done",
                 Resolution::Resend => "--resend",
                 Resolution::Fail => "--fail",
             };
             let act = self.act(format!("resolve {} {flag}", effect.key.short()));
-            effect.resolve(resolution.clone(), step, &detail.plan, Timestamp::now());
+            effect.resolve(resolution.clone(), take, &detail.plan, Timestamp::now());
             if self
                 .try_commit(run, vec![Change::Proof { run: id, effect }, Change::Act(act)])
                 .await?

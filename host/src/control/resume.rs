@@ -1,42 +1,127 @@
-//! `resume`.
+//! `resume`, with its ways out.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
+use bytes::Bytes;
 
-use super::{Control, Forbidden, Started, Verdict};
-use crate::base::Timestamp;
+use super::load::load_plugin;
+use super::{Control, EffectReport, Forbidden, Started, Verdict, load_plan};
 use crate::base::units::{Size, Span};
-use crate::run::{self, Change, Overrides, RunId, Status, WorkerId};
+use crate::base::{Digest, Json, Timestamp};
+use crate::plan::Given;
+use crate::run::{
+    Change, Effect, NewLimits, Objection, Resumption, RunId, Snapshot, Status, WorkerId,
+};
+use crate::sandbox::Sandbox;
 use crate::store::Selection;
 
+/// All that an operator can add to a `resume`.
+#[derive(Debug, Default)]
+pub struct WaysOut {
+    pub limits: NewLimits,
+    /// Go on despite checks and leases.
+    pub force: bool,
+    /// The paths of steps to restart.
+    pub restart: Vec<String>,
+    pub amend: Option<PathBuf>,
+    /// For the amended plan.
+    pub vars: Vec<(String, String)>,
+    /// Plugins to swap, by name.
+    pub plugins: Vec<(String, PathBuf)>,
+}
+
+/// A run that goes on, and what its operator should know.
+pub struct Resumed {
+    pub started: Started,
+    /// The writes that a restart has set aside.
+    pub may_repeat: Vec<EffectReport>,
+    pub warnings: Vec<String>,
+}
+
 impl Control {
-    /// Resumes the selected runs that are paused, blocked, failed or orphaned.
-    pub async fn resume_selected(
-        &self,
-        selection: Selection,
-        overrides: Overrides,
-        owner: Option<&WorkerId>,
-    ) -> Result<Vec<Started>> {
+    /// The selected runs that are paused, blocked, failed or orphaned, oldest first.
+    pub async fn resumable(&self, selection: Selection) -> Result<Vec<RunId>> {
         use Status::{Blocked, Failed, Paused, Pausing, Queued, Running, Waiting};
-        let mut resumed = Vec::new();
+        let mut ids = Vec::new();
         for run in self
             .select(selection, &[Paused, Blocked, Failed, Queued, Running, Waiting, Pausing])
             .await?
         {
-            // A live worker's run is refused, and one that is queued for any worker needs nothing.
-            if run.status.is_stopped() || run.worker.is_some() {
-                resumed.extend(self.resume(run.id, overrides, owner).await?);
+            // One that is there for any worker to take needs nothing.
+            if run.status.is_stopped()
+                || (run.worker.is_some() && !self.has_live_owner(&run).await?)
+            {
+                ids.push(run.id);
             }
         }
-        Ok(resumed)
+        Ok(ids)
     }
 
     /// Lets a run go on, with `owner` or else with any worker. A final run is left as it is.
     pub async fn resume(
         &self,
         id: RunId,
-        overrides: Overrides,
+        ways: &WaysOut,
+        sandbox: &Sandbox,
         owner: Option<&WorkerId>,
-    ) -> Result<Verdict<Started>> {
+    ) -> Result<Result<Resumed, Objection>> {
+        loop {
+            let snapshot = match self.unattended(id).await? {
+                Ok(snapshot) => snapshot,
+                Err(Forbidden(why)) => return Ok(Err(Objection::Forbidden(why))),
+            };
+            let run = snapshot.run.clone();
+            let mut resumed = Resumed {
+                started: Started::found(id),
+                may_repeat: Vec::new(),
+                warnings: Vec::new(),
+            };
+            if run.status.is_final() {
+                let why = format!(
+                    "run {} is {}, which is final; start a new run",
+                    run.handle(),
+                    run.status
+                );
+                return Ok(if ways.alters_run() {
+                    Err(Objection::Forbidden(why))
+                } else {
+                    Ok(resumed)
+                });
+            }
+
+            let first_rounds =
+                if ways.alters_run() { self.first_rounds(&snapshot).await? } else { Vec::new() };
+            let input = snapshot.input.clone();
+            let mut resumption = Resumption::new(snapshot, &first_rounds, Timestamp::now());
+            for path in &ways.restart {
+                match resumption.restart(path) {
+                    Ok((step, from_round)) => {
+                        let is_set_aside =
+                            |write: &Effect| write.id.step == step && write.id.round >= from_round;
+                        resumed.may_repeat.extend(self.landed_writes(id, is_set_aside).await?);
+                    }
+                    Err(objection) => return Ok(Err(objection)),
+                }
+            }
+            let new_plan =
+                match ways.replan(&mut resumption, &input, sandbox, &mut resumed.warnings).await {
+                    Ok(new_plan) => new_plan,
+                    Err(objection) => return Ok(Err(objection)),
+                };
+
+            let mut changes = resumption.finish(ways.limits, ways.force, owner.cloned());
+            changes.extend(new_plan.into_iter().chain([Change::Act(self.act(ways.describe()))]));
+            if self.try_commit(&run, changes).await? {
+                resumed.started.owned_at = owner.map(|_| run.epoch + 1);
+                return Ok(Ok(resumed));
+            }
+        }
+    }
+
+    /// A run that no live worker has, once a stop that its dead worker left is carried out. A
+    /// cancel must still be final.
+    pub(super) async fn unattended(&self, id: RunId) -> Result<Verdict<Snapshot>> {
         loop {
             let snapshot = self.store.snapshot(id).await?;
             let run = &snapshot.run;
@@ -46,45 +131,82 @@ impl Control {
                     "run {name} is {status}, and a live worker has it"
                 ))));
             }
-            match (run.status, run.request) {
-                (Status::Done | Status::Cancelled, _) => {
-                    return Ok(Ok(Started { id, owned_at: None }));
-                }
-                // Its worker died while draining. A cancel must still be final.
-                (_, Some(request)) => {
-                    self.stop_unattended(run, request, None).await?;
-                }
-                (
-                    Status::Queued
-                    | Status::Running
-                    | Status::Waiting
-                    | Status::Pausing
-                    | Status::Paused
-                    | Status::Cancelling
-                    | Status::Blocked
-                    | Status::Failed,
-                    None,
-                ) => {
-                    let mut changes =
-                        run::resume(&snapshot, overrides, owner.cloned(), Timestamp::now());
-                    changes.push(Change::Act(self.act(describe(&overrides))));
-                    if self.try_commit(run, changes).await? {
-                        return Ok(Ok(Started { id, owned_at: owner.map(|_| run.epoch + 1) }));
-                    }
-                }
-            }
+            match run.request {
+                Some(request) => self.stop_unattended(run, request, None).await?,
+                None => return Ok(Ok(snapshot)),
+            };
         }
+    }
+
+    async fn first_rounds(&self, snapshot: &Snapshot) -> Result<Vec<Effect>> {
+        let mut effects = Vec::new();
+        for step in snapshot.steps.iter().filter(|step| step.round == 0 && step.clock.is_some()) {
+            effects.extend(self.store.ledger(snapshot.run.id, step.number, 0).await?);
+        }
+        Ok(effects)
     }
 }
 
-fn describe(Overrides { fuel, memory, timeout, budget }: &Overrides) -> String {
-    let flags = [
-        fuel.map(|fuel| format!(" --fuel {fuel}")),
-        memory.map(|memory| format!(" --memory {}", Size(memory))),
-        timeout.map(|timeout| format!(" --timeout {}", Span(timeout))),
-        budget.rounds.map(|rounds| format!(" --run-budget rounds={rounds}")),
-        budget.effects.map(|effects| format!(" --run-budget effects={effects}")),
-        budget.fuel.map(|fuel| format!(" --run-budget fuel={fuel}")),
-    ];
-    flags.into_iter().flatten().fold("resume".to_owned(), |action, flag| action + &flag)
+impl WaysOut {
+    fn alters_run(&self) -> bool {
+        !self.restart.is_empty() || self.amend.is_some() || !self.plugins.is_empty()
+    }
+
+    /// Applies `--amend` and `--plugin`, and gives the change of plan if there is one.
+    async fn replan(
+        &self,
+        resumption: &mut Resumption,
+        input: &Json,
+        sandbox: &Sandbox,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Change>, Objection> {
+        if self.amend.is_none() && self.plugins.is_empty() {
+            return Ok(None);
+        }
+        let invalid = |error: anyhow::Error| Objection::Invalid(format!("{error:#}"));
+        let mut plugins: Vec<(Digest, Bytes)> = Vec::new();
+        if let Some(path) = &self.amend {
+            let given = Given { vars: &self.vars, amended: Some(resumption.plan()) };
+            let loaded = load_plan(sandbox, path, given).await.map_err(invalid)?;
+            loaded.checked.admit(input).map_err(|error| invalid(error.into()))?;
+            resumption.amend(&loaded.checked.plan)?;
+            (plugins, *warnings) = (loaded.plugins, loaded.warnings);
+        }
+        for (name, path) in &self.plugins {
+            let (catalogue, bytes) = load_plugin(sandbox, path, None).await.map_err(invalid)?;
+            let file = std::path::absolute(path).map_err(|error| invalid(error.into()))?;
+            resumption.swap(name, &file.to_string_lossy(), &catalogue)?;
+            plugins.push((catalogue.plugin, bytes));
+        }
+
+        let plan = resumption.plan();
+        warnings.extend(plan.tasks().filter(|task| task.pinned.is_some()).map(|task| {
+            format!(
+                "{} is under way, and keeps the code that it began with; --plugin swaps that",
+                task.uses()
+            )
+        }));
+        Ok(Some(Change::Plan(plan.clone(), plugins)))
+    }
+
+    /// The command, for the record.
+    fn describe(&self) -> String {
+        let NewLimits { fuel, memory, timeout, budget } = self.limits;
+        let flags = [
+            self.force.then(|| "--force".to_owned()),
+            self.amend.as_ref().map(|plan| format!("--amend {}", plan.display())),
+            fuel.map(|fuel| format!("--fuel {fuel}")),
+            memory.map(|memory| format!("--memory {}", Size(memory))),
+            timeout.map(|timeout| format!("--timeout {}", Span(timeout))),
+            budget.rounds.map(|rounds| format!("--run-budget rounds={rounds}")),
+            budget.effects.map(|effects| format!("--run-budget effects={effects}")),
+            budget.fuel.map(|fuel| format!("--run-budget fuel={fuel}")),
+        ];
+        let vars = self.vars.iter().map(|(name, value)| format!("--var {name}={value}"));
+        let plugins =
+            self.plugins.iter().map(|(name, file)| format!("--plugin {name}={}", file.display()));
+        let restarts = self.restart.iter().map(|path| format!("--restart {path}"));
+        let flags = flags.into_iter().flatten().chain(vars).chain(plugins).chain(restarts);
+        flags.fold("resume".to_owned(), |action, flag| format!("{action} {flag}"))
+    }
 }

@@ -20,6 +20,14 @@ pub struct Started {
     pub id: RunId,
     /// The epoch at which it was handed to the caller's worker, if it was.
     pub owned_at: Option<u64>,
+    pub is_new: bool,
+}
+
+impl Started {
+    /// A run that was there already, and that is left as it is.
+    pub(super) fn found(id: RunId) -> Self {
+        Self { id, owned_at: None, is_new: false }
+    }
 }
 
 impl Control {
@@ -31,18 +39,18 @@ impl Control {
         orders: &[Order],
         owner: Option<&WorkerId>,
     ) -> Result<Vec<Started>> {
-        let LoadedPlan { checked, plugins } = plan;
+        let LoadedPlan { checked, plugins, .. } = plan;
         let plan = &checked.plan;
         loop {
             let (mut started, mut new) = (Vec::new(), Vec::new());
             for order in orders {
                 if let Some(id) = self.existing(&plan.name, order).await? {
-                    started.push(Started { id, owned_at: None });
+                    started.push(Started::found(id));
                     continue;
                 }
                 let (id, act, mut seed) = (RunId(Uuid::now_v7()), self.act("run"), [0; 32]);
                 getrandom::fill(&mut seed)?;
-                started.push(Started { id, owned_at: owner.map(|_| FIRST_EPOCH) });
+                started.push(Started { id, owned_at: owner.map(|_| FIRST_EPOCH), is_new: true });
                 new.push(NewRun {
                     id,
                     name: order.name.clone(),
@@ -53,7 +61,7 @@ impl Control {
                 });
             }
             // If another process has taken a name meanwhile, the next turn finds its run.
-            if new.is_empty() || self.store.create(plan, plugins.clone(), new).await? {
+            if new.is_empty() || self.store.create(plan.clone(), plugins.clone(), new).await? {
                 return Ok(started);
             }
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Control, Forbidden, Pace, Verdict, each};
 use crate::base::Timestamp;
-use crate::run::{Act, Change, Goal, Machine, Run, RunId, Standing, Status, StopRequest};
+use crate::run::{Act, Change, Goal, Run, RunId, Standing, Status, StopRequest};
 use crate::store::{Commit, RunFilter, Selection};
 
 impl Control {
@@ -109,40 +109,40 @@ impl Control {
         }
     }
 
+    /// Takes a run from a worker that is alive but does not answer, or else does its work for it.
     async fn step_in(&self, run: &Run, request: StopRequest) -> Result<bool> {
-        match &run.worker {
-            Some(worker) if self.store.is_alive(worker).await? => {
-                let act = self.act(format!("depose worker {}, which did not answer", worker.0));
-                self.insist(
-                    run,
-                    vec![Change::Transfer(Standing::deposed(request)), Change::Act(act)],
-                    request,
-                )
-                .await
-            }
-            Some(_) | None => self.stop_unattended(run, request, None).await,
+        match self.has_live_owner(run).await? {
+            true => self.depose(run, request).await,
+            false => self.stop_unattended(run, request, None).await,
         }
     }
 
-    /// Does what the run's worker would have done, by the same rules.
+    /// Leaves a run to anyone, within the budget of a stop that its worker has not heeded.
+    pub(super) async fn depose(&self, run: &Run, unheeded: StopRequest) -> Result<bool> {
+        let worker = run.worker.as_ref().map_or("", |worker| &worker.0);
+        let act = self.act(format!("depose worker {worker}, which did not answer"));
+        let standing = Standing::abandoned(run.request, act.at);
+        self.insist(run, vec![Change::Transfer(standing), Change::Act(act)], unheeded).await
+    }
+
     pub(super) async fn stop_unattended(
         &self,
         run: &Run,
         request: StopRequest,
         act: Option<Act>,
     ) -> Result<bool> {
-        let snapshot = self.store.snapshot(run.id).await?;
-        let now = Timestamp::now();
-        let mut machine = Machine::new(snapshot, now);
-        machine.stop(request, now);
-        let mut changes = machine.advance(now).changes;
-        changes.extend(machine.release(now));
+        let mut changes = self.stand_in(run, Some(request)).await?;
         changes.extend(act.map(Change::Act));
         self.insist(run, changes, request).await
     }
 
     /// Like `try_commit`, but within the request's budget even if a frozen worker is in the way.
-    async fn insist(&self, run: &Run, changes: Vec<Change>, request: StopRequest) -> Result<bool> {
+    pub(super) async fn insist(
+        &self,
+        run: &Run,
+        changes: Vec<Change>,
+        request: StopRequest,
+    ) -> Result<bool> {
         let commit =
             Commit { deadline: Some(request.depose_at), ..Commit::decided_on(run, changes) };
         Ok(self.store.commit(commit).await?.applied)
@@ -172,7 +172,7 @@ fn outcome(run: &Run, goal: Goal) -> Verdict<()> {
     let lost = |what: &str| {
         Err(Forbidden(format!("run {} {what} before the {verb} took hold", run.handle())))
     };
-    match run.status {
+    match run.undo_status().unwrap_or(run.status) {
         Status::Done => lost("had already finished"),
         Status::Failed => lost("failed"),
         Status::Blocked => lost("was blocked"),

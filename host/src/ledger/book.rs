@@ -17,6 +17,8 @@ pub struct Book {
     next: EffectId,
     /// The latest entry at each ordinal that this attempt has not reached.
     entries: BTreeMap<u32, Effect>,
+    /// The first generation that is unused, at each ordinal whose entries were set aside.
+    unused: HashMap<u32, u32>,
     /// Entries below this ordinal bind the step. The rest are stale, and are performed afresh.
     kept: u32,
     /// The round's last write, if it was left open and this is the retry.
@@ -50,16 +52,17 @@ impl Book {
     pub fn open(step: &Step, step_key: Digest, ledger: Vec<Effect>) -> Self {
         let (this_round, earlier): (Vec<_>, Vec<_>) =
             ledger.into_iter().partition(|effect| effect.id.round == step.round);
-        let entries: BTreeMap<_, _> = this_round.into_iter().map(|e| (e.id.ordinal, e)).collect();
+        let (aside, binding): (Vec<_>, Vec<_>) = this_round.into_iter().partition(|e| e.is_aside);
+        let entries: BTreeMap<_, _> = binding.into_iter().map(|e| (e.id.ordinal, e)).collect();
 
-        let may_have_landed = |effect: &Effect| effect.write && effect.impact != Impact::None;
-        let last_kept = entries.values().rfind(|e| e.take == step.take || may_have_landed(e));
+        let last_kept = entries.values().rfind(|e| e.take == step.take || e.may_have_landed());
         // A write that took no effect counts as the last only if the previous take reached it, and
         // nothing is reopened that this take has already passed.
         let was_reached =
             |effect: &Effect| effect.write && effect.take.wrapping_add(1) == step.take;
-        let last_write =
-            entries.values().rfind(|e| e.take == step.take || may_have_landed(e) || was_reached(e));
+        let last_write = entries
+            .values()
+            .rfind(|e| e.take == step.take || e.may_have_landed() || was_reached(e));
         Self {
             step_key,
             path: step.path.clone(),
@@ -70,6 +73,7 @@ impl Book {
                 .filter(|e| e.is_open() && e.take != step.take)
                 .map(|e| e.id.ordinal),
             open: earlier.into_iter().map(|effect| (effect.request, effect)).collect(),
+            unused: aside.iter().map(|e| (e.id.ordinal, e.id.generation + 1)).collect(),
             entries,
         }
     }
@@ -104,7 +108,8 @@ impl Book {
                 Entry { effect: stale, is_new: false, consequences: Vec::new() }
             }
             stale => {
-                let generation = stale.as_ref().map_or(0, |stale| stale.id.generation + 1);
+                let unused = self.unused.get(&id.ordinal).copied().unwrap_or(0);
+                let generation = stale.as_ref().map_or(unused, |stale| stale.id.generation + 1);
                 let mut entry = self.new_entry(EffectId { generation, ..id }, call, request, now);
                 entry.consequences.extend(stale.and_then(abandon));
                 entry
@@ -162,6 +167,7 @@ impl Book {
             target: None,
             witness: None,
             continued: false,
+            is_aside: false,
         };
         let Some(same) = self.open.remove(&request) else {
             return Entry { effect, is_new: true, consequences: Vec::new() };

@@ -8,7 +8,7 @@ use super::call::{Call, Refusal, Remedy};
 use super::journal::Journal;
 use super::outside::{Sent, Unopened};
 use super::{Halt, Leash, RunLink};
-use crate::base::Timestamp;
+use crate::base::{Timestamp, text};
 use crate::run::{
     Answer, Change, Effect, EffectStatus, Ending, ErrorCode, Head, Impact, Level, Reason, Trouble,
 };
@@ -43,7 +43,7 @@ impl Courier<'_, '_> {
     /// Gets the effect an answer.
     pub async fn deliver(&mut self) -> Result<Answer, Halt> {
         if self.entry.is_new {
-            self.link.allowance.take().map_err(|trouble| Halt::End(Ending::Stopped(trouble)))?;
+            self.link.allowance.take()?;
         }
         let result = self.persist().await;
         if self.entry.is_new {
@@ -66,19 +66,19 @@ impl Courier<'_, '_> {
         let (mut tries, mut delay, mut send_at) = (0, Duration::ZERO, self.not_before);
         loop {
             let last_chance = self.last_chance();
-            self.leash.until_cut(send_at.min(last_chance.unwrap_or(send_at)).arrive()).await?;
+            self.leash.wait_until(send_at.min(last_chance.unwrap_or(send_at))).await?;
             if last_chance.is_some_and(|time| time <= Timestamp::now()) {
                 self.record();
                 let mut trouble = in_doubt(&self.entry.effect);
                 if self.call.remedy() != Remedy::Ask {
                     trouble.message += "; its key is past the grant's `key-lifetime`";
                 }
-                return Err(Halt::End(Ending::Stopped(trouble)));
+                return Err(trouble.into());
             }
             tries += 1;
             match self.try_once().await? {
                 Try::Settled(answer) => return Ok(answer),
-                Try::Stuck => return Err(Halt::End(Ending::Stopped(in_doubt(&self.entry.effect)))),
+                Try::Stuck => return Err(in_doubt(&self.entry.effect).into()),
                 Try::Unsettled => {}
             }
             let Effect { write, summary, note, .. } = &self.entry.effect;
@@ -88,6 +88,10 @@ impl Courier<'_, '_> {
                 return self.settle(answer, Impact::None).await;
             }
             self.journal.log(Level::Warn, &what);
+            if tries == READ_SENDS {
+                let (run, what) = (self.link.run, text::escape(&what));
+                tracing::warn!(%run, "still sending a write again under its key: {what}");
+            }
             send_at = (Timestamp::now() + delay).max(self.not_before);
             delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
         }
@@ -118,6 +122,9 @@ impl Courier<'_, '_> {
                 effect if effect.is_unsettled() => return Ok(Try::Stuck),
                 _ => self.leash.until_cut(async {}).await?,
             }
+        }
+        if self.entry.effect.write {
+            self.link.leases.lock().test(Timestamp::now())?;
         }
         let witness = match self.leash.until_dropped(channel.prepare()).await? {
             Ok(witness) => witness,

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::book::{Book, Turn};
-use super::call::{Call, Request};
+use super::call::{Call, Refusal, Request};
 use super::courier::{Courier, retry_after};
 use super::journal::Journal;
 use super::permit::Permits;
 use super::{Halt, Leash, RunLink};
 use crate::base::{Digest, Timestamp, caps};
-use crate::run::{Answer, Attempt, Ending, Head, Launch, Level, Reason, Trouble};
+use crate::run::{Answer, Attempt, Ending, ErrorCode, Head, Hold, Launch, Level, Reason, Trouble};
 
 pub struct Gate<'a> {
     link: &'a RunLink,
+    launch: &'a Launch,
     leash: &'a Leash,
     permits: Permits<'a>,
     book: Book,
@@ -31,15 +32,15 @@ impl<'a> Gate<'a> {
     /// Loads what earlier attempts at the round recorded.
     pub async fn open(link: &'a RunLink, launch: &'a Launch, leash: &'a Leash) -> Result<Self> {
         let step = &launch.step;
-        let ledger = match launch.has_ledger {
+        let ledger = match launch.has_ledger() {
             true => link.store.ledger(link.run, step.number, step.round).await?,
             false => Vec::new(),
         };
-        let held = &link.plan.steps[launch.position].grants;
         Ok(Self {
             link,
+            launch,
             leash,
-            permits: Permits { grants: &link.plan.grants, held },
+            permits: Permits { grants: &link.plan.grants, held: &launch.task.grants },
             book: Book::open(step, launch.key, ledger),
             journal: Journal::new(link, step),
             clock: launch.clock,
@@ -58,7 +59,7 @@ impl<'a> Gate<'a> {
                 "the round asked for more than the cap of {cap} effects"
             )));
         }
-        let call = match self.permits.permit(request) {
+        let call = match self.permit(request) {
             Ok(call) => call,
             Err(refusal) => {
                 self.log(Level::Warn, &format!("{}: {}", refusal.code, refusal.message));
@@ -76,6 +77,15 @@ impl<'a> Gate<'a> {
         self.clock = self.clock.max(answer.at);
         answer.at = self.clock;
         Ok(answer)
+    }
+
+    fn permit(&self, request: Request) -> Result<Call, Refusal> {
+        let call = self.permits.permit(request)?;
+        if call.is_write() && self.launch.step.role().is_check() {
+            let message = format!("a check may only read, and `{}` is a write", call.summary());
+            return Err(Refusal::new(ErrorCode::Denied, message));
+        }
+        Ok(call)
     }
 
     async fn answer(&mut self, call: &Call) -> Result<Answer, Halt> {
@@ -97,6 +107,24 @@ impl<'a> Gate<'a> {
                 Ok(answer)
             }
         }
+    }
+
+    /// Notes a lease, or with no `hold` its release. Either is saved with the run's next commit.
+    pub fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
+        let Launch { step, is_first, .. } = self.launch;
+        let mut leases = self.link.leases.lock();
+        match hold {
+            _ if step.role().is_check() => Err(Trouble::new(
+                Reason::Error,
+                "a check may only read, and cannot hold or release a lease",
+            )),
+            Some(hold) => leases.hold(name, hold, step, !is_first),
+            None => {
+                leases.release(&name);
+                Ok(())
+            }
+        }
+        .map_err(Halt::from)
     }
 
     /// Adds a line to the step's log.

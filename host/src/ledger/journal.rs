@@ -61,11 +61,8 @@ impl<'a> Journal<'a> {
 
     /// Commits what there is. Once this returns, it is synced and the run was still ours.
     pub async fn commit(&mut self) -> Result<()> {
-        if self.changes.is_empty() {
-            return Ok(());
-        }
         let (changes, effects) = self.take();
-        self.link.commit(changes, Totals { effects, ..Totals::default() }).await
+        self.link.commit(changes, Totals { effects, ..Totals::default() }).await.map(drop)
     }
 
     /// Commits an outcome, which cannot be had again. So it outwaits a store that fails briefly.
@@ -80,7 +77,7 @@ impl<'a> Journal<'a> {
                     )
                     .await;
                 }
-                committed => return committed,
+                committed => return committed.map(drop),
             }
         }
     }

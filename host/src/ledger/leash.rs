@@ -10,7 +10,7 @@ use crate::base::Timestamp;
 use crate::base::units::Span;
 use crate::run::{Ending, Reason, StopRequest, Trouble};
 
-/// The stop request on one run, shared by all that work on it.
+/// The stop request on one run or one attempt, shared by all that work on it.
 #[derive(Clone, Default)]
 pub struct StopSignal(watch::Sender<Option<StopRequest>>);
 
@@ -32,11 +32,6 @@ impl StopSignal {
         self.0.subscribe().wait_for(|current| *current != known).await.ok();
     }
 
-    /// Waits until guests are cut and no effect may start.
-    pub async fn cut(&self) {
-        self.reach(|request| request.cut_at).await;
-    }
-
     /// Waits for one of the request's deadlines, which a later request may bring forward.
     async fn reach(&self, deadline: fn(StopRequest) -> Timestamp) {
         loop {
@@ -49,17 +44,27 @@ impl StopSignal {
     }
 }
 
-/// A stop signal, together with one attempt's timeout.
+/// The stop signals of an attempt's run and of its lane, together with its timeout.
 pub struct Leash {
-    signal: StopSignal,
+    signals: [StopSignal; 2],
     timeout: Duration,
     deadline: Instant,
 }
 
 impl Leash {
-    /// Starts the timeout.
-    pub fn new(signal: StopSignal, timeout: Duration) -> Self {
-        Self { signal, timeout, deadline: Instant::now() + timeout }
+    pub fn new(signals: [StopSignal; 2], timeout: Duration) -> Self {
+        Self { signals, timeout, deadline: Instant::now() + timeout }
+    }
+
+    /// Runs work that comes before the attempt, unless it is cut. The timeout starts after it.
+    pub async fn off_the_clock<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let done = tokio::select! {
+            biased;
+            () = self.reach(|request| request.cut_at) => None,
+            done = work => Some(done),
+        };
+        self.deadline = Instant::now() + self.timeout;
+        done
     }
 
     /// Runs work that may be dropped at any point, unless the cut or the timeout comes first.
@@ -68,18 +73,26 @@ impl Leash {
         self.check_time_left()?;
         tokio::select! {
             biased;
-            () = self.signal.cut() => Err(Halt::End(Ending::Interrupted)),
+            () = self.reach(|request| request.cut_at) => Err(Halt::End(Ending::Interrupted)),
             () = sleep_until(self.deadline) => Err(self.timed_out()),
             done = work => Ok(done),
         }
     }
 
+    /// Waits before a send. A stop does not sit out a long wait, which can go on after `resume`.
+    pub(super) async fn wait_until(&self, time: Timestamp) -> Result<(), Halt> {
+        const LONG: Duration = Duration::from_secs(1);
+        let is_long = time - Timestamp::now() > LONG;
+        tokio::select! {
+            waited = self.until_cut(time.arrive()) => waited,
+            () = self.reach(|request| request.at), if is_long => Err(Halt::End(Ending::Interrupted)),
+        }
+    }
+
     /// Fails if an effect that began now would be dropped at once.
     pub(super) fn check_time_left(&self) -> Result<(), Halt> {
-        match self.signal.current() {
-            Some(request) if request.drop_at <= Timestamp::now() => {
-                Err(Halt::End(Ending::Interrupted))
-            }
+        match self.signals.iter().filter_map(|signal| Some(signal.current()?.drop_at)).min() {
+            Some(drop_at) if drop_at <= Timestamp::now() => Err(Halt::End(Ending::Interrupted)),
             _ if Instant::now() >= self.deadline => Err(self.timed_out()),
             _ => Ok(()),
         }
@@ -90,8 +103,17 @@ impl Leash {
         tokio::select! {
             biased;
             done = work => Ok(done),
-            () = self.signal.reach(|request| request.drop_at) => Err(Halt::End(Ending::Interrupted)),
+            () = self.reach(|request| request.drop_at) => Err(Halt::End(Ending::Interrupted)),
             () = sleep_until(self.deadline) => Err(self.timed_out()),
+        }
+    }
+
+    async fn reach(&self, deadline: fn(StopRequest) -> Timestamp) {
+        let [run, lane] = &self.signals;
+        tokio::select! {
+            biased;
+            () = run.reach(deadline) => {}
+            () = lane.reach(deadline) => {}
         }
     }
 

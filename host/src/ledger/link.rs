@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
+use tokio::sync::watch;
 
 use super::{Outside, StopSignal};
 use crate::plan::Plan;
-use crate::run::{Change, RunId, Totals, Trouble, out_of};
-use crate::store::{Commit, Guard, Store};
+use crate::run::{Change, RunId, SharedLeases, Totals, Trouble, out_of};
+use crate::store::{Commit, Guard, Mark, Store};
 
 /// A worker's hold on one run, shared by all of its attempts.
 pub struct RunLink {
@@ -17,20 +18,58 @@ pub struct RunLink {
     pub run: RunId,
     pub epoch: u64,
     pub plan: Arc<Plan>,
-    pub signal: StopSignal,
+    pub notices: Notices,
     pub allowance: Allowance,
+    pub leases: SharedLeases,
+    /// The version of the leases that the store is known to have.
+    pub saved_leases: AtomicU64,
 }
 
 impl RunLink {
-    /// Commits as the run's owner, and passes on a stop request that the commit finds.
-    pub async fn commit(&self, changes: Vec<Change>, spent: Totals) -> Result<()> {
+    /// Commits as the run's owner, with the leases if they have changed, and passes on the news
+    /// that the commit finds. Gives the steps that their lanes have held.
+    pub async fn commit(&self, mut changes: Vec<Change>, spent: Totals) -> Result<Vec<u32>> {
+        let version = {
+            let leases = self.leases.lock();
+            if leases.version > self.saved_leases.load(Ordering::Relaxed) {
+                changes.push(Change::Leases(leases.clone()));
+            }
+            leases.version
+        };
+        if changes.is_empty() {
+            return Ok(Vec::new());
+        }
         let commit = Commit { spent, ..Commit::new(self.run, Guard::Epoch(self.epoch), changes) };
         let receipt = self.store.commit(commit).await?;
         if !receipt.applied {
             return Err(Deposed.into());
         }
-        receipt.request.into_iter().for_each(|request| self.signal.raise(request));
-        Ok(())
+        self.saved_leases.fetch_max(version, Ordering::Relaxed);
+        self.notices.pass_on(receipt.found);
+        Ok(receipt.held)
+    }
+}
+
+/// What other processes want of a run, as far as its owner has heard.
+#[derive(Clone, Default)]
+pub struct Notices {
+    pub stop: StopSignal,
+    /// The number of the run's latest letter.
+    mail: watch::Sender<u64>,
+}
+
+impl Notices {
+    pub fn pass_on(&self, Mark { request, mail, .. }: Mark) {
+        request.into_iter().for_each(|request| self.stop.raise(request));
+        self.mail.send_if_modified(|known| std::mem::replace(known, mail.max(*known)) < mail);
+    }
+
+    pub fn has_mail_after(&self, number: u64) -> bool {
+        *self.mail.borrow() > number
+    }
+
+    pub async fn mail_after(&self, number: u64) {
+        self.mail.subscribe().wait_for(|latest| *latest > number).await.ok();
     }
 }
 

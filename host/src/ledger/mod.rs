@@ -18,8 +18,9 @@ mod proof;
 pub use call::{FileOp, Request};
 pub use gate::Gate;
 pub use leash::{Leash, StopSignal};
-pub use link::{Allowance, Deposed, RunLink};
+pub use link::{Allowance, Deposed, Notices, RunLink};
 pub use outside::{Outside, World};
+pub use permit::Permits;
 
 use crate::run::{Ending, Reason, Trouble};
 
@@ -34,7 +35,13 @@ pub enum Halt {
 
 impl Halt {
     fn blocked(reason: Reason, message: impl AsRef<str>) -> Self {
-        Self::End(Ending::Stopped(Trouble::new(reason, message)))
+        Trouble::new(reason, message).into()
+    }
+}
+
+impl From<Trouble> for Halt {
+    fn from(trouble: Trouble) -> Self {
+        Self::End(Ending::Stopped(trouble))
     }
 }
 

@@ -1,15 +1,16 @@
 //! A plan that has been read, but has not met its plugins.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
 use super::grant::{Grant, read_path};
 use super::limits::{Budget, Limits};
 use super::source::{Flaw, PlanError, Source, Span};
-use super::step::{self, Places, Surroundings};
+use super::step::{Outline, Tasks};
 use super::table::{Node, Table, check_name};
+use super::task::{Placed, Surroundings};
 use super::vars::Vars;
 use super::{Plan, STD, graph};
 use crate::base::{Digest, names, text};
@@ -17,11 +18,25 @@ use crate::base::{Digest, names, text};
 /// A parsed plan whose plugins are not pinned yet.
 pub struct Draft {
     pub(super) source: Source,
-    pub(super) plan: Plan,
-    pub(super) places: Vec<Places>,
+    pub(super) parts: Parts,
+}
+
+pub(super) struct Parts {
+    pub plan: Plan,
+    pub placed: Vec<Placed>,
     /// Where each grant stands.
     grants: BTreeMap<String, Span>,
-    pub plugins: Vec<PluginFile>,
+    plugins: Vec<PluginFile>,
+    kept_vars: Vec<String>,
+}
+
+/// What a plan is given from outside its file.
+#[derive(Clone, Copy, Default)]
+pub struct Given<'a> {
+    /// `--var` values.
+    pub vars: &'a [(String, String)],
+    /// The plan that this one replaces in a run. Its name and its vars carry over.
+    pub amended: Option<&'a Plan>,
 }
 
 /// An entry of `[plugins]`.
@@ -34,21 +49,28 @@ pub struct PluginFile {
 }
 
 impl Draft {
-    /// Reads a plan, with `--var` values in place of their defaults.
-    pub fn parse(source: Source, vars: &[(String, String)]) -> Result<Self, PlanError> {
-        let parts = read(&source, vars).map_err(|flaw| source.locate(flaw))?;
-        let Parts { plan, places, grants, plugins } = parts;
-        Ok(Self { source, plan, places, grants, plugins })
+    pub fn parse(source: Source, given: Given<'_>) -> Result<Self, PlanError> {
+        let parts = read(&source, given).map_err(|flaw| source.locate(flaw))?;
+        Ok(Self { source, parts })
     }
 
-    /// Whether any step uses the built-in plugin.
+    /// Whether anything uses the built-in plugin.
     pub fn uses_std(&self) -> bool {
-        self.plan.steps.iter().any(|step| step.plugin == STD)
+        self.parts.plan.tasks().any(|task| task.plugin == STD)
+    }
+
+    pub fn plugins(&self) -> &[PluginFile] {
+        &self.parts.plugins
     }
 
     /// The grants, by name.
     pub fn grants(&self) -> &BTreeMap<String, Grant> {
-        &self.plan.grants
+        &self.parts.plan.grants
+    }
+
+    /// The vars that keep their value from the amended plan, although the default is another.
+    pub fn kept_vars(&self) -> &[String] {
+        &self.parts.kept_vars
     }
 
     /// An error at the line that names a plugin.
@@ -58,23 +80,21 @@ impl Draft {
 
     /// An error at the line that starts a grant.
     pub fn blame_grant(&self, name: &str, message: String) -> PlanError {
-        self.source.locate(Flaw::new(self.grants.get(name).unwrap_or(&(0..0)), message))
+        self.source.locate(Flaw::new(self.parts.grants.get(name).unwrap_or(&(0..0)), message))
     }
 }
 
-struct Parts {
-    plan: Plan,
-    places: Vec<Places>,
-    grants: BTreeMap<String, Span>,
-    plugins: Vec<PluginFile>,
-}
-
-fn read(source: &Source, overrides: &[(String, String)]) -> Result<Parts, Flaw> {
-    const KEYS: [&str; 7] = ["name", "budget", "vars", "plugins", "grants", "defaults", "steps"];
+fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
+    const KEYS: [&str; 8] =
+        ["name", "budget", "vars", "plugins", "grants", "defaults", "checks", "steps"];
     let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
-    root.allow("the plan", &KEYS, &["checks", "tools"])?;
-    let vars = Vars::read(&root, overrides)?;
+    root.allow("the plan", &KEYS, &["tools"])?;
+    let stem = || source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = root.optional("name", Node::label)?.map_or_else(stem, str::to_owned);
+    // Lanes are named after the plan, and a step must not slip out of one that is paused.
+    let name = given.amended.map_or(name, |plan| plan.name.clone());
+    let vars = Vars::read(&root, given)?;
 
     let plugin = |node: &Node<'_>| read_plugin(node, &vars, source);
     let plugins = root.section("plugins")?.iter().map(plugin).collect::<Result<Vec<_>, _>>()?;
@@ -96,17 +116,17 @@ fn read(source: &Source, overrides: &[(String, String)]) -> Result<Parts, Flaw> 
         defaults = defaults.overlay(&table)?;
     }
 
-    let around = Surroundings { vars: &vars, grants: &grants, defaults };
-    let steps = root.optional("steps", |node| step::read_all(node, &around))?;
-    let Some((steps, places)) = steps.filter(|(steps, _)| !steps.is_empty()) else {
-        return Err(Flaw::new(&root.span, "the plan has no steps; start each one with [[steps]]"));
-    };
+    let outline = Outline::read(&root)?;
+    let positions = &outline.positions;
+    let around =
+        Surroundings { plan_name: &name, vars: &vars, grants: &grants, defaults, positions };
+    let Tasks { steps, checks, placed } = outline.tasks(&root.section("checks")?, &around)?;
     let plugin_names = || plugins.iter().map(|plugin| plugin.name.as_str()).chain([STD]);
-    for (step, places) in steps.iter().zip(&places) {
-        if !plugin_names().any(|name| name == step.plugin) {
-            let help = names::suggest(&step.plugin, plugin_names());
-            let message = format!("there is no plugin `{}` under [plugins]; {help}", step.plugin);
-            return Err(Flaw::new(&places.uses, message));
+    for Placed { task, uses, .. } in &placed {
+        if !plugin_names().any(|name| name == task.plugin) {
+            let help = names::suggest(&task.plugin, plugin_names());
+            let message = format!("there is no plugin `{}` under [plugins]; {help}", task.plugin);
+            return Err(Flaw::new(uses, message));
         }
     }
     if let Some(cycle) = graph::find_cycle(&steps) {
@@ -115,13 +135,22 @@ fn read(source: &Source, overrides: &[(String, String)]) -> Result<Parts, Flaw> 
             "steps wait for each other: {}; a step without `needs` waits for the one above it",
             text::clip(&ids.join(" needs "), 400)
         );
-        return Err(Flaw::new(&places[cycle[0]].id, message));
+        return Err(Flaw::new(outline.span(cycle[0]), message));
     }
 
-    let budget = root.optional("budget", Budget::read)?.unwrap_or_default().or(Budget::DEFAULT);
-    let plan =
-        Plan { name: read_name(&root, source)?, budget, plugins: BTreeMap::new(), grants, steps };
-    Ok(Parts { plan, places, grants: grant_spans, plugins })
+    let shown = |path: &Path| path.to_string_lossy().into_owned();
+    let plan = Plan {
+        name,
+        file: shown(&source.folder.join(source.path.file_name().unwrap_or_default())),
+        budget: root.optional("budget", Budget::read)?.unwrap_or_default().or(Budget::DEFAULT),
+        vars: vars.values,
+        plugins: BTreeMap::new(),
+        plugin_files: plugins.iter().map(|file| (file.name.clone(), shown(&file.path))).collect(),
+        grants,
+        checks,
+        steps,
+    };
+    Ok(Parts { plan, placed, grants: grant_spans, plugins, kept_vars: vars.kept })
 }
 
 /// Text pasted from a page or a word processor has characters that only look right.
@@ -136,18 +165,6 @@ fn not_toml(error: &toml::de::Error, text: &str) -> Flaw {
         format!("; retype the U+{:04X} on this line as a plain space or quote", u32::from(c))
     });
     Flaw::new(&span, format!("this is not TOML: {}{}", error.message(), help.unwrap_or_default()))
-}
-
-fn read_name(root: &Table<'_>, source: &Source) -> Result<String, Flaw> {
-    let Some(node) = root.get("name") else {
-        return Ok(source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
-    };
-    let name = node.string()?;
-    if name.contains("${") {
-        return Err(node.flaw("a plan's name cannot hold a reference"));
-    }
-    names::check_label(name).map_err(|why| node.flaw(why))?;
-    Ok(name.to_owned())
 }
 
 fn read_plugin(node: &Node<'_>, vars: &Vars, source: &Source) -> Result<PluginFile, Flaw> {

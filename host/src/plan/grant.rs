@@ -195,7 +195,7 @@ impl HttpGrant {
                 Err(_) => Err(node.flaw("a header cannot hold a line break or control character")),
             }
         };
-        let status = |node: &Node<'_>| node.count(200, 599).map(|status| status as u16);
+        let status = |node: &Node<'_>| node.count(300, 599).map(|status| status as u16);
         let methods = table.optional("methods", |node| node.list(method))?;
         Ok(Self {
             url,

@@ -10,10 +10,12 @@ mod grant;
 mod graph;
 mod limits;
 mod reference;
+mod role;
 mod schema;
 mod source;
 mod step;
 mod table;
+mod task;
 mod template;
 #[cfg(test)]
 pub mod testing;
@@ -21,21 +23,25 @@ pub mod testing;
 mod tests;
 mod vars;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::catalogue::{Catalogue, Export};
 pub use self::check::Checked;
-pub use self::draft::Draft;
+pub use self::draft::{Draft, Given};
 pub use self::grant::{DirGrant, Grant, HttpGrant, Repeat, is_reserved_header, parse_grant_url};
 pub use self::graph::dependents;
 pub use self::limits::{Budget, Limits};
 pub use self::reference::Scope;
+pub use self::role::Role;
 pub use self::schema::Schema;
 pub use self::source::Source;
 pub use self::step::StepPlan;
-use crate::base::Digest;
+pub use self::task::Task;
+pub use self::template::{Rendered, Template};
+use crate::base::{Digest, Json};
 
 /// The plugin that is built in.
 pub const STD: &str = "std";
@@ -43,19 +49,74 @@ pub const STD: &str = "std";
 /// A checked plan, with its vars filled in and its paths made absolute.
 ///
 /// Each run keeps its plan as the JSON of this type, so its shape is part of the store's format.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub name: String,
+    /// Where it was read from, for advice. A run never reads the file again.
+    pub file: String,
     pub budget: Budget,
+    /// Kept for an amendment.
+    pub vars: BTreeMap<String, Json>,
     /// The bytes that each plugin is pinned to.
     pub plugins: BTreeMap<String, Digest>,
+    /// Where each plugin was read from, for advice.
+    pub plugin_files: BTreeMap<String, String>,
     pub grants: BTreeMap<String, Grant>,
+    pub checks: BTreeMap<String, Arc<Task>>,
     pub steps: Vec<StepPlan>,
 }
 
 impl Plan {
-    /// The lane of one of this plan's steps.
-    pub fn lane(&self, step: &StepPlan) -> String {
-        format!("{}/{}", self.name, step.id)
+    /// Those of the steps, their undos and the checks.
+    pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        let undos = self.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
+        self.steps.iter().map(|step| &step.task).chain(undos).chain(self.checks.values())
+    }
+
+    /// Finds the task at any path, quickly.
+    pub fn task_finder<'a>(&'a self) -> impl Fn(&str) -> Option<&'a Arc<Task>> {
+        let steps: HashMap<&str, _> = self.steps.iter().map(|step| (&*step.id, step)).collect();
+        move |path| match Role::of(path) {
+            Role::Planned(id) => Some(&steps.get(id)?.task),
+            Role::Undo { of } => Some(&steps.get(of)?.undo.as_ref()?.task),
+            Role::Check { name, .. } => self.checks.get(name),
+        }
+    }
+
+    /// Lets `edit` change the tasks of the steps and their undos, each given with its role.
+    pub fn edit_tasks(&mut self, mut edit: impl FnMut(Role<'_>, &mut Task)) {
+        for StepPlan { id, task, undo, .. } in &mut self.steps {
+            edit(Role::Planned(id), Arc::make_mut(task));
+            undo.iter_mut()
+                .for_each(|undo| edit(Role::Undo { of: id }, Arc::make_mut(&mut undo.task)));
+        }
+    }
+
+    /// The bytes that a task runs.
+    pub fn code_of(&self, task: &Task) -> Option<Digest> {
+        task.pinned.or_else(|| self.plugins.get(&task.plugin).copied())
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = &str> {
+        let undos = self.steps.iter().filter_map(|step| Some(&*step.undo.as_ref()?.lane));
+        self.steps.iter().map(|step| &*step.lane).chain(undos)
+    }
+
+    /// A plan whose steps are the undos of the steps with these ids, one after the other.
+    pub fn undoing<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Self {
+        let undos: HashMap<&str, _> =
+            self.steps.iter().filter_map(|step| Some((&*step.id, step.undo.as_ref()?))).collect();
+        let chosen = ids.filter_map(|id| Some((id, undos.get(id)?))).enumerate();
+        let steps = chosen.map(|(position, (of, undo))| StepPlan {
+            id: Role::Undo { of }.to_string(),
+            lane: undo.lane.clone(),
+            task: undo.task.clone(),
+            when: None,
+            needs: position.checked_sub(1).into_iter().collect(),
+            requires: Vec::new(),
+            approve: false,
+            undo: None,
+        });
+        Self { steps: steps.collect(), ..self.clone() }
     }
 }

@@ -46,7 +46,7 @@ pub fn tokenize(mut text: &str) -> Result<Vec<Token<'_>>, String> {
 }
 
 /// A value that is known only in a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     pub root: Root,
     pub path: Vec<String>,
@@ -59,6 +59,8 @@ pub enum Root {
     Input,
     RunId,
     Step(String),
+    /// What the step that is being undone saved last.
+    State,
 }
 
 /// The values that references can reach. `None` is a value that is not known yet.
@@ -68,6 +70,12 @@ pub struct Scope<'a> {
     pub run_id: Option<&'a Json>,
     /// A step's output, by its id.
     pub output: &'a dyn Fn(&str) -> Option<&'a Json>,
+    pub state: Option<&'a Json>,
+}
+
+impl Scope<'_> {
+    /// What is known before there is a run.
+    pub const EMPTY: Self = Self { input: None, run_id: None, output: &|_| None, state: None };
 }
 
 impl Reference {
@@ -77,10 +85,11 @@ impl Reference {
             Root::Input => scope.input,
             Root::RunId => scope.run_id,
             Root::Step(id) => (scope.output)(id),
+            Root::State => scope.state,
         };
         let Some(root) = root else { return Ok(None) };
-        // A skipped step's output is null, and so is everything in it.
-        if matches!(self.root, Root::Step(_)) && root.as_str() == "null" {
+        // An output or a state that a step never gave is null, and so is everything in it.
+        if matches!(self.root, Root::Step(_) | Root::State) && root.as_str() == "null" {
             return Ok(Some(Part::NULL));
         }
         descend(root, &self.path).map(Some).map_err(|why| format!("`{self}` is missing: {why}"))
@@ -111,6 +120,7 @@ impl fmt::Display for Reference {
         match &self.root {
             Root::Input => f.write_str("${input")?,
             Root::RunId => f.write_str("${run.id")?,
+            Root::State => f.write_str("${state")?,
             Root::Step(id) => write!(f, "${{steps.{id}")?,
         }
         self.path.iter().try_for_each(|key| write!(f, ".{key}"))?;

@@ -7,7 +7,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use super::step::is_within;
+use super::task::is_within;
 use super::template::{Hole, point_to};
 use crate::base::{Json, names, text};
 

@@ -1,118 +1,124 @@
-//! `[[steps]]`.
+//! `[[steps]]`, with their undos and the `[checks]` that they require.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::grant::Grant;
-use super::limits::Limits;
-use super::reference::{Reference, Root};
+use super::Role;
 use super::source::{Flaw, Span};
 use super::table::{Node, Table, check_name};
-use super::template::{Template, point_to};
-use super::vars::Vars;
+use super::task::{Placed, State, Surroundings, Task};
+use super::template::Template;
 use crate::base::names;
 
-/// One call of a plugin, as the plan describes it.
-#[derive(Debug, Serialize, Deserialize)]
+/// A step, as the plan describes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepPlan {
     pub id: String,
-    /// The plugin, by its name in the plan.
-    pub plugin: String,
-    /// The step, by the name that the plugin exports it under.
-    pub export: String,
-    pub with: Template,
+    pub lane: String,
+    pub task: Arc<Task>,
     pub when: Option<Template>,
     /// The positions of the steps that must end first, references included. Sorted and unique.
     pub needs: Vec<usize>,
-    pub grants: Vec<String>,
-    pub limits: Limits,
+    /// The checks that must pass, by name and in order.
+    pub requires: Vec<String>,
+    pub approve: bool,
+    pub undo: Option<UndoPlan>,
 }
 
-/// Where the parts of a step stand, for the checks that come after parsing.
-pub struct Places {
-    pub id: Span,
-    pub uses: Span,
-    with: Span,
-    /// The members of `with`, by JSON pointer.
-    members: Vec<(String, Span)>,
-    pub references: Vec<(Reference, Span)>,
+/// How to take a step back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UndoPlan {
+    /// Not the step's own, which may be paused because of what is to be undone.
+    pub lane: String,
+    pub task: Arc<Task>,
 }
 
-impl Places {
-    /// Where the part of `with` at a JSON pointer stands.
-    pub fn in_input(&self, pointer: &str) -> &Span {
-        let member = self.members.iter().find(|(member, _)| is_within(pointer, member));
-        member.map_or(&self.with, |(_, span)| span)
-    }
+/// The tables of the steps, whose ids are known to be sound.
+pub struct Outline<'a> {
+    tables: Vec<Table<'a>>,
+    ids: Vec<Node<'a>>,
+    pub positions: HashMap<&'a str, usize>,
 }
 
-/// Whether one JSON pointer is at or below another.
-pub fn is_within(pointer: &str, parent: &str) -> bool {
-    pointer.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// All that a plan can run.
+pub struct Tasks {
+    pub steps: Vec<StepPlan>,
+    pub checks: BTreeMap<String, Arc<Task>>,
+    pub placed: Vec<Placed>,
 }
 
-/// The rest of the plan, as a step sees it.
-pub struct Surroundings<'a> {
-    pub vars: &'a Vars,
-    pub grants: &'a BTreeMap<String, Grant>,
-    pub defaults: Limits,
-}
-
-/// Reads every step.
-pub fn read_all(
-    steps: &Node<'_>,
-    around: &Surroundings<'_>,
-) -> Result<(Vec<StepPlan>, Vec<Places>), Flaw> {
-    const KEYS: [&str; 6] = ["id", "uses", "with", "when", "needs", "grants"];
-    const PLANNED: [&str; 5] = ["lane", "requires", "approve", "undo", "tools"];
-    if steps.value.is_table() {
-        return Err(steps.flaw("steps are a list; start each one with [[steps]]"));
-    }
-    let tables = steps.list(Node::table)?;
-    let known = [&KEYS[..], &Limits::KEYS].concat();
-    let mut ids = Vec::new();
-    let mut positions = HashMap::new();
-    for table in &tables {
-        table.allow("a step", &known, &PLANNED)?;
-        let node = table.require("id", "\"NAME\"")?;
-        let id = node.string()?;
-        check_name(id, &node.span)?;
-        if positions.insert(id, ids.len()).is_some() {
-            return Err(node.flaw(format!("an earlier step has the id `{id}`; give each its own")));
+impl<'a> Outline<'a> {
+    pub fn read(plan: &Table<'a>) -> Result<Self, Flaw> {
+        let tables = plan.optional("steps", |steps| match steps.value.is_table() {
+            true => Err(steps.flaw("steps are a list; start each one with [[steps]]")),
+            false => steps.list(Node::table),
+        })?;
+        let Some(tables) = tables.filter(|tables| !tables.is_empty()) else {
+            return Err(Flaw::new(
+                &plan.span,
+                "the plan has no steps; start each one with [[steps]]",
+            ));
+        };
+        let known =
+            Surroundings::keys(&["id", "when", "needs", "lane", "requires", "approve", "undo"]);
+        let (mut ids, mut positions) = (Vec::new(), HashMap::new());
+        for table in &tables {
+            table.allow("a step", &known, &["tools"])?;
+            let node = table.require("id", "\"NAME\"")?;
+            let id = node.string()?;
+            check_name(id, &node.span)?;
+            if positions.insert(id, ids.len()).is_some() {
+                return Err(
+                    node.flaw(format!("an earlier step has the id `{id}`; give each its own"))
+                );
+            }
+            ids.push(node);
         }
-        ids.push(node);
+        Ok(Self { tables, ids, positions })
     }
-    let reader = Reader { around, ids: &ids, positions: &positions };
-    tables.iter().enumerate().map(|(position, table)| reader.step(position, table)).collect()
+
+    /// Where the id of the step at a position stands.
+    pub fn span(&self, position: usize) -> &Span {
+        &self.ids[position].span
+    }
+
+    pub fn tasks(&self, checks: &[Node<'_>], around: &Surroundings<'_>) -> Result<Tasks, Flaw> {
+        let checks =
+            checks.iter().map(|node| read_check(node, around)).collect::<Result<_, _>>()?;
+        let mut reader = Reader { around, checks, placed: Vec::new() };
+        let step = |(position, table)| reader.step(position, self.ids[position].string()?, table);
+        let steps = self.tables.iter().enumerate().map(step).collect::<Result<_, _>>()?;
+
+        let Reader { checks, mut placed, .. } = reader;
+        let by_name =
+            checks.iter().map(|(name, check)| (name.clone(), check.task.clone())).collect();
+        placed.extend(checks.into_values());
+        Ok(Tasks { steps, checks: by_name, placed })
+    }
+}
+
+fn read_check(node: &Node<'_>, around: &Surroundings<'_>) -> Result<(String, Placed), Flaw> {
+    check_name(node.key, &node.key_span)?;
+    let (name, table) = (format!("the check `{}`", node.key), node.table()?);
+    table.allow(&name, &Surroundings::keys(&[]), &[])?;
+    Ok((node.key.to_owned(), around.task(name, &table, State::Hidden)?))
 }
 
 struct Reader<'a> {
     around: &'a Surroundings<'a>,
-    ids: &'a [Node<'a>],
-    positions: &'a HashMap<&'a str, usize>,
+    checks: BTreeMap<String, Placed>,
+    placed: Vec<Placed>,
 }
 
 impl Reader<'_> {
-    fn step(&self, position: usize, table: &Table<'_>) -> Result<(StepPlan, Places), Flaw> {
-        let id = &self.ids[position];
-        let uses = table.require("uses", "\"PLUGIN.STEP\"")?;
-        let (plugin, export) = (uses.string()?.split_once('.'))
-            .ok_or_else(|| uses.flaw("write `uses` as \"PLUGIN.STEP\", like \"std.echo\""))?;
-
-        let mut references = Vec::new();
-        let mut bind = |node: &Node<'_>, root: &str, path: &[&str]| {
-            let template = self.bind(root, path)?;
-            if let Template::Reference(reference) = &template {
-                references.push((reference.clone(), node.span.clone()));
-            }
-            Ok(template)
-        };
-        let with = table.optional("with", |node| Template::read(node, &mut bind))?;
-        let with = with.unwrap_or(Template::Object(Vec::new()));
+    fn step(&mut self, position: usize, id: &str, table: &Table<'_>) -> Result<StepPlan, Flaw> {
+        let around = self.around;
+        let mut placed = around.task(format!("`{id}`"), table, State::Hidden)?;
         let when = table.optional("when", |node| {
             let is_reference = |text: &str| text.starts_with("${") && text.ends_with('}');
-            match Template::read(node, &mut bind)? {
+            match around.template(node, State::Hidden, &mut placed.references)? {
                 when @ (Template::Reference(_) | Template::Literal(_))
                     if node.value.is_bool() || node.value.as_str().is_some_and(is_reference) =>
                 {
@@ -121,79 +127,68 @@ impl Reader<'_> {
                 _ => Err(node.flaw("`when` takes one reference, like \"${input.notify}\"")),
             }
         })?;
+        let task = self.keep(placed, position);
+        let requires =
+            table.optional("requires", |node| node.list(|name| self.require(name, position)))?;
+        let requires = requires.unwrap_or_default();
 
-        let need = |node: &Node<'_>| self.position(node.string()?).map_err(|why| node.flaw(why));
+        let need = |node: &Node<'_>| around.position(node.string()?).map_err(|why| node.flaw(why));
         let listed = table.optional("needs", |node| node.list(need))?;
         let mut needs = listed.unwrap_or_else(|| position.checked_sub(1).into_iter().collect());
-        let used = when.iter().chain([&with]).flat_map(Template::steps_used);
-        needs.extend(used.filter_map(|id| self.positions.get(id)));
+        let checks = requires.iter().filter_map(|name| self.checks.get(name));
+        let templates = checks.map(|check| &check.task.with).chain(&when).chain([&task.with]);
+        needs.extend(
+            templates.flat_map(Template::steps_used).filter_map(|id| around.positions.get(id)),
+        );
         needs.sort_unstable();
         needs.dedup();
 
-        let grants = table.optional("grants", |node| node.list(|name| self.grant(name)))?;
-        let step = StepPlan {
-            id: id.string()?.to_owned(),
-            plugin: plugin.to_owned(),
-            export: export.to_owned(),
-            with,
+        Ok(StepPlan {
+            id: id.to_owned(),
+            lane: self.lane(table, id)?,
+            approve: table.optional("approve", Node::boolean)?.unwrap_or(false),
+            undo: table.optional("undo", |node| self.undo(node, position, id))?,
+            task,
             when,
             needs,
-            grants: grants.unwrap_or_default(),
-            limits: self.around.defaults.overlay(table)?,
-        };
-        let with = table.get("with");
-        let members = with.iter().flat_map(Node::table).flat_map(|table| table.entries());
-        let member = |node: Node<'_>| {
-            let mut pointer = String::new();
-            point_to(&mut pointer, node.key);
-            (pointer, node.key_span)
-        };
-        let places = Places {
-            id: id.span.clone(),
-            members: members.map(member).collect(),
-            with: with.map_or(uses.span.clone(), |with| with.span),
-            uses: uses.span,
-            references,
-        };
-        Ok((step, places))
-    }
-
-    fn bind(&self, root: &str, path: &[&str]) -> Result<Template, String> {
-        let (root, path) = match (root, path) {
-            ("vars", path) => return Ok(Template::Literal(self.around.vars.get(path)?.into())),
-            ("input", path) => (Root::Input, path),
-            ("run", ["id"]) => (Root::RunId, &[][..]),
-            ("run", _) => return Err("a run has only ${run.id}".to_owned()),
-            ("steps", [id, path @ ..]) => {
-                self.position(id)?;
-                (Root::Step((*id).to_owned()), path)
-            }
-            ("steps", []) => return Err("name a step, as in ${steps.ID}".to_owned()),
-            ("secret", _) => {
-                return Err("a step never sees a secret; put it in a grant's `headers`".to_owned());
-            }
-            _ => {
-                let help = names::suggest(root, ["input", "steps", "vars", "run"]);
-                return Err(format!("a reference cannot start with `{root}`; {help}"));
-            }
-        };
-        let path = path.iter().map(|&key| key.to_owned()).collect();
-        Ok(Template::Reference(Reference { root, path }))
-    }
-
-    fn position(&self, id: &str) -> Result<usize, String> {
-        self.positions.get(id).copied().ok_or_else(|| {
-            let help = names::suggest(id, self.ids.iter().flat_map(Node::string));
-            format!("there is no step `{id}`; {help}")
+            requires,
         })
     }
 
-    fn grant(&self, node: &Node<'_>) -> Result<String, Flaw> {
-        let (name, grants) = (node.string()?, self.around.grants);
-        if grants.contains_key(name) {
-            return Ok(name.to_owned());
+    fn undo(&mut self, node: &Node<'_>, position: usize, id: &str) -> Result<UndoPlan, Flaw> {
+        let (name, table) = (format!("the undo of `{id}`"), node.table()?);
+        table.allow(&name, &Surroundings::keys(&["lane"]), &[])?;
+        let placed = self.around.task(name, &table, State::Visible)?;
+        let lane = self.lane(&table, &Role::Undo { of: id }.to_string())?;
+        Ok(UndoPlan { lane, task: self.keep(placed, position) })
+    }
+
+    fn keep(&mut self, mut placed: Placed, position: usize) -> Arc<Task> {
+        placed.serves.push(position);
+        let task = placed.task.clone();
+        self.placed.push(placed);
+        task
+    }
+
+    fn require(&mut self, node: &Node<'_>, position: usize) -> Result<String, Flaw> {
+        let name = node.string()?;
+        match self.checks.get_mut(name) {
+            Some(check) if check.serves.last() == Some(&position) => {
+                Err(node.flaw(format!("`{name}` is listed twice; remove one")))
+            }
+            Some(check) => {
+                check.serves.push(position);
+                Ok(name.to_owned())
+            }
+            None => {
+                let help = names::suggest(name, self.checks.keys().map(String::as_str));
+                Err(node.flaw(format!("there is no check `{name}` under [checks]; {help}")))
+            }
         }
-        let help = names::suggest(name, grants.keys().map(String::as_str));
-        Err(node.flaw(format!("there is no grant `{name}` under [grants]; {help}")))
+    }
+
+    fn lane(&self, table: &Table<'_>, path: &str) -> Result<String, Flaw> {
+        let named = table.optional("lane", Node::label)?;
+        Ok(named.map_or_else(|| format!("{}/{path}", self.around.plan_name), str::to_owned))
     }
 }

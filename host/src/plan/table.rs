@@ -110,6 +110,15 @@ impl<'a> Node<'a> {
         self.value.as_str().ok_or_else(|| self.expected("a string"))
     }
 
+    /// The name of a plan or a lane, which operators type.
+    pub fn label(&self) -> Result<&'a str, Flaw> {
+        let name = self.string()?;
+        if name.contains("${") {
+            return Err(self.flaw(format!("`{}` cannot hold a reference", self.key)));
+        }
+        names::check_label(name).map(|()| name).map_err(|why| self.flaw(why))
+    }
+
     pub fn boolean(&self) -> Result<bool, Flaw> {
         self.value.as_bool().ok_or_else(|| self.expected("true or false"))
     }

@@ -1,5 +1,7 @@
 //! JSON with references in it, as in `with` and `when`.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toml::de::DeValue;
@@ -10,7 +12,7 @@ use super::table::Node;
 use crate::base::{Json, caps};
 
 /// A value of the plan, split at its references once, so that values are never expanded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Template {
     Literal(Json),
@@ -93,6 +95,24 @@ impl Template {
                 parts.iter().flat_map(Self::steps_used).collect()
             }
             Self::Object(members) => members.iter().flat_map(|(_, t)| t.steps_used()).collect(),
+        }
+    }
+
+    /// Whether the two differ in the order of keys at most.
+    pub fn is_equivalent(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Object(ours), Self::Object(theirs)) => {
+                let theirs: HashMap<_, _> = theirs.iter().map(|(key, t)| (key, t)).collect();
+                ours.len() == theirs.len()
+                    && ours
+                        .iter()
+                        .all(|(key, t)| theirs.get(key).is_some_and(|o| t.is_equivalent(o)))
+            }
+            (Self::Array(ours), Self::Array(theirs)) => {
+                ours.len() == theirs.len()
+                    && ours.iter().zip(theirs).all(|(t, o)| t.is_equivalent(o))
+            }
+            _ => self == other,
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::source::PlanError;
-use super::{Catalogue, Checked, Draft, Export, Plan, STD, Schema, Source};
+use super::{Catalogue, Checked, Draft, Export, Given, Plan, STD, Schema, Source};
 use crate::base::Digest;
 
 /// Checks a plan against a `std` whose `any` takes anything, and whose `greet` is strict.
@@ -32,7 +32,8 @@ pub fn check(text: &str, vars: &[(String, String)]) -> Result<Checked, PlanError
     let catalogue = Arc::new(Catalogue { plugin: Digest::of("std"), exports });
     let source =
         Source { path: "plan.toml".into(), folder: "/plans".into(), text: text.to_owned() };
-    Draft::parse(source, vars)?.link(BTreeMap::from([(STD.to_owned(), catalogue)]))
+    Draft::parse(source, Given { vars, amended: None })?
+        .link(BTreeMap::from([(STD.to_owned(), catalogue)]))
 }
 
 /// A valid plan. One without steps gets the step `main`.

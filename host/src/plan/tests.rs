@@ -56,7 +56,7 @@ fn mistakes_in_a_grant_are_located() {
         ("methods = 'GET'", "takes an array"),
         ("methods = ['PSOT']", "did you mean `POST`?"),
         ("repeat = 'keyd'", "did you mean `keyed`?"),
-        ("no-effect = [99]", "from 200 to 599"),
+        ("no-effect = [200]", "from 300 to 599"),
         ("key-lifetime = 24", "a duration like"),
         ("timeout = '0s'", "more than zero"),
         ("headers = { Host = 'x' }", "set by stepwell"),
@@ -97,7 +97,18 @@ fn mistakes_in_a_step_are_located() {
         ("with = '${input.x'", "is not closed"),
         ("with = '${secret.X}'", "never sees a secret"),
         ("with = '${run.name}'", "only ${run.id}"),
-        ("with = '${state.x}'", "cannot start with `state`"),
+        ("with = '${state.x}'", "only an `undo` can use"),
+        ("lane = '${input.x}'", "`lane` cannot hold a reference"),
+        ("lane = ''", "a name takes 1 to 200 bytes"),
+        ("approve = 'yes'", "takes true or false"),
+        ("requires = ['c']", "there is no check `c`"),
+        ("requires = ['c', 'c'] # here\n[checks.c]\nuses = 'std.any'", "listed twice"),
+        ("undo = 'std.any'", "`undo` takes a table"),
+        ("undo = { uses = 'std.any', wiht = 1 }", "in the undo of `a`; did you mean `with`?"),
+        ("undo = { uses = 'std.greet' }", "the input of the undo of `a` does not fit"),
+        ("[checks.c]\nuses = 'std.ayn'", "did you mean `any`?"),
+        ("[checks.c]\nlane = 'x'", "unknown key `lane` in the check `c`"),
+        ("requires = ['c']\n[checks.c]\nuses = 'std.greet'", "the input of the check `c`"),
         ("with = [nan]", "JSON has no number nan"),
         ("[[steps]]\nid = 'a'", "an earlier step has the id `a`"),
         ("[[steps]]\nid = 'a/b'", "not a valid name"),
@@ -114,13 +125,8 @@ fn what_does_not_work_yet_is_refused_and_not_ignored() {
     let unsupported = |mistakes: &[&'static str]| {
         mistakes.iter().map(|m| (*m, "this version")).collect::<Vec<_>>()
     };
-    refused(
-        STEP,
-        &unsupported(&["lane = 'x'", "requires = []", "approve = true", "undo = {}", "tools = []"]),
-        "",
-    );
+    refused(STEP, &unsupported(&["tools = []"]), "");
     let elsewhere = [
-        "[checks.c]",
         "[tools.t]",
         "grants.g.command = ['git']",
         "grants.g = { http = 'https://a.test', meter = {} }",
@@ -177,15 +183,17 @@ fn a_cycle_is_spelled_out() {
 fn a_step_needs_the_one_above_unless_it_says_otherwise_and_all_that_it_refers_to() {
     let plan = plan(
         "steps = [
-           { id = 'a', uses = 'std.any' },
+           { id = 'a', uses = 'std.any', undo = { uses = 'std.any', with = '${steps.b}' } },
            { id = 'b', uses = 'std.any' },
            { id = 'c', uses = 'std.any', needs = [], when = '${steps.d}' },
            { id = 'd', uses = 'std.any', needs = ['b'], with = ['${steps.a}', '${steps.b}'] },
-         ]",
+           { id = 'e', uses = 'std.any', needs = [], requires = ['k'] },
+         ]
+         checks.k = { uses = 'std.any', with = '${steps.c}' }",
     );
     assert_eq!(
         plan.steps.iter().map(|step| &step.needs[..]).collect::<Vec<_>>(),
-        [&[][..], &[0], &[3], &[0, 1]]
+        [&[][..], &[0], &[3], &[0, 1], &[2]]
     );
 }
 
@@ -194,7 +202,7 @@ fn limits_come_from_the_step_then_the_defaults_then_the_host() {
     let plan = plan(&format!("[defaults]\nfuel = 5\nretries = 0\n{STEP}fuel = 7\nmemory = '1MiB'"));
     let (timeout, backoff) = (Duration::from_secs(300), Duration::from_secs(1));
     assert_eq!(
-        plan.steps[0].limits,
+        plan.steps[0].task.limits,
         Limits { fuel: 7, memory: 1 << 20, timeout, retries: 0, backoff }
     );
     assert_eq!((&*plan.name, plan.budget.rounds), ("plan", Some(1_000_000)));
@@ -207,7 +215,7 @@ fn a_var_keeps_the_type_of_its_default() {
         check(&text, &[(name.to_owned(), value.to_owned())]).map_err(|e| e.to_string())
     };
     let when = with("on", "false").unwrap().plan.steps[0].when.clone().unwrap();
-    assert_eq!(when.holds(Scope { input: None, run_id: None, output: &|_| None }), Some(false));
+    assert_eq!(when.holds(Scope::EMPTY), Some(false));
     assert!(with("on", "no").err().unwrap().contains("must be true or false"));
     assert!(with("no", "true").err().unwrap().contains("did you mean `on`?"));
 }

@@ -1,9 +1,10 @@
-//! `[vars]` and `--var`. Vars are fixed when a run is created, so they never outlive parsing.
+//! `[vars]` and `--var`. Vars are fixed when a run is created, so parsing fills them in.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::Given;
 use super::reference::{Scope, descend};
 use super::source::Flaw;
 use super::table::{Node, Table, check_name};
@@ -12,32 +13,42 @@ use crate::base::json::Part;
 use crate::base::{Json, names};
 
 /// The value of each var.
-pub struct Vars(BTreeMap<String, Json>);
+pub struct Vars {
+    pub values: BTreeMap<String, Json>,
+    /// Those that keep their value from an amended plan, although the default is another.
+    pub kept: Vec<String>,
+}
 
 impl Vars {
-    pub fn read(plan: &Table<'_>, overrides: &[(String, String)]) -> Result<Self, Flaw> {
+    pub fn read(plan: &Table<'_>, given: Given<'_>) -> Result<Self, Flaw> {
         let declared = plan.section("vars")?;
-        let mut vars = BTreeMap::new();
+        let (mut values, mut kept) = (BTreeMap::new(), Vec::new());
         for node in &declared {
             check_name(node.key, &node.key_span)?;
-            vars.insert(node.key.to_owned(), default_of(node)?);
+            let default = default_of(node)?;
+            let fixed = given.amended.and_then(|plan| plan.vars.get(node.key));
+            if fixed.is_some_and(|fixed| *fixed != default) {
+                kept.push(node.key.to_owned());
+            }
+            values.insert(node.key.to_owned(), fixed.cloned().unwrap_or(default));
         }
-        for (name, text) in overrides {
+        for (name, text) in given.vars {
             let Some(node) = declared.iter().find(|node| node.key == name) else {
                 let help = names::suggest(name, declared.iter().map(|node| node.key));
                 let span = plan.get("vars").map_or(0..0, |vars| vars.key_span);
                 return Err(Flaw::new(&span, format!("--var {name} is not under [vars]; {help}")));
             };
-            vars.insert(name.clone(), override_of(node, &default_of(node)?, text)?);
+            values.insert(name.clone(), override_of(node, &default_of(node)?, text)?);
+            kept.retain(|kept| kept != name);
         }
-        Ok(Self(vars))
+        Ok(Self { values, kept })
     }
 
     /// The value of `${vars.PATH}`.
     pub fn get(&self, path: &[&str]) -> Result<Part<'_>, String> {
         let (name, rest) = path.split_first().ok_or("name a var, as in ${vars.NAME}")?;
-        let var = self.0.get(*name).ok_or_else(|| {
-            let help = names::suggest(name, self.0.keys().map(String::as_str));
+        let var = self.values.get(*name).ok_or_else(|| {
+            let help = names::suggest(name, self.values.keys().map(String::as_str));
             format!("there is no var `{name}` under [vars]; {help}")
         })?;
         descend(var, rest)
@@ -48,8 +59,10 @@ fn default_of(node: &Node<'_>) -> Result<Json, Flaw> {
     let template = Template::read(node, &mut |_, _, _| {
         Err("a var is a value, and cannot hold a reference; write `$${` for a literal `${`".into())
     })?;
-    let nothing = Scope { input: None, run_id: None, output: &|_| None };
-    template.render(nothing).map(|rendered| rendered.json).map_err(|why| node.flaw(why.message))
+    template
+        .render(Scope::EMPTY)
+        .map(|rendered| rendered.json)
+        .map_err(|why| node.flaw(why.message))
 }
 
 /// A var keeps the type of its default, so that `--var notify=false` is not a true string.

@@ -1,17 +1,17 @@
 //! One attempt at a round: what a worker is given, and what it reports.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Change, Step, Trouble};
 use crate::base::{Digest, Json, Timestamp};
-use crate::plan::Limits;
+use crate::plan::{Limits, Task};
 
 /// An attempt to make, once the transition that holds it is committed.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// The step's position in the plan.
-    pub position: usize,
     pub step: Step,
+    pub task: Arc<Task>,
     /// The step's key.
     pub key: Digest,
     pub plugin: Digest,
@@ -21,8 +21,15 @@ pub struct Launch {
     pub clock: Timestamp,
     /// The same on every attempt at this round.
     pub seed: Digest,
+    /// Whether the round has not been attempted before.
+    pub is_first: bool,
+}
+
+impl Launch {
     /// Whether the ledger may hold entries that bear on this attempt.
-    pub has_ledger: bool,
+    pub fn has_ledger(&self) -> bool {
+        !self.is_first || self.step.has_open_writes || self.step.restarts > 0
+    }
 }
 
 /// How an attempt ended.
@@ -31,7 +38,10 @@ pub enum Ending {
     Done(Json),
     Again {
         state: Json,
+        /// How long to wait at most. With no `signals`, that is a plain sleep.
         sleep: Option<Duration>,
+        /// The names of the signals that end the wait.
+        signals: Option<Vec<String>>,
     },
     /// Trouble that may pass: a failure with `retry`, or a timeout.
     Retry(Trouble),

@@ -1,32 +1,56 @@
 //! Changes to a stored run. A store applies them as they are, and decides nothing.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use serde::Serialize;
 
 use super::status::words;
 use super::{
-    Effect, EffectId, Overrides, PauseReport, Reason, RunId, Status, Step, StopRequest, WorkerId,
+    Awaited, Cue, Effect, EffectId, Leases, Letter, Overrides, PauseReport, Reason, RunId, Status,
+    Step, StopRequest, Undoing, WorkerId,
 };
 use crate::base::{Digest, Json, Timestamp};
+use crate::plan::Plan;
 
 /// One change to the run that a commit names.
 #[derive(Clone, Debug)]
 pub enum Change {
     /// Gives the run to another owner, or to none, and raises its epoch.
     Transfer(Standing),
-    /// Tells `running` from `waiting`, unless a request has set the status.
-    Activity(Status),
+    /// Tells `queued`, `running` and `waiting` apart, unless a request has set the status.
+    Activity(Status, Option<Awaited>),
     /// Sets the request, and the status that goes with it.
     Request(StopRequest),
     Overrides(Overrides),
+    /// Gives the run another plan, with the plugins that are new in it. Its earlier plans and their
+    /// plugins are kept for as long as the run is.
+    Plan(Arc<Plan>, Vec<(Digest, Bytes)>),
+    Undoing(Undoing),
+    /// Stores the leases, unless a later version is there.
+    Leases(Leases),
     Output(Json),
     /// Stores a step, all but its input.
     Step(Step),
-    /// Stores a step's input. It may be large, and never changes.
+    /// Stores a step that is to make an attempt, if its [`LaneRule`](super::LaneRule) has room.
+    /// Otherwise stores it [`held`](Step::held), and says so in the receipt.
+    Begin {
+        step: Step,
+        is_first: bool,
+    },
+    /// Stores a step's input, which may be large.
     Input {
         step: u32,
         input: Json,
     },
     Round(Round),
+    /// Forgets the input and the rounds of the step with this number.
+    Reset(u32),
+    /// Sets [`Effect::is_aside`] on a step's effects.
+    SetAside {
+        step: u32,
+        from_round: u32,
+    },
     Effect(Effect),
     /// Sets [`Effect::continued`].
     Continued(EffectId),
@@ -37,6 +61,16 @@ pub enum Change {
         run: RunId,
         effect: Effect,
     },
+    /// Adds a letter under the next number, and makes the run due if it waits with no owner.
+    Post {
+        letter: Letter,
+        /// Remembered for as long as the run is.
+        id: Option<String>,
+    },
+    /// Sets [`Run::mail_read`](super::Run::mail_read).
+    MailRead(u64),
+    /// Removes the letter with this number.
+    Consume(u64),
     Log(LogLine),
     Act(Act),
 }
@@ -46,6 +80,7 @@ pub enum Change {
 pub struct Standing {
     pub owner: Option<WorkerId>,
     pub status: Status,
+    pub awaits: Option<Awaited>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub request: Option<StopRequest>,
@@ -63,6 +98,7 @@ impl Standing {
         Self {
             owner: None,
             status,
+            awaits: None,
             reason: None,
             message: None,
             request: None,
@@ -77,9 +113,10 @@ impl Standing {
         Self { due_at: owner.is_none().then_some(now), owner, ..Self::at_rest(Status::Queued) }
     }
 
-    /// A run taken from a worker that did not heed `request`, which anyone may now carry out.
-    pub fn deposed(request: StopRequest) -> Self {
-        Self { request: Some(request), due_at: Some(request.at), ..Self::at_rest(request.status()) }
+    /// A run that its worker has not let go of properly. Anyone may take it, and carry out its request.
+    pub fn abandoned(request: Option<StopRequest>, now: Timestamp) -> Self {
+        let status = request.map_or(Status::Queued, |request| request.status());
+        Self { request, status, ..Self::queued(None, now) }
     }
 }
 
@@ -88,8 +125,11 @@ impl Standing {
 pub struct Round {
     pub step: u32,
     pub round: u32,
+    /// The step's restarts at the time, which went into the round's seed.
+    pub restarts: u32,
     pub plugin: Digest,
     pub clock: Timestamp,
+    pub cue: Cue,
     pub fuel: u64,
     /// A hash of what the round returned.
     pub outcome: Digest,

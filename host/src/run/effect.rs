@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::EffectStatus;
 use super::status::words;
-use super::{EffectStatus, Step};
 use crate::base::{Digest, Timestamp};
 use crate::plan::{Grant, Plan};
 
@@ -16,7 +16,7 @@ pub struct EffectId {
     pub round: u32,
     /// Counts the round's effects from 0.
     pub ordinal: u32,
-    /// Rises when a retry asks for something else at the same ordinal.
+    /// Rises with a restart, and when a retry asks for something else at the same ordinal.
     pub generation: u32,
 }
 
@@ -80,7 +80,7 @@ pub struct Effect {
     pub impact: Impact,
     /// How often it was, or may have been, sent.
     pub sends: u32,
-    /// The step's [`take`](Step::take) when this was last performed or resolved.
+    /// The step's [`take`](super::Step::take) when this was last performed or resolved.
     pub take: u32,
     /// The first send that may have counted. A key's lifetime starts here.
     pub at: Timestamp,
@@ -94,6 +94,8 @@ pub struct Effect {
     pub witness: Option<String>,
     /// The step asked for this write again, and a later entry under the same key took over.
     pub continued: bool,
+    /// Its round was restarted or dropped, so it binds the step no more. Its key stays used.
+    pub is_aside: bool,
 }
 
 impl Effect {
@@ -103,6 +105,11 @@ impl Effect {
     /// Whether its fate is unknown.
     pub fn is_unsettled(&self) -> bool {
         matches!(self.status, EffectStatus::Started | EffectStatus::InDoubt)
+    }
+
+    /// Whether it is a write that has, or may have, changed the world.
+    pub fn may_have_landed(&self) -> bool {
+        self.write && self.impact != Impact::None
     }
 
     /// Whether it is a write that was answered, as with a 5xx, yet may or may not have happened.
@@ -132,9 +139,9 @@ impl Effect {
         (self.answer, self.impact, self.note) = (None, Impact::Possible, Some(why.into()));
     }
 
-    /// Settles it on an operator's word, which its step's next attempt will get.
-    pub fn resolve(&mut self, resolution: Resolution, step: &Step, plan: &Plan, now: Timestamp) {
-        self.take = step.take_on_resume();
+    /// Settles it on an operator's word, which its step will get in the attempt with this `take`.
+    pub fn resolve(&mut self, resolution: Resolution, take: u32, plan: &Plan, now: Timestamp) {
+        self.take = take;
         let (head, body, impact) = match (resolution, plan.grants.get(&self.grant)) {
             (Resolution::Resend, _) => return self.void(),
             (Resolution::Fail, _) => {

@@ -1,17 +1,18 @@
-//! What is stored about a run and its steps.
+//! What is stored about a run.
 
 use std::fmt;
 use std::ops::AddAssign;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
-use super::{PauseReport, Reason, Status, StepStatus, StopRequest, Trouble};
+use super::{
+    Awaited, Leases, Letter, Overrides, PauseReport, Reason, Status, Step, StopRequest, Undoing,
+};
 use crate::base::units::MAX_COUNT;
-use crate::base::{Digest, Json, Timestamp};
-use crate::plan::{Budget, Limits, Plan};
+use crate::base::{Digest, Json, Timestamp, names};
+use crate::plan::Plan;
 
 /// A run's id: a UUIDv7.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +48,9 @@ pub struct Run {
     pub name: Option<String>,
     pub plan_name: String,
     pub created_at: Timestamp,
+    /// During an undo, that of the undo.
     pub status: Status,
+    pub awaits: Option<Awaited>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub output: Option<Json>,
@@ -57,6 +60,11 @@ pub struct Run {
     pub epoch: u64,
     /// A pause or cancel that has not been carried out yet.
     pub request: Option<StopRequest>,
+    /// The number of the latest [`Letter`] to the run. They count from 1.
+    pub mail: u64,
+    /// The number of the latest letter that an owner has taken in.
+    pub mail_read: u64,
+    pub undo: Option<Undoing>,
     /// How many steps the run has, begun or not.
     pub steps: u32,
     pub totals: Totals,
@@ -87,105 +95,6 @@ impl AddAssign for Totals {
     }
 }
 
-/// Limits that an operator gave to `resume`. They replace the plan's for the rest of the run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Overrides {
-    pub fuel: Option<u64>,
-    pub memory: Option<u64>,
-    pub timeout: Option<Duration>,
-    pub budget: Budget,
-}
-
-impl Overrides {
-    /// These overrides, and the `earlier` ones where there are none.
-    pub fn or(self, earlier: Self) -> Self {
-        Self {
-            fuel: self.fuel.or(earlier.fuel),
-            memory: self.memory.or(earlier.memory),
-            timeout: self.timeout.or(earlier.timeout),
-            budget: self.budget.or(earlier.budget),
-        }
-    }
-
-    pub fn apply(&self, limits: Limits) -> Limits {
-        Limits {
-            fuel: self.fuel.unwrap_or(limits.fuel),
-            memory: self.memory.unwrap_or(limits.memory),
-            timeout: self.timeout.unwrap_or(limits.timeout),
-            ..limits
-        }
-    }
-}
-
-/// A step that has begun, or was skipped.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Step {
-    /// Counts a run's steps in the order in which they began.
-    pub number: u32,
-    pub path: String,
-    pub lane: String,
-    pub status: StepStatus,
-    /// What stopped the step, or what it is backing off from.
-    pub trouble: Option<Trouble>,
-    pub input: Option<Json>,
-    /// What the latest round saved.
-    pub state: Option<Json>,
-    pub output: Option<Json>,
-    /// The current round, which is also how many have ended.
-    pub round: u32,
-    /// When the current round began, once it has. Every attempt sees this as the time.
-    pub clock: Option<Timestamp>,
-    /// Rises with every retry, and tells the ledger which answers are from an earlier one.
-    pub take: u32,
-    /// Retries used in this round since the last `resume`.
-    pub retries: u32,
-    /// Crashes in this round since the last `resume` from a stop.
-    pub crashes: u32,
-    pub wake_at: Option<Timestamp>,
-    /// Whether an earlier round left a write that may or may not have taken effect.
-    pub has_open_writes: bool,
-    pub fuel: u64,
-}
-
-impl Step {
-    pub fn new(number: u32, path: String, lane: String) -> Self {
-        Self {
-            number,
-            path,
-            lane,
-            status: StepStatus::Pending,
-            trouble: None,
-            input: None,
-            state: None,
-            output: None,
-            round: 0,
-            clock: None,
-            take: 0,
-            retries: 0,
-            crashes: 0,
-            wake_at: None,
-            has_open_writes: false,
-            fuel: 0,
-        }
-    }
-
-    /// The take of the step's next attempt. To resume a failed or blocked step is to retry it.
-    pub fn take_on_resume(&self) -> u32 {
-        self.take.wrapping_add(self.status.is_trouble().into())
-    }
-
-    /// How often the current or last round was attempted, pauses aside.
-    pub fn attempts(&self) -> u32 {
-        let has_run = self.clock.is_some() || self.round > 0;
-        u32::from(has_run) + self.retries + self.crashes
-    }
-}
-
-/// The key of the step at `path`.
-pub fn step_key(run: RunId, path: &str) -> Digest {
-    Digest::of(format!("{run}{path}"))
-}
-
 /// All that it takes to go on with a run. Its size does not depend on how many rounds are past.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -195,5 +104,23 @@ pub struct Snapshot {
     /// The source of all of the run's randomness.
     pub seed: Digest,
     pub overrides: Overrides,
+    /// In the order of their numbers, without the checks that have ended.
     pub steps: Vec<Step>,
+    /// The number of the next step to begin.
+    pub next_number: u32,
+    pub leases: Leases,
+    /// The letters that are unread, and the signals that are queued, oldest first.
+    pub mail: Vec<(u64, Letter)>,
+}
+
+impl Snapshot {
+    /// The step that an operator has named, or `None` if it has not begun.
+    pub fn step_at(&self, path: &str) -> Result<Option<&Step>, String> {
+        let plan = self.working_plan();
+        if plan.steps.iter().any(|planned| planned.id == path) {
+            return Ok(self.steps.iter().find(|step| step.path == path));
+        }
+        let help = names::suggest(path, plan.steps.iter().map(|planned| planned.id.as_str()));
+        Err(format!("run {} has no step `{path}`; {help}", self.run.handle()))
+    }
 }

@@ -1,39 +1,184 @@
 //! What `resume` does to a run that no live worker owns.
 
-use super::{Change, Overrides, Snapshot, Standing, Step, StepStatus, WorkerId};
+use std::collections::{BTreeSet, HashSet};
+
+use super::agenda::Agenda;
+use super::{Change, Effect, NewLimits, Snapshot, Standing, Step, StepStatus, Wait, WorkerId};
 use crate::base::Timestamp;
 
-/// The changes that let a run go on, in the hands of `owner` or else of the first worker to come.
-pub fn resume(
-    snapshot: &Snapshot,
-    overrides: Overrides,
-    owner: Option<WorkerId>,
+/// A run on its way back to work. Each way out edits it, and [`Resumption::finish`] gives the
+/// changes, so one that is refused leaves the stored run as it was.
+pub struct Resumption {
+    pub(super) snapshot: Snapshot,
+    /// The steps whose first round is under way, and has a write that may have taken effect.
+    written: HashSet<u32>,
+    pub(super) changes: Vec<Change>,
+    /// Indexes into the snapshot's steps.
+    edited: BTreeSet<usize>,
+    leases_version: u64,
     now: Timestamp,
-) -> Vec<Change> {
-    let mut changes: Vec<_> = snapshot.steps.iter().filter_map(requeue).map(Change::Step).collect();
-    changes.push(Change::Overrides(overrides.or(snapshot.overrides)));
-    changes.push(Change::Transfer(Standing::queued(owner, now)));
-    changes
 }
 
-fn requeue(step: &Step) -> Option<Step> {
-    let queued = || Step { status: StepStatus::Queued, ..step.clone() };
+/// Why a way out is refused.
+#[derive(Debug, PartialEq)]
+pub enum Objection {
+    /// It names something that is not there, or contradicts what has happened.
+    Invalid(String),
+    /// The state of the run forbids it.
+    Forbidden(String),
+}
+
+impl Resumption {
+    /// `first_rounds` is the ledger of each step that is in its first round. Only a restart or an
+    /// amendment needs it.
+    pub fn new(snapshot: Snapshot, first_rounds: &[Effect], now: Timestamp) -> Self {
+        let is_orphan = snapshot.steps.iter().any(|step| step.status == StepStatus::Running);
+        let landed =
+            first_rounds.iter().filter(|effect| effect.may_have_landed() && !effect.is_aside);
+        Self {
+            written: landed.map(|effect| effect.id.step).collect(),
+            changes: is_orphan
+                .then_some(Change::DoubtStarted(Effect::WORKER_LOST))
+                .into_iter()
+                .collect(),
+            edited: BTreeSet::new(),
+            leases_version: snapshot.leases.version,
+            snapshot,
+            now,
+        }
+    }
+
+    /// Sets the ledger of a step's stopped round aside, or lets a finished step run again. Gives
+    /// the step's number, and the first of its rounds whose writes may repeat.
+    pub fn restart(&mut self, path: &str) -> Result<(u32, u32), Objection> {
+        let Some(step) = self.snapshot.step_at(path).map_err(Objection::Invalid)?.cloned() else {
+            return Err(Objection::Forbidden(format!(
+                "step {path} has not started, so there is nothing to restart"
+            )));
+        };
+        let (number, now) = (step.number, self.now);
+        let from_start = step.status.is_finished() || step.round == 0;
+        // The step takes these again. A renewable one stays, so that the step is told.
+        self.snapshot.leases.remove(|_, lease| {
+            let is_retaken = from_start || (lease.is_from_round_of(&step) && !lease.hold.renewable);
+            lease.holder == path && lease.hold.expires_at <= now && is_retaken
+        });
+        self.written.remove(&number);
+        if from_start {
+            // Steps that have not started get their input anew, from its new output.
+            let others = if step.status.is_finished() { self.unstarted() } else { HashSet::new() };
+            self.reopen(&others.into_iter().chain([number]).collect());
+            return Ok((number, 0));
+        }
+        if step.clock.is_some() {
+            self.changes.push(Change::SetAside { step: number, from_round: step.round });
+            self.edit_current(|step| {
+                if step.number == number {
+                    (step.clock, step.restarts) = (None, step.restarts + 1);
+                    step.cue.expired_leases.clear();
+                }
+            });
+        }
+        Ok((number, step.round))
+    }
+
+    /// The steps that can begin afresh, because nothing that they did has counted.
+    pub(super) fn unstarted(&self) -> HashSet<u32> {
+        let first =
+            self.snapshot.steps.iter().filter(|step| !step.status.is_finished() && step.round == 0);
+        first.map(|step| step.number).filter(|number| !self.written.contains(number)).collect()
+    }
+
+    /// Makes steps pending again.
+    pub(super) fn reopen(&mut self, numbers: &HashSet<u32>) {
+        let mut resets = Vec::new();
+        self.edit_current(|step| {
+            if !numbers.contains(&step.number) {
+                return;
+            }
+            resets.extend([
+                Change::SetAside { step: step.number, from_round: 0 },
+                Change::Reset(step.number),
+            ]);
+            let mut clearance = step.clearance;
+            clearance.revoke();
+            clearance.approved.take_if(|_| step.status.is_finished());
+            let restarts = step.restarts + u32::from(step.round > 0 || step.clock.is_some());
+            let fresh = Step::new(step.number, step.path.clone(), step.lane.clone());
+            *step = Step { clearance, restarts, fuel: step.fuel, ..fresh };
+        });
+        self.changes.append(&mut resets);
+    }
+
+    /// The changes that let the run go on, in the hands of `owner` or else of the first worker to
+    /// come. With `force`, it goes on despite checks and leases.
+    pub fn finish(
+        mut self,
+        limits: NewLimits,
+        force: bool,
+        owner: Option<WorkerId>,
+    ) -> Vec<Change> {
+        let overrides = self.snapshot.overrides.with(limits, self.snapshot.next_number);
+        if force {
+            self.snapshot.leases.waive(self.now);
+            self.record_due_steps();
+        }
+        self.edit_current(|step| {
+            requeue(step);
+            // What waits for word from outside has its checks run when that comes.
+            let is_idle = matches!(step.wait, Some(Wait::Approval | Wait::Signal(_)));
+            step.clearance.is_waived = force && !is_idle && !step.status.is_finished();
+        });
+
+        let Self { snapshot: Snapshot { steps, leases, .. }, mut changes, edited, now, .. } = self;
+        changes.extend(edited.into_iter().map(|index| Change::Step(steps[index].clone())));
+        changes.extend((leases.version != self.leases_version).then_some(Change::Leases(leases)));
+        changes
+            .extend([Change::Overrides(overrides), Change::Transfer(Standing::queued(owner, now))]);
+        changes
+    }
+
+    /// Gives a record to each step that is about to begin and has checks, to hold its waiver.
+    fn record_due_steps(&mut self) {
+        let plan = self.snapshot.working_plan();
+        let Snapshot { steps, next_number, .. } = &mut self.snapshot;
+        for position in Agenda::new(&plan, steps).due_to_begin() {
+            let planned = &plan.steps[position];
+            if !planned.requires.is_empty() {
+                self.edited.insert(steps.len());
+                steps.push(Step::new(*next_number, planned.id.clone(), planned.lane.clone()));
+                *next_number += 1;
+            }
+        }
+    }
+
+    /// Lets `edit` change the steps that the run is working on. Their checks are left to lapse.
+    pub(super) fn edit_current(&mut self, mut edit: impl FnMut(&mut Step)) {
+        let Snapshot { run, steps, .. } = &mut self.snapshot;
+        for (index, step) in steps.iter_mut().enumerate() {
+            if run.is_working_on(step.role()) && !step.role().is_check() {
+                let before = step.clone();
+                edit(step);
+                self.edited.extend((*step != before).then_some(index));
+            }
+        }
+    }
+}
+
+fn requeue(step: &mut Step) {
     match step.status {
-        StepStatus::Paused => Some(queued()),
-        StepStatus::Failed | StepStatus::Blocked => Some(Step {
-            take: step.take_on_resume(),
-            retries: 0,
-            crashes: 0,
-            trouble: None,
-            ..queued()
-        }),
-        // The next owner counts a `running` step as a crash, and a sleep runs on.
+        StepStatus::Paused => step.status = StepStatus::Queued,
+        StepStatus::Failed | StepStatus::Blocked => {
+            (step.take, step.retries, step.crashes) = (step.take_on_resume(), 0, 0);
+            step.turn(StepStatus::Queued);
+        }
+        // The next owner counts a `running` step as a crash, and a wait goes on.
         StepStatus::Pending
         | StepStatus::Queued
         | StepStatus::Running
         | StepStatus::Waiting
         | StepStatus::Done
         | StepStatus::Skipped
-        | StepStatus::Cancelled => None,
+        | StepStatus::Cancelled => {}
     }
 }

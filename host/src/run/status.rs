@@ -6,7 +6,7 @@ use crate::base::{Json, caps, text};
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         pub enum $name {
             $($(#[$about])* #[serde(rename = $word)] $variant,)+
         }
@@ -56,6 +56,11 @@ words! {
 }
 
 impl Status {
+    /// Whether the run's own steps will never run again.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+
     /// Whether the run will go no further without an operator, or at all.
     pub fn is_stopped(self) -> bool {
         match self {
@@ -70,12 +75,12 @@ impl Status {
 words! {
     /// Where a step stands.
     StepStatus {
-        /// Not begun. Such a step is in the plan only, and has no record.
+        /// Not begun, or to be run again from the start.
         Pending = "pending",
         /// Ready for its next attempt.
         Queued = "queued",
         Running = "running",
-        /// Asleep, or backing off before a retry.
+        /// Asleep, backing off before a retry, or held by its [`Wait`](super::Wait).
         Waiting = "waiting",
         Paused = "paused",
         Blocked = "blocked",
@@ -99,6 +104,17 @@ impl StepStatus {
 }
 
 words! {
+    /// What a waiting run or step is waiting for. The first needs an operator most.
+    Awaited {
+        Approval = "approval",
+        Lane = "lane",
+        Signal = "signal",
+        Timer = "timer",
+        Checks = "checks",
+    }
+}
+
+words! {
     /// Where an effect stands.
     EffectStatus {
         /// Its intent is committed, and it may be on its way.
@@ -118,6 +134,7 @@ words! {
         Trap = "trap",
         BadInput = "bad-input",
         BadOutput = "bad-output",
+        Denied = "denied",
         OutOfFuel = "out-of-fuel",
         Timeout = "timeout",
         Memory = "memory",
@@ -126,6 +143,8 @@ words! {
         Crashed = "crashed",
         InDoubt = "in-doubt",
         Diverged = "diverged",
+        Precondition = "precondition",
+        LeaseExpired = "lease-expired",
         MissingSecret = "missing-secret",
     }
 }
@@ -133,7 +152,7 @@ words! {
 impl Reason {
     /// Whether this is the step's own verdict (`failed`), and not the host's (`blocked`).
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Error | Self::Trap | Self::BadInput | Self::BadOutput)
+        matches!(self, Self::Error | Self::Trap | Self::BadInput | Self::BadOutput | Self::Denied)
     }
 }
 

@@ -85,7 +85,7 @@ pub struct PauseReport {
 }
 
 impl PauseReport {
-    pub(super) fn new(
+    pub fn new(
         request: &StopRequest,
         noticed_at: Timestamp,
         drained_at: Timestamp,

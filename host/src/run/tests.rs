@@ -6,6 +6,8 @@ use super::*;
 use crate::base::{Digest, Json, Timestamp, caps};
 use crate::plan::testing::plan;
 
+mod steering;
+
 const T0: Timestamp = Timestamp(1_000_000);
 
 fn at(millis: u64) -> Timestamp {
@@ -19,12 +21,16 @@ fn snapshot(text: &str, steps: Vec<Step>) -> Snapshot {
         plan_name: String::new(),
         created_at: T0,
         status: Status::Queued,
+        awaits: None,
         reason: None,
         message: None,
         output: None,
         worker: None,
         epoch: 0,
         request: None,
+        mail: 0,
+        mail_read: 0,
+        undo: None,
         steps: 0,
         totals: Totals::default(),
         pause: None,
@@ -35,7 +41,19 @@ fn snapshot(text: &str, steps: Vec<Step>) -> Snapshot {
         input: Json::null(),
         seed: Digest::of(""),
         overrides: Overrides::default(),
+        next_number: steps.len() as u32,
         steps,
+        leases: Leases::default(),
+        mail: Vec::new(),
+    }
+}
+
+impl Machine {
+    /// One turn of a driver that has a slot.
+    fn advance(&mut self, now: Timestamp) -> Transition {
+        self.wake(now);
+        self.start(now);
+        self.checkpoint()
     }
 }
 
@@ -56,7 +74,11 @@ fn done() -> Ending {
 }
 
 fn again(sleep_ms: u64) -> Ending {
-    Ending::Again { state: Json::null(), sleep: Some(Duration::from_millis(sleep_ms)) }
+    Ending::Again {
+        state: Json::null(),
+        sleep: Some(Duration::from_millis(sleep_ms)),
+        signals: None,
+    }
 }
 
 fn error() -> Trouble {
@@ -79,10 +101,10 @@ fn one_checkpoint_ends_a_round_and_begins_the_next() {
     let (mut machine, first) = started("");
     let Transition { changes, spent, launches } = end(&mut machine, &first[0], again(0), at(5));
     assert!(
-        matches!(&changes[..], [Change::Round(Round { round: 0, clock: T0, .. }), Change::Step(step)] if *step == launches[0].step)
+        matches!(&changes[..], [Change::Round(Round { round: 0, clock: T0, .. }), Change::Begin { step, is_first: true }] if *step == launches[0].step)
     );
     assert_eq!((spent.rounds, launches[0].step.round, launches[0].clock), (1, 1, at(5)));
-    assert!(launches[0].seed != first[0].seed && !launches[0].has_ledger);
+    assert!(launches[0].seed != first[0].seed && !launches[0].has_ledger());
 }
 
 #[test]
@@ -91,24 +113,21 @@ fn a_retry_backs_off_doubling_and_sees_the_same_clock_and_seed() {
     let (mut launch, mut now) = (first[0].clone(), T0);
     for least in [1000, 2000, 4000] {
         end(&mut machine, &launch, Ending::Retry(error()), now);
-        let Phase::Asleep(wake_at) = machine.phase(now) else { panic!("no backoff") };
+        let Phase::Asleep(Some(wake_at)) = machine.phase() else { panic!("no backoff") };
         assert!((least..least * 5 / 4).contains(&(wake_at - now).as_millis()));
         now = wake_at;
         launch = machine.advance(now).launches.remove(0);
-        assert_eq!((launch.clock, launch.seed, launch.has_ledger), (T0, first[0].seed, true));
+        assert_eq!((launch.clock, launch.seed, launch.has_ledger()), (T0, first[0].seed, true));
     }
     end(&mut machine, &launch, Ending::Retry(error()), now);
-    assert_eq!(
-        (machine.phase(now), standing(&machine, now).status),
-        (Phase::Stopped, Status::Failed)
-    );
+    assert_eq!((machine.phase(), standing(&machine, now).status), (Phase::Stopped, Status::Failed));
 }
 
 #[test]
 fn a_stop_starts_no_round_and_reports_where_its_time_went() {
     let (mut machine, launches) = started("");
     machine.stop(request(Goal::Pause), at(2));
-    assert_eq!(machine.phase(at(2)), Phase::Busy);
+    assert_eq!(machine.phase(), Phase::Busy);
     assert!(end(&mut machine, &launches[0], again(0), at(142)).launches.is_empty());
     let Standing { status, pause, due_at, .. } = standing(&machine, at(143));
     let report = PauseReport {
@@ -168,7 +187,10 @@ fn resume_is_a_retry_unless_the_step_was_paused() {
     let take_after_resume = |status, reason: Option<Reason>| {
         let trouble = reason.map(|reason| Trouble::new(reason, ""));
         let step = Step { status, trouble, ..started("").1.remove(0).step };
-        match resume(&snapshot("", vec![step]), Overrides::default(), None, T0).remove(0) {
+        match Resumption::new(snapshot("", vec![step]), &[], T0)
+            .finish(NewLimits::default(), false, None)
+            .remove(0)
+        {
             Change::Step(Step { status: StepStatus::Queued, take, .. }) => take,
             other => panic!("{other:?}"),
         }
@@ -189,7 +211,7 @@ fn a_wide_plan_runs_within_the_cap_and_no_checkpoint_grows_with_it() {
         assert!(transition.changes.len() <= 4 && transition.launches.len() <= 1);
         flying.extend(transition.launches);
     }
-    assert_eq!(machine.phase(T0), Phase::Done);
+    assert_eq!(machine.phase(), Phase::Done);
 }
 
 #[test]

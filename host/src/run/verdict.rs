@@ -1,8 +1,11 @@
 //! What becomes of one step when an attempt ends, or is found to have crashed.
 
+use std::mem;
 use std::time::Duration;
 
-use super::{Attempt, Ending, Launch, Level, LogLine, Reason, Round, Step, StepStatus, Trouble};
+use super::{
+    Attempt, Ending, Launch, Level, LogLine, Reason, Round, Step, StepStatus, Trouble, Wait, Wake,
+};
 use crate::base::units::{MAX_COUNT, Span};
 use crate::base::{Digest, Timestamp};
 
@@ -21,19 +24,29 @@ impl Step {
     ) -> Option<Round> {
         self.fuel = self.fuel.saturating_add(attempt.fuel).min(MAX_COUNT);
         self.has_open_writes = attempt.has_open_writes.unwrap_or(self.has_open_writes);
+        self.clearance.is_waived = false;
         let outcome = match &attempt.ending {
             Ending::Done(output) => {
                 self.status = StepStatus::Done;
                 self.output = Some(output.clone());
                 Digest::of_parts([b"done", output.as_str().as_bytes()])
             }
-            Ending::Again { state, sleep } => {
-                let sleep = sleep.unwrap_or_default();
+            Ending::Again { state, sleep, signals } => {
                 self.state = Some(state.clone());
                 (self.retries, self.crashes) = (0, 0);
-                self.wait_until(now + sleep, now);
-                let sleep = sleep.as_millis().to_le_bytes();
-                Digest::of_parts([b"again", state.as_str().as_bytes(), &sleep])
+                match signals {
+                    Some(names) => {
+                        self.wait_for(Wait::Signal(names.clone()));
+                        self.wake_at = sleep.map(|timeout| now + timeout);
+                        self.clearance.revoke();
+                    }
+                    None => self.wait_until(now + sleep.unwrap_or_default(), now),
+                }
+                let sleep = sleep.map_or(u128::MAX, |sleep| sleep.as_millis()).to_le_bytes();
+                let names = signals.iter().flatten().map(String::as_bytes);
+                Digest::of_parts(
+                    [b"again", state.as_str().as_bytes(), &sleep].into_iter().chain(names),
+                )
             }
             Ending::Retry(trouble) if self.retries < launch.limits.retries => {
                 self.retries += 1;
@@ -53,10 +66,18 @@ impl Step {
             }
         };
         let Launch { plugin, clock, .. } = *launch;
-        let (step, round) = (self.number, self.round);
-        self.round = round.saturating_add(1);
-        self.clock = None;
-        Some(Round { step, round, plugin, clock, fuel: attempt.fuel, outcome })
+        let (step, round, restarts) = (self.number, self.round, self.restarts);
+        (self.round, self.clock) = (round.saturating_add(1), None);
+        let cue = mem::take(&mut self.cue);
+        Some(Round { step, round, restarts, plugin, clock, cue, fuel: attempt.fuel, outcome })
+    }
+
+    /// Moves on a step whose `wake_at` has come.
+    pub(super) fn time_out(&mut self) {
+        if matches!(self.wait, Some(Wait::Signal(_))) {
+            self.cue.wake = Wake::TimedOut;
+        }
+        self.turn(StepStatus::Queued);
     }
 
     /// Moves on a step that was `running` when its worker was lost.
@@ -72,7 +93,7 @@ impl Step {
 
     pub(super) fn stop(&mut self, trouble: Trouble) {
         let failed = trouble.reason.is_failure();
-        self.status = if failed { StepStatus::Failed } else { StepStatus::Blocked };
+        self.turn(if failed { StepStatus::Failed } else { StepStatus::Blocked });
         self.trouble = Some(trouble);
     }
 

@@ -14,7 +14,7 @@ use super::memory::MemoryCap;
 use super::wasi;
 use crate::base::{Digest, Timestamp, caps};
 use crate::ledger::Request;
-use crate::run::{Answer, Level};
+use crate::run::{Answer, Hold, Level};
 
 /// For instantiating and for `describe`. Instantiation costs differ by platform, so they are kept
 /// apart from a round's fuel.
@@ -29,6 +29,8 @@ pub const MAX_HANDLES: usize = 10_000;
 /// What a guest asks of the task that drives it.
 pub enum Message {
     Effect(Request, oneshot::Sender<Answer>),
+    /// A hold, or with `None` a release.
+    Lease(String, Option<Hold>),
     Log(Level, String),
     /// A line of stderr.
     Complaint(String),

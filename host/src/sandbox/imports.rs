@@ -1,14 +1,16 @@
 //! The interfaces that a plugin imports. An inner `Err` goes to the guest, and an outer one traps.
 
+use std::time::Duration;
+
 use rand::Rng;
-use wasmtime::{Result, bail};
+use wasmtime::Result;
 
 use super::bindings::types::EffectError;
 use super::bindings::{commands, files, host, http, leases, types};
 use super::guest::{Guest, Message};
-use crate::base::{caps, text};
+use crate::base::{Timestamp, caps, text};
 use crate::ledger::{FileOp, Request};
-use crate::run::{Answer, ErrorCode, FolderEntry, Head, Level};
+use crate::run::{Answer, ErrorCode, FolderEntry, Head, Hold, Level};
 
 impl Guest {
     async fn file(
@@ -21,6 +23,13 @@ impl Guest {
             Answer { head: Head::Done, body, .. } => Ok(body.into()),
             other => Err(error_of(other)),
         })
+    }
+
+    async fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<()> {
+        caps::LEASE_NAME.check("the name of a lease", name.len())?;
+        self.messages.send(Message::Lease(name, hold)).ok();
+        give_way(0).await;
+        Ok(())
     }
 }
 
@@ -111,16 +120,14 @@ impl commands::Host for Guest {
     }
 }
 
-/// A step that holds a lease counts on the host to watch its expiry. Going on without that would
-/// break the promise silently.
 impl leases::Host for Guest {
-    async fn hold(&mut self, _: String, _: u64, _: bool) -> Result<()> {
-        bail!("the step holds a lease, and this version of stepwell does not support leases")
+    async fn hold(&mut self, name: String, expires_unix_ms: u64, renewable: bool) -> Result<()> {
+        let expires_at = Timestamp(0) + Duration::from_millis(expires_unix_ms);
+        self.lease(name, Some(Hold { expires_at, renewable })).await
     }
 
     async fn release(&mut self, name: String) -> Result<()> {
-        give_way(name.len()).await;
-        Ok(())
+        self.lease(name, None).await
     }
 }
 

@@ -19,7 +19,7 @@ pub struct MemoryCap {
 #[derive(Debug, thiserror::Error)]
 #[error("the step asked for {} of memory, and its `memory` is {}", Size(*asked), Size(*cap))]
 pub struct OutOfMemory {
-    asked: u64,
+    pub asked: u64,
     cap: u64,
 }
 

@@ -12,13 +12,12 @@ use tokio::time::{Instant, sleep_until};
 use wasmtime::Store;
 
 use super::Plugin;
-use super::bindings::steps::{self, Checkpoint, Failure, Outcome, Wait};
+use super::bindings::steps::{self, Failure, Outcome};
+use super::contract::{context, ending_of};
 use super::guest::{Guest, Message};
 use super::trap::{self, LastWords};
-use crate::base::Json;
-use crate::base::json::JsonError;
 use crate::ledger::{Gate, Halt, Leash};
-use crate::run::{Attempt, Ending, Launch, Level, Reason, RunId, Trouble};
+use crate::run::{Attempt, Ending, Launch, Level, RunId};
 
 /// How long log lines and reads wait for a commit to ride on before they get their own.
 const FLUSH_DELAY: Duration = Duration::from_millis(200);
@@ -32,11 +31,10 @@ enum Exit {
 }
 
 impl Plugin {
-    /// Attempts a round of the step `export`. An error means that nothing can be recorded.
+    /// Attempts a round of a step. An error means that nothing can be recorded.
     pub async fn attempt(
         &self,
         run: RunId,
-        export: &str,
         launch: &Launch,
         gate: Gate<'_>,
         leash: &Leash,
@@ -45,12 +43,14 @@ impl Plugin {
         let (mut store, inbox) = Guest::store(self.pre.engine(), clock, seed, limits.memory)?;
         let mut host = Host { gate, inbox, last_words: LastWords::default() };
         let context = context(run, launch);
-        let exit =
-            host.serve(pin!(self.call(&mut store, export, &context, limits.fuel)), leash).await;
+        let mut exit = host
+            .serve(pin!(self.call(&mut store, &launch.task.export, &context, limits.fuel)), leash)
+            .await;
         let burnt = limits.fuel.saturating_sub(store.get_fuel()?);
         drop(store);
         while let Ok(message) = host.inbox.try_recv() {
-            host.note(message);
+            let noted = host.note(message);
+            exit = exit.and_then(|exit| noted.map(|()| exit));
         }
 
         let Host { mut gate, last_words, .. } = host;
@@ -122,15 +122,16 @@ impl Host<'_> {
                 Event::Message(Message::Effect(request, reply)) => {
                     reply.send(self.gate.call(request).await?).ok();
                 }
-                Event::Message(message) => self.note(message),
+                Event::Message(message) => self.note(message)?,
             }
             flush_at.get_or_insert_with(|| Instant::now() + FLUSH_DELAY);
         }
     }
 
     /// Takes in a message that needs no answer.
-    fn note(&mut self, message: Message) {
+    fn note(&mut self, message: Message) -> Result<(), Halt> {
         match message {
+            Message::Lease(name, hold) => self.gate.lease(name, hold)?,
             Message::Log(level, line) => {
                 if level == Level::Error {
                     self.last_words.logged(&line);
@@ -144,56 +145,6 @@ impl Host<'_> {
             // The guest was cut as it asked.
             Message::Effect(..) => {}
         }
+        Ok(())
     }
-}
-
-fn context(run: RunId, launch: &Launch) -> steps::Context {
-    let step = &launch.step;
-    steps::Context {
-        run: run.to_string(),
-        step: step.path.clone(),
-        key: launch.key.to_string(),
-        round: step.round,
-        input: step.input.as_ref().map_or("null", Json::as_str).to_owned(),
-        state: step.state.as_ref().map(|state| state.as_str().to_owned()),
-        wake: steps::Wake::Ready,
-        expired_leases: Vec::new(),
-    }
-}
-
-fn ending_of(result: Result<Outcome, Failure>) -> Ending {
-    let ending = match result {
-        Ok(Outcome::Done(output)) => document("output", &output).map(Ending::Done),
-        Ok(Outcome::Again(Checkpoint { state, wait })) => sleep_of(&wait)
-            .and_then(|sleep| Ok(Ending::Again { state: document("state", &state)?, sleep })),
-        Err(Failure { message, retry, data }) => {
-            // The failure matters more than its details, so bad ones are left out.
-            let data = data.and_then(|data| Json::parse(&data).ok());
-            let trouble = Trouble { data, ..Trouble::new(Reason::Error, message) };
-            Ok(if retry { Ending::Retry(trouble) } else { Ending::Stopped(trouble) })
-        }
-    };
-    ending.unwrap_or_else(Ending::Stopped)
-}
-
-fn sleep_of(wait: &Wait) -> Result<Option<Duration>, Trouble> {
-    let unsupported = |what: &str| {
-        let message =
-            format!("the step waits for {what}, which this version of stepwell does not support");
-        Err(Trouble::new(Reason::BadOutput, message))
-    };
-    match wait {
-        Wait::Nothing => Ok(None),
-        Wait::SleepMs(millis) => Ok(Some(Duration::from_millis(*millis))),
-        Wait::Signal(_) => unsupported("a signal"),
-        Wait::Calls(_) => unsupported("tool calls"),
-    }
-}
-
-fn document(what: &str, text: &str) -> Result<Json, Trouble> {
-    Json::parse(text).map_err(|why| {
-        let reason =
-            if matches!(why, JsonError::Syntax(_)) { Reason::BadOutput } else { Reason::Limit };
-        Trouble::new(reason, format!("the step's {what} is refused: {why}"))
-    })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use serde_json::json;
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Error, FrameInfo, Trap, WasmBacktrace};
 
@@ -62,7 +63,9 @@ pub fn explain(error: &Error, fuel: Option<u64>, last_words: LastWords) -> Troub
         }
     };
     let frames = error.downcast_ref::<WasmBacktrace>().map(frames).unwrap_or_default();
-    Trouble::new(reason, message + &frames)
+    let data =
+        error.downcast_ref().map(|OutOfMemory { asked, .. }| json!({ "asked": asked }).into());
+    Trouble { data, ..Trouble::new(reason, message + &frames) }
 }
 
 /// A line for each frame, innermost first, from the code that panicked on.

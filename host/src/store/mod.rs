@@ -1,10 +1,13 @@
-//! Where runs are kept. A store holds no rules: it applies [`Change`]s under a [`Guard`].
+//! Where runs are kept. A store holds no rules: it applies [`Commit`]s under a [`Guard`].
 
+mod commit;
+mod lane;
 mod query;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,14 +15,14 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use self::commit::{Commit, Guard, Mark, Receipt};
+pub use self::lane::{Lane, LaneChange, LaneOrder, LanePause};
 pub use self::query::{
-    Detail, EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel, Selection,
+    Backlog, Detail, EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel, Selection,
 };
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
-use crate::run::{
-    Act, Change, Effect, LogLine, Run, RunId, Snapshot, Standing, StopRequest, Totals, WorkerId,
-};
+use crate::run::{Act, Effect, Letter, LogLine, Run, RunId, Snapshot, Standing, WorkerId};
 
 /// Opens the store at `location`, and creates it if there is none.
 pub async fn open(location: &Path) -> Result<Arc<dyn Store>> {
@@ -44,12 +47,13 @@ pub trait Store: Send + Sync {
     /// its `plugins` are kept with them.
     async fn create(
         &self,
-        plan: &Plan,
+        plan: Arc<Plan>,
         plugins: Vec<(Digest, Bytes)>,
         runs: Vec<NewRun>,
     ) -> Result<bool>;
 
-    /// Applies all of a commit, or none of it if its guard does not hold.
+    /// Applies all of a commit, or none of it if its guard does not hold. Where that makes room in
+    /// a lane, steps that the lane holds get a letter.
     async fn commit(&self, commit: Commit) -> Result<Receipt>;
 
     /// Gives a worker up to `limit` runs that are due or whose owner is dead, and raises their
@@ -69,8 +73,24 @@ pub trait Store: Send + Sync {
     /// When the next run without an owner is due.
     async fn next_due(&self) -> Result<Option<Timestamp>>;
 
-    /// The stop requests on a worker's runs.
-    async fn requests(&self, worker: &WorkerId) -> Result<Vec<(RunId, StopRequest)>>;
+    /// Those of a worker's runs that have a stop request or unread letters.
+    async fn notices(&self, worker: &WorkerId) -> Result<Vec<(RunId, Mark)>>;
+
+    /// A run's letters after the one with this number, oldest first.
+    async fn mail(&self, id: RunId, after: u64) -> Result<Vec<(u64, Letter)>>;
+
+    /// How much mail a run has, and whether a letter with this id was ever posted to it.
+    async fn backlog(&self, id: RunId, letter_id: Option<String>) -> Result<Backlog>;
+
+    /// Changes a lane's rule, and posts the letters that follow from that.
+    async fn order_lane(&self, order: LaneOrder) -> Result<()>;
+
+    /// Calls held steps into room that no commit has announced, as after a worker's death. It
+    /// writes nothing if there is none.
+    async fn unstall_lanes(&self) -> Result<()>;
+
+    /// Every lane that a stored plan has or a rule names.
+    async fn lanes(&self, writes_since: Timestamp) -> Result<BTreeMap<String, Lane>>;
 
     /// The runs that a filter selects, newest first.
     async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>>;
@@ -127,52 +147,3 @@ pub struct NewRun {
 
 /// The epoch of a new run.
 pub const FIRST_EPOCH: u64 = 0;
-
-/// Changes to one run that hold together.
-#[derive(Debug)]
-pub struct Commit {
-    pub run: RunId,
-    pub guard: Guard,
-    /// Added to the run's totals.
-    pub spent: Totals,
-    pub changes: Vec<Change>,
-    /// A worker that is still holding up the store at this time is put out of the way by force.
-    pub deadline: Option<Timestamp>,
-}
-
-impl Commit {
-    pub fn new(run: RunId, guard: Guard, changes: Vec<Change>) -> Self {
-        Self { run, guard, spent: Totals::default(), changes, deadline: None }
-    }
-
-    /// Changes that were decided on `run`, and hold unless its owner or request has changed since.
-    pub fn decided_on(run: &Run, changes: Vec<Change>) -> Self {
-        Self::new(run.id, Guard::Unchanged(run.epoch, run.request), changes)
-    }
-}
-
-/// What must still be true of a run for a commit to apply.
-#[derive(Clone, Copy, Debug)]
-pub enum Guard {
-    /// It has not changed hands.
-    Epoch(u64),
-    /// It has not changed hands, and this is still its request.
-    Unchanged(u64, Option<StopRequest>),
-}
-
-impl Guard {
-    fn holds(self, epoch: u64, request: Option<StopRequest>) -> bool {
-        match self {
-            Self::Epoch(expected) => expected == epoch,
-            Self::Unchanged(expected, known) => expected == epoch && known == request,
-        }
-    }
-}
-
-/// The fate of a commit, and the run as the commit found it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Receipt {
-    pub applied: bool,
-    pub epoch: u64,
-    pub request: Option<StopRequest>,
-}

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::LanePause;
 use crate::base::Timestamp;
 use crate::plan::Plan;
-use crate::run::{Act, Effect, Overrides, Run, RunId, Status, Step};
+use crate::run::{Act, Effect, Leases, Letter, Overrides, Run, RunId, Status, Step, StepStatus};
 
 /// Selects runs.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub enum RunFilter {
     /// Those whose id starts or ends with this.
     IdPart(String),
     Ids(Vec<RunId>),
+    /// Those with a `running` step in this lane, whether or not their worker is alive.
+    RunningIn(String),
     Matching(Selection),
 }
 
@@ -31,6 +34,7 @@ pub struct Selection {
 /// The effects that meet all conditions that are set.
 #[derive(Clone, Debug, Default)]
 pub struct EffectFilter {
+    pub run: Option<RunId>,
     pub plan: Option<String>,
     pub lane: Option<String>,
     /// Sent or answered from this time on.
@@ -61,6 +65,15 @@ pub struct LaneEffect {
     pub effect: Effect,
 }
 
+/// A run's letters that are not consumed yet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Backlog {
+    pub letters: usize,
+    pub bytes: usize,
+    /// Whether the id that was asked about is taken.
+    pub has_id: bool,
+}
+
 /// What a prune removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Pruned {
@@ -76,8 +89,11 @@ pub struct Detail {
     pub plan: Arc<Plan>,
     pub overrides: Overrides,
     pub steps: Vec<Step>,
-    /// The paths of all steps that have begun, also those left out of `steps`.
-    pub begun: Vec<String>,
+    /// All steps that have a record, also those left out of `steps`, but for checks that have ended.
+    pub begun: Vec<(String, StepStatus)>,
+    pub leases: Leases,
+    pub mail: Vec<(u64, Letter)>,
+    pub paused_lanes: Vec<(String, LanePause)>,
     pub effects: Vec<Effect>,
     pub acts: Vec<Act>,
 }

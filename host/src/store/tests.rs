@@ -6,9 +6,11 @@ use tempfile::TempDir;
 use super::*;
 use crate::plan::testing::plan;
 use crate::run::{
-    Answer, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason, Round, Status, Step,
-    StepStatus, Trouble,
+    Answer, Change, Cue, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason, Round,
+    Signal, Status, Step, StepStatus, StopRequest, Totals, Trouble, Wait, Wake,
 };
+
+mod lanes;
 
 const NOW: Timestamp = Timestamp(1000);
 /// Text that a careless store would cut short or execute.
@@ -26,7 +28,7 @@ impl Fixture {
     }
 
     async fn try_create(&self, runs: Vec<NewRun>) -> bool {
-        self.store.create(&plan(""), vec![(Digest::of("std"), "std".into())], runs).await.unwrap()
+        self.store.create(plan(""), vec![(Digest::of("std"), "std".into())], runs).await.unwrap()
     }
 
     async fn create(&self, name: &str, standing: Standing) -> RunId {
@@ -81,6 +83,7 @@ fn effect(round: u32, ordinal: u32, status: EffectStatus) -> Effect {
         target: Some("file".to_owned()),
         witness: Some(AWKWARD.to_owned()),
         continued: false,
+        is_aside: false,
     }
 }
 
@@ -100,6 +103,12 @@ async fn what_is_stored_comes_back_whole() {
         take: 5,
         retries: 6,
         crashes: 7,
+        restarts: 9,
+        cue: Cue {
+            wake: Wake::Signal(Signal { name: AWKWARD.to_owned(), payload: json.clone() }),
+            expired_leases: vec![AWKWARD.to_owned()],
+        },
+        wait: Some(Wait::Signal(vec![AWKWARD.to_owned()])),
         wake_at: Some(Timestamp(8)),
         has_open_writes: true,
         fuel: crate::base::units::MAX_COUNT,
@@ -159,13 +168,16 @@ async fn a_commit_whose_guard_fails_changes_nothing_and_says_what_it_found() {
         .apply(run, vec![Change::Transfer(Standing::queued(None, NOW)), Change::Request(request)])
         .await;
 
-    for guard in [Guard::Epoch(0), Guard::Unchanged(0, Some(request)), Guard::Unchanged(1, None)] {
+    let found = Mark { epoch: 1, request: Some(request), mail: 0 };
+    let stale =
+        [Mark { epoch: 0, ..found }, Mark { request: None, ..found }, Mark { mail: 1, ..found }];
+    for guard in stale.map(Guard::Unchanged).into_iter().chain([Guard::Epoch(0)]) {
         let receipt = fixture.commit(run, guard, vec![Change::Output(Json::null())]).await.unwrap();
-        assert_eq!(receipt, Receipt { applied: false, epoch: 1, request: Some(request) });
+        assert_eq!(receipt, Receipt { applied: false, found, held: Vec::new() });
     }
     assert!(
         fixture
-            .commit(run, Guard::Epoch(1), vec![Change::Activity(Status::Running)])
+            .commit(run, Guard::Epoch(1), vec![Change::Activity(Status::Running, None)])
             .await
             .unwrap()
             .applied
@@ -184,6 +196,8 @@ async fn a_commit_that_fails_takes_none_of_its_neighbours_with_it() {
         let round = Round {
             step: 0,
             round: number,
+            restarts: 0,
+            cue: Cue::default(),
             plugin: Digest::of(""),
             clock: NOW,
             fuel: 0,
@@ -228,7 +242,30 @@ async fn a_request_summons_the_worker_and_is_listed_for_it() {
     if cfg!(target_os = "linux") {
         tokio::time::timeout(std::time::Duration::from_secs(60), me.summoned()).await.unwrap();
     }
-    assert_eq!(fixture.store.requests(me.id()).await.unwrap(), [(run, request)]);
+    assert_eq!(
+        fixture.store.notices(me.id()).await.unwrap(),
+        [(run, Mark { epoch: 0, request: Some(request), mail: 0 })]
+    );
+}
+
+#[tokio::test]
+async fn a_letter_makes_a_waiting_run_due_and_its_id_outlives_it() {
+    let fixture = Fixture::new().await;
+    let (store, letter) = (&fixture.store, Letter::Skip { path: AWKWARD.to_owned() });
+    let post = |id: &str| vec![Change::Post { letter: letter.clone(), id: Some(id.to_owned()) }];
+    let paused = fixture.paused("paused").await;
+    fixture.apply(paused, post("a")).await;
+    assert_eq!(store.next_due().await.unwrap(), None);
+
+    let run = fixture.create("r", Standing::at_rest(Status::Waiting)).await;
+    fixture.apply(run, [post("a"), post("b"), vec![Change::Consume(1)]].concat()).await;
+    assert!(store.next_due().await.unwrap().is_some());
+    assert_eq!(store.mail(run, 0).await.unwrap(), [(2, letter.clone())]);
+    assert!(matches!(
+        store.backlog(run, Some("a".to_owned())).await.unwrap(),
+        Backlog { letters: 1, has_id: true, .. }
+    ));
+    assert!(!store.backlog(run, Some("c".to_owned())).await.unwrap().has_id);
 }
 
 #[tokio::test]

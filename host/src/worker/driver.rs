@@ -1,5 +1,6 @@
 //! Drives one run: feeds its machine events, commits what it says, and launches its rounds.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use tokio::task::JoinSet;
 use super::attempt::attempt;
 use super::{Slot, Worker};
 use crate::base::Timestamp;
-use crate::ledger::{Allowance, Deposed, RunLink, StopSignal};
+use crate::ledger::{Allowance, Deposed, Notices, RunLink, StopSignal};
 use crate::run::{
-    Attempt, Change, Ending, Goal, Launch, Machine, Phase, RunId, StopRequest, Totals, Transition,
+    Attempt, Change, Goal, Launch, Letter, Machine, Phase, RunId, StopRequest, Transition,
 };
-use crate::store::{Commit, Guard};
+use crate::store::{Commit, Guard, Mark};
 
 /// How often a run that commits nothing makes sure that it is still ours. A worker that was
 /// frozen and deposed would otherwise sit out a long sleep.
@@ -24,9 +25,13 @@ pub struct Driver<'a> {
     link: Arc<RunLink>,
     machine: Machine,
     attempts: JoinSet<(Launch, Result<Attempt>)>,
+    /// How to stop each attempt in flight when its lane is paused, by its step's number.
+    lane_stops: HashMap<u32, StopSignal>,
     slot: Option<Slot>,
     /// The stop request that the machine has been told of.
     heeded: Option<StopRequest>,
+    /// The request that the store had when it was last seen. A hand-back is never stored.
+    stored: Option<StopRequest>,
 }
 
 impl<'a> Driver<'a> {
@@ -34,15 +39,17 @@ impl<'a> Driver<'a> {
         worker: &'a Arc<Worker>,
         run: RunId,
         epoch: u64,
-        signal: StopSignal,
+        notices: Notices,
         slot: Option<Slot>,
     ) -> Result<()> {
         let snapshot = worker.store.snapshot(run).await?;
         if snapshot.run.epoch != epoch {
             return Err(Deposed.into());
         }
-        snapshot.run.request.into_iter().for_each(|request| signal.raise(request));
+        let stored = snapshot.run.request;
+        stored.into_iter().for_each(|request| notices.stop.raise(request));
         let (plan, effects) = (snapshot.plan.clone(), snapshot.run.totals.effects);
+        let saved_leases = snapshot.leases.version.into();
         let machine = Machine::new(snapshot, Timestamp::now());
         let link = Arc::new(RunLink {
             store: worker.store.clone(),
@@ -50,21 +57,24 @@ impl<'a> Driver<'a> {
             run,
             epoch,
             plan,
-            signal,
+            notices,
             allowance: Allowance::new(machine.effect_budget(), effects),
+            leases: machine.leases().clone(),
+            saved_leases,
         });
+        let (attempts, lane_stops) = (JoinSet::new(), HashMap::new());
         let mut driver =
-            Self { worker, link, machine, attempts: JoinSet::new(), slot, heeded: None };
+            Self { worker, link, machine, attempts, lane_stops, slot, heeded: None, stored };
         let driven = driver.run().await;
         if driven.as_ref().is_err_and(|error| !error.is::<Deposed>()) {
             // Dropping the other attempts would put their writes in flight in doubt.
-            let budget = StopRequest::DEFAULT_BUDGET;
-            driver.link.signal.raise(StopRequest::new(
+            let request = StopRequest::new(
                 Goal::HandBack,
                 Timestamp::now(),
-                budget,
+                StopRequest::DEFAULT_BUDGET,
                 true,
-            ));
+            );
+            driver.link.notices.stop.raise(request);
             while driver.attempts.join_next().await.is_some() {}
         }
         driven
@@ -72,57 +82,96 @@ impl<'a> Driver<'a> {
 
     async fn run(&mut self) -> Result<()> {
         loop {
+            self.read_mail().await?;
             self.heed();
             let now = Timestamp::now();
-            if self.slot.is_none() && self.machine.phase(now) == Phase::Busy {
-                self.slot = self.worker.slot_unless_stopped(&self.link.signal).await;
-                continue;
+            self.machine.wake(now);
+            if self.slot.is_none() && self.machine.phase() == Phase::Busy {
+                self.slot = self.worker.slots.clone().try_acquire_owned().ok();
+            }
+            if self.slot.is_some() {
+                self.machine.start(now);
             }
 
-            let Transition { mut changes, spent, launches } = self.machine.advance(now);
-            let phase = self.machine.phase(now);
-            if phase == Phase::Done {
-                // Done outranks any request, so it needs no commit of its own.
-                changes.extend(self.machine.release(now));
-            }
-            self.checkpoint(changes, spent).await?;
-
-            // A request that the checkpoint found holds back the rounds that it began.
-            if self.heed() && !launches.is_empty() {
-                for launch in &launches {
-                    self.machine.attempted(launch, Ending::Interrupted.into(), Timestamp::now());
-                }
+            let phase = self.machine.phase();
+            if !self.checkpoint().await? {
                 continue;
             }
-            launches.into_iter().for_each(|launch| self.launch(launch));
-            match phase {
+            let is_long = |until: Option<Timestamp>| {
+                until.map_or(Duration::MAX, |until| until - now) > self.worker.settings.patience
+            };
+            let released = match phase {
                 Phase::Done => return Ok(()),
-                Phase::Stopped => return self.release().await,
-                Phase::Asleep(_) if self.heeded.is_some() => return self.release().await,
-                Phase::Asleep(until) if until - now > self.worker.settings.patience => {
-                    return self.release().await;
+                Phase::Stopped => self.machine.release(Timestamp::now()),
+                Phase::Asleep(until) if is_long(until) => {
+                    self.machine.release_asleep(Timestamp::now())
                 }
-                Phase::Asleep(_) => self.slot = None,
-                Phase::Busy => {}
+                Phase::Asleep(_) | Phase::Busy => {
+                    self.slot.take_if(|_| phase != Phase::Busy);
+                    self.next_event().await?;
+                    continue;
+                }
+            };
+            if self.let_go(released).await? {
+                return Ok(());
             }
-            self.next_event().await?;
         }
+    }
+
+    async fn read_mail(&mut self) -> Result<()> {
+        let read = self.machine.mail_read();
+        if !self.link.notices.has_mail_after(read) {
+            return Ok(());
+        }
+        let mail = self.link.store.mail(self.link.run, read).await?;
+        // Letters go only when their owner has read them, so another owner has.
+        if mail.is_empty() {
+            return Err(Deposed.into());
+        }
+        for (_, letter) in &mail {
+            if let Letter::LanePaused { step, request } = letter
+                && let Some(stop) = self.lane_stops.get(step)
+            {
+                stop.raise(*request);
+            }
+        }
+        self.machine.read(mail, Timestamp::now());
+        Ok(())
     }
 
     /// Tells the machine of the stop request, if there is one.
     fn heed(&mut self) -> bool {
-        self.heeded = self.link.signal.current();
+        self.heeded = self.link.notices.stop.current();
         self.heeded.inspect(|&request| self.machine.stop(request, Timestamp::now())).is_some()
     }
 
-    async fn checkpoint(&self, changes: Vec<Change>, spent: Totals) -> Result<()> {
-        if changes.is_empty() {
-            return Ok(());
+    /// Commits what has changed, and launches the rounds that this begins. Says whether it could
+    /// launch them all.
+    async fn checkpoint(&mut self) -> Result<bool> {
+        let Transition { mut changes, spent, launches } = self.machine.checkpoint();
+        if self.machine.phase() == Phase::Done {
+            // Done outranks any request, so it needs no commit of its own.
+            changes.extend(self.machine.release(Timestamp::now()));
         }
-        let news = news_in(&changes);
-        self.link.commit(changes, spent).await?;
+        let mut news = news_in(&changes);
+        let held = self.link.commit(changes, spent).await?;
+
+        // A request or a letter that got into the store first may bear on these rounds.
+        let is_overtaken = !launches.is_empty()
+            && (self.heed() || self.link.notices.has_mail_after(self.machine.mail_read()));
+        for launch in launches {
+            if held.contains(&launch.step.number) {
+                self.machine.held(&launch, Timestamp::now());
+                news.push(Change::Step(launch.step.held(launch.is_first)));
+            } else if is_overtaken {
+                self.machine.withdrawn(&launch, Timestamp::now());
+            } else {
+                news.push(Change::Step(launch.step.clone()));
+                self.launch(launch);
+            }
+        }
         self.tell(&news);
-        Ok(())
+        Ok(held.is_empty() && !is_overtaken)
     }
 
     fn tell(&self, news: &[Change]) {
@@ -130,22 +179,31 @@ impl<'a> Driver<'a> {
     }
 
     fn launch(&mut self, launch: Launch) {
-        let (sandbox, link) = (self.worker.sandbox.clone(), self.link.clone());
+        let (sandbox, link, stop) =
+            (self.worker.sandbox.clone(), self.link.clone(), StopSignal::default());
+        self.lane_stops.insert(launch.step.number, stop.clone());
         self.attempts.spawn(async move {
-            let report = attempt(&sandbox, &link, &launch).await;
+            let report = attempt(&sandbox, &link, &launch, stop).await;
             (launch, report)
         });
     }
 
     /// Waits until the machine has something new to act on.
     async fn next_event(&mut self) -> Result<()> {
-        let timer = self.machine.next_timer();
+        let needs_slot = self.slot.is_none() && self.machine.phase() == Phase::Busy;
+        let (timer, notices) =
+            (self.machine.next_timer().filter(|_| !needs_slot), &self.link.notices);
         let mut ended = tokio::select! {
             biased;
             Some(ended) = self.attempts.join_next() => Some(ended),
-            () = self.link.signal.changed_from(self.heeded) => None,
+            () = notices.stop.changed_from(self.heeded) => None,
+            () = notices.mail_after(self.machine.mail_read()) => None,
             () = timer.unwrap_or_default().arrive(), if timer.is_some() => None,
-            () = tokio::time::sleep(OWNERSHIP_CHECK) => {
+            slot = self.worker.slots.clone().acquire_owned(), if needs_slot => {
+                self.slot = slot.ok();
+                None
+            }
+            () = tokio::time::sleep(OWNERSHIP_CHECK), if !needs_slot => {
                 if self.link.store.run(self.link.run).await?.epoch != self.link.epoch {
                     return Err(Deposed.into());
                 }
@@ -157,31 +215,31 @@ impl<'a> Driver<'a> {
         // Rounds that end together share a checkpoint.
         while let Some(joined) = ended {
             let (launch, report) = joined?;
+            self.lane_stops.remove(&launch.step.number);
             self.machine.attempted(&launch, report?, Timestamp::now());
             ended = self.attempts.try_join_next();
         }
         Ok(())
     }
 
-    /// Lets go of the run, as the latest request in the store would have it.
-    async fn release(&mut self) -> Result<()> {
-        let RunLink { store, run, epoch, .. } = &*self.link;
-        let mut stored = self.heeded.filter(|request| request.goal != Goal::HandBack);
-        loop {
-            let (guard, changes) =
-                (Guard::Unchanged(*epoch, stored), self.machine.release(Timestamp::now()));
-            let news = news_in(&changes);
-            let receipt = store.commit(Commit::new(*run, guard, changes)).await?;
-            if receipt.applied {
-                self.tell(&news);
-                return Ok(());
-            }
-            if receipt.epoch != *epoch {
-                return Err(Deposed.into());
-            }
-            stored = receipt.request;
-            stored.into_iter().for_each(|request| self.machine.stop(request, Timestamp::now()));
+    /// Commits a release, unless the store has a request or a letter that it did not consider.
+    async fn let_go(&mut self, changes: Vec<Change>) -> Result<bool> {
+        let RunLink { store, run, epoch, notices, .. } = &*self.link;
+        // The machine has been told of all that was stored, merged into what it heeds.
+        let request = self.stored.or(self.heeded.filter(|request| request.goal != Goal::HandBack));
+        let guard =
+            Guard::Unchanged(Mark { epoch: *epoch, request, mail: self.machine.mail_read() });
+        let news = news_in(&changes);
+        let receipt = store.commit(Commit::new(*run, guard, changes)).await?;
+        if receipt.found.epoch != *epoch {
+            return Err(Deposed.into());
         }
+        if receipt.applied {
+            self.tell(&news);
+        }
+        self.stored = receipt.found.request;
+        notices.pass_on(receipt.found);
+        Ok(receipt.applied)
     }
 }
 

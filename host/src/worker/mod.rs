@@ -6,7 +6,7 @@ mod serve;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 use self::driver::Driver;
-use crate::ledger::{Deposed, Outside, StopSignal};
+use crate::ledger::{Deposed, Notices, Outside};
 use crate::run::{Change, RunId, WorkerId};
 use crate::sandbox::Sandbox;
 use crate::store::{Presence, Store};
@@ -51,7 +51,8 @@ pub struct Worker {
 /// Takes what other processes want of this worker to the tasks that it concerns.
 struct Switchboard {
     presence: Box<dyn Presence>,
-    signals: Mutex<HashMap<(RunId, u64), StopSignal>>,
+    /// By run and epoch.
+    runs: Mutex<HashMap<(RunId, u64), Notices>>,
     /// There may be runs to claim.
     work: Notify,
 }
@@ -65,7 +66,7 @@ impl Worker {
     ) -> Result<Arc<Self>> {
         let presence = store.enlist().await?;
         let switchboard =
-            Arc::new(Switchboard { presence, signals: Mutex::default(), work: Notify::new() });
+            Arc::new(Switchboard { presence, runs: Mutex::default(), work: Notify::new() });
         let mut listener = JoinSet::new();
         listener.spawn(switchboard.clone().listen(store.clone()));
         let slots = Arc::new(Semaphore::new(settings.concurrency));
@@ -86,49 +87,48 @@ impl Worker {
 
     /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.
     pub async fn drive(self: &Arc<Self>, run: RunId, epoch: u64) -> Result<()> {
-        self.drive_with(run, epoch, StopSignal::default(), None).await
+        self.drive_with(run, epoch, Notices::default(), None).await
     }
 
     async fn drive_with(
         self: &Arc<Self>,
         run: RunId,
         epoch: u64,
-        signal: StopSignal,
+        notices: Notices,
         slot: Option<Slot>,
     ) -> Result<()> {
-        self.switchboard.signals.lock().insert((run, epoch), signal.clone());
-        // The run is loaded only once it has its turn, so a long queue takes little memory.
+        self.switchboard.runs.lock().insert((run, epoch), notices.clone());
+        // The run is loaded only once it has its turn or news, so a long queue takes little memory.
         let slot = match slot {
             Some(slot) => Some(slot),
-            None => self.slot_unless_stopped(&signal).await,
+            None => tokio::select! {
+                biased;
+                () = notices.stop.changed_from(None) => None,
+                () = notices.mail_after(0) => None,
+                slot = self.slots.clone().acquire_owned() => slot.ok(),
+            },
         };
-        let driven = Box::pin(Driver::drive(self, run, epoch, signal, slot)).await;
-        self.switchboard.signals.lock().remove(&(run, epoch));
+        let driven = Box::pin(Driver::drive(self, run, epoch, notices, slot)).await;
+        self.switchboard.runs.lock().remove(&(run, epoch));
         driven.or_else(|error| if error.is::<Deposed>() { Ok(()) } else { Err(error) })
-    }
-
-    async fn slot_unless_stopped(&self, signal: &StopSignal) -> Option<Slot> {
-        tokio::select! {
-            biased;
-            () = signal.changed_from(None) => None,
-            slot = self.slots.clone().acquire_owned() => slot.ok(),
-        }
     }
 }
 
 impl Switchboard {
     async fn listen(self: Arc<Self>, store: Arc<dyn Store>) {
+        let mut unstalled = Instant::now();
         loop {
             tokio::time::timeout(POLL, self.presence.summoned()).await.ok();
             self.work.notify_one();
             // A store that fails here fails the runs' own commits too, and is reported there.
-            let requests: HashMap<_, _> =
-                store.requests(self.presence.id()).await.into_iter().flatten().collect();
-            if requests.is_empty() {
-                continue;
+            for (run, mark) in store.notices(self.presence.id()).await.into_iter().flatten() {
+                if let Some(notices) = self.runs.lock().get(&(run, mark.epoch)) {
+                    notices.pass_on(mark);
+                }
             }
-            for ((run, _), signal) in self.signals.lock().iter() {
-                requests.get(run).into_iter().for_each(|request| signal.raise(*request));
+            if unstalled.elapsed() >= POLL {
+                store.unstall_lanes().await.ok();
+                unstalled = Instant::now();
             }
         }
     }

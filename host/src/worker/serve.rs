@@ -10,7 +10,7 @@ use tokio::task::{Id, JoinError, JoinSet};
 
 use super::Worker;
 use crate::base::Timestamp;
-use crate::ledger::StopSignal;
+use crate::ledger::{Notices, StopSignal};
 use crate::run::{Change, RunId, Standing};
 use crate::store::Commit;
 
@@ -89,18 +89,25 @@ impl Worker {
         until_idle: bool,
         leave: &StopSignal,
     ) -> Result<Option<Timestamp>> {
-        let first = self.slot_unless_stopped(leave).await;
+        let first = tokio::select! {
+            biased;
+            () = leave.changed_from(None) => None,
+            slot = self.slots.clone().acquire_owned() => slot.ok(),
+        };
         let others = iter::from_fn(|| self.slots.clone().try_acquire_owned().ok());
         let Some(first) = first else { return Ok(None) };
         let slots: Vec<_> = iter::once(first).chain(others).collect();
 
+        if until_idle && claimed.tasks.is_empty() {
+            self.store.unstall_lanes().await?;
+        }
         let runs = self.store.claim(self.id(), slots.len(), Timestamp::now()).await?;
         let may_be_more = runs.len() == slots.len();
         for ((run, epoch), slot) in runs.into_iter().zip(slots) {
-            let (worker, leave, signal) = (self.clone(), leave.clone(), StopSignal::default());
-            let own_signal = signal.clone();
+            let (worker, leave, notices) = (self.clone(), leave.clone(), Notices::default());
+            let signal = notices.stop.clone();
             let task = claimed.tasks.spawn(async move {
-                let mut result = worker.drive_with(run, epoch, own_signal, Some(slot)).await;
+                let mut result = worker.drive_with(run, epoch, notices, Some(slot)).await;
                 while let Err(error) = &result
                     && !until_idle
                     && leave.current().is_none()
@@ -123,8 +130,8 @@ impl Worker {
             if run.epoch != epoch {
                 return Ok(());
             }
-            let queued = Standing::queued(None, Timestamp::now());
-            let changes = vec![Change::Transfer(run.request.map_or(queued, Standing::deposed))];
+            let changes =
+                vec![Change::Transfer(Standing::abandoned(run.request, Timestamp::now()))];
             self.store.commit(Commit::decided_on(&run, changes)).await?;
         }
     }

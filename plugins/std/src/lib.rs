@@ -8,6 +8,7 @@ mod text;
 stepwell_sdk::export!(
     flow::echo,
     flow::sleep,
+    flow::await_signal,
     http::request,
     files::read,
     files::write,

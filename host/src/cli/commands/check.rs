@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::base::{Json, text};
 use crate::cli::{Context, Exit, inputs, out, render};
 use crate::control::{LoadedPlan, load_plan};
-use crate::plan::StepPlan;
+use crate::plan::{Given, StepPlan};
 use crate::sandbox::Sandbox;
 
 /// A plan and what it is given, for `check` and `run`.
@@ -27,8 +27,12 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub async fn load(&self, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
-        let input = self.input.as_deref().map(inputs::read_input).transpose()?;
-        Ok((load_plan(sandbox, &self.plan, &self.vars).await?, input))
+        let input =
+            self.input.as_deref().map(|text| inputs::read_json("--input", text)).transpose()?;
+        let plan =
+            load_plan(sandbox, &self.plan, Given { vars: &self.vars, amended: None }).await?;
+        plan.warnings.iter().for_each(|warning| out::warning(warning));
+        Ok((plan, input))
     }
 }
 
@@ -45,19 +49,24 @@ impl CheckArgs {
             checked.admit(input)?;
         }
         let plan = &checked.plan;
-        let uses = |step: &StepPlan| format!("{}.{}", step.plugin, step.export);
         let needs =
             |step: &StepPlan| step.needs.iter().map(|&at| &*plan.steps[at].id).collect::<Vec<_>>();
         if context.json {
-            let step = |step: &StepPlan| json!({ "id": step.id, "uses": uses(step), "needs": needs(step), "grants": step.grants });
+            let step = |step: &StepPlan| json!({ "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs(step), "grants": step.task.grants });
             let steps: Vec<_> = plan.steps.iter().map(step).collect();
             out::json(&json!({ "plan": plan.name, "plugins": plan.plugins, "steps": steps }))?;
         } else {
             let row = |step: &StepPlan| {
-                [step.id.clone(), uses(step), needs(step).join(", "), step.grants.join(", ")]
+                [
+                    step.id.clone(),
+                    step.task.uses(),
+                    step.lane.clone(),
+                    needs(step).join(", "),
+                    step.task.grants.join(", "),
+                ]
             };
             out::result(render::headed(
-                ["STEP", "USES", "NEEDS", "GRANTS"],
+                ["STEP", "USES", "LANE", "NEEDS", "GRANTS"],
                 plan.steps.iter().map(row),
             ))?;
             out::result(format_args!("ok: the plan {} is valid", text::escape(&plan.name)))?;

@@ -11,6 +11,9 @@ use crate::store::EffectFilter;
 
 #[derive(Args)]
 pub struct EffectsArgs {
+    /// Only those of this run
+    #[arg(long)]
+    run: Option<String>,
     /// Only those of the plan with this name
     #[arg(long, value_name = "NAME")]
     plan: Option<String>,
@@ -30,10 +33,16 @@ pub struct EffectsArgs {
 
 impl EffectsArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let Self { plan, lane, since, writes, limit } = self;
+        let Self { run, plan, lane, since, writes, limit } = self;
+        let control = context.open().await?;
+        let run = control.find_optional(run.as_deref()).await?;
+        if let Some(lane) = &lane {
+            control.find_lane(lane, None, false).await?;
+        }
         let since = since.map(|age| Timestamp::now().earlier_by(age));
-        let filter = EffectFilter { plan, lane, since, writes_only: writes, unsettled_only: false };
-        let effects = context.open().await?.effects(filter, limit.saturating_add(1)).await?;
+        let filter =
+            EffectFilter { run, plan, lane, since, writes_only: writes, unsettled_only: false };
+        let effects = control.effects(filter, limit.saturating_add(1)).await?;
         context.print_latest(&effects, limit, render::effects)
     }
 }

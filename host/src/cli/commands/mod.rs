@@ -3,8 +3,10 @@
 mod build;
 mod check;
 mod completions;
+mod decide;
 mod effects;
 mod history;
+mod lane;
 mod list;
 mod logs;
 mod prune;
@@ -12,7 +14,10 @@ mod resolve;
 mod resume;
 mod run;
 mod show;
+mod signal;
+mod skip;
 mod stop;
+mod undo;
 mod wait;
 mod worker;
 
@@ -24,6 +29,8 @@ use crate::run::Goal;
 
 /// The help for every RUN argument.
 pub const RUN: &str = "A run's name, its id, or the unique start or end of its id";
+/// The help for every PATH argument.
+const PATH: &str = "A step's id, or its path as `show` prints it";
 /// How many runs execute at once unless `--concurrency` says otherwise.
 const CONCURRENCY: u16 = 32;
 
@@ -44,6 +51,24 @@ pub enum Command {
     /// Say what became of an effect in doubt
     #[command(after_help = "Example: stepwell resolve nightly 71ab09c2 --done --status 201")]
     Resolve(resolve::ResolveArgs),
+    /// Let a step go on that waits for approval, with the input shown
+    #[command(after_help = "Example: stepwell approve nightly deploy --reason ticket-12")]
+    Approve(decide::DecideArgs),
+    /// Fail a step that waits for approval
+    #[command(after_help = "Example: stepwell deny nightly deploy --reason wrong-branch")]
+    Deny(decide::DecideArgs),
+    /// Drop a step that is not executing; its output is null
+    #[command(after_help = "Example: stepwell skip nightly notify")]
+    Skip(skip::SkipArgs),
+    /// Queue a signal for a run, whether or not a step waits for it yet
+    #[command(after_help = "Example: stepwell signal nightly reviewed @verdict.json --id review-7")]
+    Signal(signal::SignalArgs),
+    /// Run the undo of each step that a done or cancelled run started, newest first
+    #[command(after_help = "Example: stepwell undo nightly --dry-run")]
+    Undo(undo::UndoArgs),
+    /// List, pause, resume and limit lanes, which hold one part of all runs
+    #[command(subcommand, after_help = "Example: stepwell lane pause review --reason spam")]
+    Lane(lane::LaneCommand),
     /// List runs, newest first
     #[command(after_help = "Example: stepwell list --status blocked,failed")]
     List(list::ListArgs),
@@ -87,6 +112,12 @@ impl Command {
             Self::Resume(args) => args.execute(context).await,
             Self::Cancel(args) => args.execute(context, Goal::Cancel).await,
             Self::Resolve(args) => args.execute(context).await,
+            Self::Approve(args) => args.execute(context, true).await,
+            Self::Deny(args) => args.execute(context, false).await,
+            Self::Skip(args) => args.execute(context).await,
+            Self::Signal(args) => args.execute(context).await,
+            Self::Undo(args) => args.execute(context).await,
+            Self::Lane(command) => command.execute(context).await,
             Self::List(args) => args.execute(context).await,
             Self::Show(args) => args.execute(context).await,
             Self::Logs(args) => args.execute(context).await,

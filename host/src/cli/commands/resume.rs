@@ -1,9 +1,10 @@
 //! `stepwell resume`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 
 use super::CONCURRENCY;
@@ -11,12 +12,11 @@ use crate::base::units;
 use crate::cli::context::Why;
 use crate::cli::foreground::Foreground;
 use crate::cli::select::Target;
-use crate::cli::{Context, Exit};
-use crate::control::{Control, Forbidden};
+use crate::cli::{Context, Exit, inputs, out, render};
+use crate::control::{Control, Forbidden, Resumed, Started, WaysOut};
 use crate::plan::Budget;
-use crate::run::{Overrides, Status};
+use crate::run::{NewLimits, Objection, RunId, Status};
 use crate::sandbox::Sandbox;
-use crate::store::Selection;
 
 #[derive(Args)]
 pub struct ResumeArgs {
@@ -25,84 +25,145 @@ pub struct ResumeArgs {
     /// Leave the run for a worker
     #[arg(long)]
     detach: bool,
-    /// The fuel of every round from now on
+    #[command(flatten)]
+    why: Why,
+    #[command(flatten)]
+    ways: WaysOutArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Ways out")]
+struct WaysOutArgs {
+    /// The fuel of each round of the steps that have begun, and the least for later ones
     #[arg(long, value_name = "N", value_parser = |text: &str| units::count(text).and_then(positive))]
     fuel: Option<u64>,
-    /// The memory of every round from now on, like 1GiB
+    /// The same for memory, like 1GiB
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| units::size(text).and_then(positive))]
     memory: Option<u64>,
-    /// The timeout of every round from now on, like 10m
+    /// The same for the timeout, like 10m
     #[arg(long, value_name = "DURATION", value_parser = |text: &str| units::duration(text).and_then(positive))]
     timeout: Option<Duration>,
     /// A new total for the run's rounds, effects or fuel, like rounds=5000
     #[arg(long, value_name = "KEY=N", value_parser = Budget::parse_bound)]
     run_budget: Vec<Budget>,
-    #[command(flatten)]
-    why: Why,
+    /// Go on without the checks that are due now, and despite leases that have expired
+    #[arg(long)]
+    force: bool,
+    /// Swap a plugin's code
+    #[arg(long = "plugin", value_name = "NAME=FILE", value_parser = inputs::parse_plugin)]
+    plugins: Vec<(String, PathBuf)>,
+    /// Swap the plan, for what has not started
+    #[arg(long, value_name = "PLAN")]
+    amend: Option<PathBuf>,
+    /// Give a var of the amended plan another value than the run has
+    #[arg(long = "var", value_name = "NAME=VALUE", requires = "amend", value_parser = inputs::parse_var)]
+    vars: Vec<(String, String)>,
+    /// Begin a step's stopped round again, or run a finished step again; its writes may repeat
+    #[arg(long, value_name = "STEP")]
+    restart: Vec<String>,
 }
 
 fn positive<T: Default + PartialEq>(amount: T) -> Result<T, String> {
     if amount == T::default() { Err("it must be more than zero".to_owned()) } else { Ok(amount) }
 }
 
-impl ResumeArgs {
-    pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let Self { fuel, memory, timeout, .. } = self;
-        let budget =
-            self.run_budget.iter().fold(Budget::default(), |earlier, later| later.or(earlier));
-        let overrides = Overrides { fuel, memory, timeout, budget };
-        let control = context.open_to_act(&self.why).await?;
-        let Some(run) = &self.target.run else {
-            return resume_selected(
-                context,
-                &control,
-                self.target.selectors.into(),
-                overrides,
-                self.detach,
-            )
-            .await;
-        };
-        let id = control.find(run).await?;
-
-        if self.detach {
-            let verdict = control.resume(id, overrides, None).await?;
-            let verdict = match control.summary(id).await? {
-                run if run.status == Status::Cancelled => {
-                    Err(Forbidden(format!("run {} is cancelled, which is final", run.handle)))
-                }
-                _ => verdict.map(drop),
-            };
-            return context.print_verdict(&control, id, verdict).await;
-        }
-        let foreground = Foreground::start(&control, Arc::new(Sandbox::new(1)?), 1).await?;
-        match control.resume(id, overrides, Some(foreground.id())).await? {
-            Ok(run) => foreground.one(context, run).await,
-            Err(forbidden) => context.print_verdict(&control, id, Err(forbidden)).await,
+impl From<WaysOutArgs> for WaysOut {
+    fn from(args: WaysOutArgs) -> Self {
+        let WaysOutArgs { fuel, memory, timeout, run_budget, force, plugins, amend, vars, restart } =
+            args;
+        let budget = run_budget.iter().fold(Budget::default(), |earlier, later| later.or(earlier));
+        Self {
+            limits: NewLimits { fuel, memory, timeout, budget },
+            force,
+            restart,
+            amend,
+            vars,
+            plugins,
         }
     }
 }
 
-async fn resume_selected(
-    context: &Context,
-    control: &Control,
-    selection: Selection,
-    overrides: Overrides,
-    detach: bool,
-) -> Result<Exit> {
-    let foreground = match detach {
-        true => None,
-        false => Some(
-            Foreground::start(control, Arc::new(Sandbox::new(CONCURRENCY)?), CONCURRENCY.into())
-                .await?,
-        ),
-    };
-    let runs = control
-        .resume_selected(selection, overrides, foreground.as_ref().map(Foreground::id))
-        .await?;
-    let ids = runs.iter().map(|run| run.id).collect();
-    let exit = match foreground {
-        Some(foreground) => foreground.many(context, runs, |_| Ok(())).await?,
-        None => Exit::Ok,
-    };
-    context.print_selection(control, ids).await.map(|()| exit)
+/// What resuming one run has in common with resuming many.
+struct Resumer<'a> {
+    context: &'a Context,
+    control: Control,
+    ways: WaysOut,
+    sandbox: Arc<Sandbox>,
+    foreground: Option<Foreground>,
+}
+
+impl ResumeArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let control = context.open_to_act(&self.why).await?;
+        let one = control.find_optional(self.target.run.as_deref()).await?;
+        let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
+        let foreground = match self.detach {
+            true => None,
+            false => Some(Foreground::start(&control, sandbox.clone(), CONCURRENCY.into()).await?),
+        };
+        let resumer = Resumer { context, control, ways: self.ways.into(), sandbox, foreground };
+        match one {
+            Some(id) => resumer.one(id).await,
+            None => {
+                let ids = resumer.control.resumable(self.target.selectors.into()).await?;
+                resumer.many(ids).await
+            }
+        }
+    }
+}
+
+impl Resumer<'_> {
+    async fn one(self, id: RunId) -> Result<Exit> {
+        let (resumed, Self { context, control, foreground, .. }) = (self.resume(id).await?, self);
+        let verdict = match (resumed, foreground) {
+            (Ok(run), Some(foreground)) => return foreground.one(context, run).await,
+            (Ok(_), None) => match control.summary(id).await? {
+                run if run.outcome() == Status::Cancelled => {
+                    Err(Forbidden(format!("run {} is cancelled, which is final", run.handle)))
+                }
+                _ => Ok(()),
+            },
+            (Err(Objection::Forbidden(why)), _) => Err(Forbidden(why)),
+            (Err(Objection::Invalid(why)), _) => bail!(why),
+        };
+        context.print_verdict(&control, id, verdict).await
+    }
+
+    /// A run that is refused does not keep the others from going on.
+    async fn many(self, ids: Vec<RunId>) -> Result<Exit> {
+        let (mut runs, mut exit) = (Vec::new(), Exit::Ok);
+        for id in ids {
+            match self.resume(id).await? {
+                Ok(run) => runs.push(run),
+                Err(Objection::Forbidden(why)) => out::warning(&why),
+                Err(Objection::Invalid(why)) => {
+                    out::error(&anyhow!(
+                        "run {} is unchanged: {why}",
+                        self.control.summary(id).await?.handle
+                    ));
+                    exit = Exit::Error;
+                }
+            }
+        }
+        let ids = runs.iter().map(|run| run.id).collect();
+        if let Some(foreground) = self.foreground {
+            exit = exit.max(foreground.many(self.context, runs, |_| Ok(())).await?);
+        }
+        self.context.print_selection(&self.control, ids).await.map(|()| exit)
+    }
+
+    async fn resume(&self, id: RunId) -> Result<Result<Started, Objection>> {
+        let owner = self.foreground.as_ref().map(Foreground::id);
+        let resumed = self.control.resume(id, &self.ways, &self.sandbox, owner).await?;
+        Ok(resumed.map(|Resumed { started, may_repeat, warnings }| {
+            warnings.iter().for_each(|warning| out::warning(warning));
+            if !may_repeat.is_empty() {
+                out::note(format_args!(
+                    "These writes are set aside, and may repeat under new keys:\n{}",
+                    render::writes(&may_repeat)
+                ));
+            }
+            started
+        }))
+    }
 }

@@ -12,7 +12,8 @@ use crate::base::Json;
 use crate::cli::context::Why;
 use crate::cli::foreground::{Foreground, print_line};
 use crate::cli::{Context, Exit, inputs, out, render};
-use crate::control::Order;
+use crate::control::{Control, LoadedPlan, Order, Started};
+use crate::run::WorkerId;
 use crate::sandbox::Sandbox;
 
 #[derive(Args)]
@@ -51,14 +52,14 @@ impl RunArgs {
         let control = context.open_to_act(&self.why).await?;
         if !self.detach {
             let foreground = Foreground::start(&control, sandbox, self.concurrency.into()).await?;
-            let runs = control.start(&plan, &orders, Some(foreground.id())).await?;
+            let runs = start(&control, &plan, &orders, Some(foreground.id())).await?;
             drop((plan, orders));
             return match (&self.inputs, &runs[..]) {
                 (None, &[run]) => foreground.one(context, run).await,
                 _ => foreground.many(context, runs, |run| print_line(context, run)).await,
             };
         }
-        for run in control.start(&plan, &orders, None).await? {
+        for run in start(&control, &plan, &orders, None).await? {
             if self.inputs.is_some() {
                 print_line(context, &control.summary(run.id).await?)?;
                 continue;
@@ -69,4 +70,20 @@ impl RunArgs {
         }
         Ok(Exit::Ok)
     }
+}
+
+async fn start(
+    control: &Control,
+    plan: &LoadedPlan,
+    orders: &[Order],
+    owner: Option<&WorkerId>,
+) -> Result<Vec<Started>> {
+    let runs = control.start(plan, orders, owner).await?;
+    if let found @ 1.. = runs.iter().filter(|run| !run.is_new).count() {
+        let found = render::count(found as u64, "existing run");
+        out::note(format_args!(
+            "attaching to {found} by name; a run keeps the plan, plugins and vars that it began with"
+        ));
+    }
+    Ok(runs)
 }

@@ -15,23 +15,41 @@ use crate::run::{Goal, StopRequest};
 pub struct StopArgs {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    urgency: Urgency,
+    #[command(flatten)]
+    why: Why,
+}
+
+/// The flags of every command that drains.
+#[derive(Args)]
+pub struct Urgency {
     /// Cut rounds in flight at once, and not at two thirds of the budget
     #[arg(long)]
     now: bool,
     /// The longest that this may take; effects still in flight then are in doubt [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     budget: Option<Duration>,
-    #[command(flatten)]
-    why: Why,
+}
+
+impl Urgency {
+    /// A request whose budget starts now.
+    pub fn request(&self, goal: Goal) -> StopRequest {
+        StopRequest::new(
+            goal,
+            Timestamp::now(),
+            self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET),
+            self.now,
+        )
+    }
 }
 
 impl StopArgs {
     pub async fn execute(self, context: &Context, goal: Goal) -> Result<Exit> {
-        let budget = self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET);
-        let request = StopRequest::new(goal, Timestamp::now(), budget, self.now);
+        let request = self.urgency.request(goal);
         let control = context.open_to_act(&self.why).await?;
         let verb = if goal == Goal::Cancel { "cancel" } else { "pause" };
-        let action = format!("{verb}{}", if self.now { " --now" } else { "" });
+        let action = format!("{verb}{}", if self.urgency.now { " --now" } else { "" });
         let Some(run) = &self.target.run else {
             let stopped =
                 control.stop_selected(self.target.selectors.into(), request, &action).await?;

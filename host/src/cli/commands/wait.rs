@@ -22,12 +22,12 @@ impl WaitArgs {
         let (pace, mut has_warned) = (Pace::start(), false);
         loop {
             let run = control.summary(id).await?;
-            if run.status.is_stopped() {
+            if run.progress().is_stopped() {
                 print_stop(context, &control, id).await?;
-                return Ok(run.status.into());
+                return Ok(run.outcome().into());
             }
             let needs_worker =
-                run.orphaned || (run.status == Status::Queued && run.worker.is_none());
+                run.orphaned || (run.progress() == Status::Queued && run.worker.is_none());
             if needs_worker && !std::mem::replace(&mut has_warned, true) {
                 out::note(format_args!(
                     "waiting for a worker; to start one: {}",

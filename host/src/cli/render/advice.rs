@@ -1,96 +1,135 @@
 //! The commands that lead on from where a run stands.
 
-use super::{Shell, table};
-use crate::base::units::{MAX_COUNT, Size, Span};
-use crate::control::{Report, StepReport};
-use crate::run::{EffectStatus, Reason, Status};
+use super::shell::quote;
+use super::{Shell, remedy, table, wait};
+use crate::control::{EffectReport, Report};
+use crate::plan::Role;
+use crate::run::{Awaited, EffectStatus, Reason, Status};
 
-pub fn advice(report: &Report, shell: &Shell) -> String {
-    let summary = &report.summary;
-    let option = |verb: &str, rest: &str, why: &str| {
-        [shell.command(verb, &summary.handle, rest), why.to_owned()]
-    };
-    let resume = |rest: &str, why: &str| option("resume", rest, why);
-    let cancel = option("cancel", "", "give up");
-    let next = |options: &[[String; 2]]| format!("Next:\n{}", table("  ", options.to_vec()));
+/// A command, and what it is good for.
+pub type Choice = [String; 2];
 
-    let doubt =
-        report.effects.iter().find(|effect| effect.write && effect.status == EffectStatus::InDoubt);
-    let resolve = doubt.map(|effect| {
-        let resolve =
-            |flag: &str, why| option("resolve", &format!("{} {flag}", effect.key.short()), why);
-        let mut options = vec![resolve("--done", "it happened")];
-        if summary.status == Status::Cancelled {
-            options.push(resolve("--fail", "it did not"));
-        } else {
-            options.push(resolve("--resend", "it did not"));
-            options.push(resolve("--fail", "it did not; give the step an error"));
-        }
-        format!("Look at the target, then one of:\n{}", table("  ", options))
-    });
+/// Of steps that wait, this many get advice.
+const WAITS: usize = 5;
 
-    let troubled =
-        report.steps.iter().find(|step| step.reason.is_some() && step.reason == summary.reason);
-    match (summary.status, summary.reason.zip(troubled)) {
-        (Status::Done, _) => String::new(),
-        (Status::Cancelled, _) => {
-            let all = || next(&[option("show", "--full", "all that it did; nothing is undone")]);
-            resolve.unwrap_or_else(all)
-        }
-        (_, Some((Reason::InDoubt, _))) => resolve.unwrap_or_else(|| next(&[resume("", "go on")])),
-        (_, Some((reason, step))) => {
-            let (flags, why) = remedy(reason, step, report);
-            next(&[resume(&flags, why), option("logs", "", "see what led here"), cancel])
-        }
-        (Status::Paused | Status::Blocked | Status::Failed, None) if resolve.is_some() => {
-            next(&[resume("", "go on; it asks about a write in doubt that it cannot settle")])
-        }
-        (Status::Paused | Status::Blocked | Status::Failed, None) => next(&[resume("", "")]),
-        _ if summary.worker.is_some() => next(&[option("wait", "", ""), option("pause", "", "")]),
-        (
-            Status::Queued
-            | Status::Running
-            | Status::Waiting
-            | Status::Pausing
-            | Status::Cancelling,
-            None,
-        ) => next(&[
-            resume("", "execute it here"),
-            [shell.plain("worker"), "execute all such runs".to_owned()],
-        ]),
-    }
+/// Writes commands for one run.
+pub struct Adviser<'a> {
+    pub report: &'a Report,
+    shell: &'a Shell,
 }
 
-/// The flags with which `resume` may get past a stop, and what they do.
-fn remedy(reason: Reason, step: &StepReport, report: &Report) -> (String, &'static str) {
-    let times = |amount: u64, factor: u64| amount.max(1).saturating_mul(factor).min(MAX_COUNT);
-    let limits = step.limits;
-    match reason {
-        Reason::OutOfFuel => (format!("--fuel {}", times(limits.fuel, 10)), "if it was not stuck"),
-        Reason::Memory => (format!("--memory {}", Size(times(limits.memory, 4))), "give it more"),
-        Reason::Timeout => (format!("--timeout {}", Span(limits.timeout * 4)), "give it longer"),
-        Reason::Budget => {
-            let (budget, used) = (report.budget, report.summary.totals.used);
-            let bounds = [
-                ("rounds", budget.rounds, used.rounds),
-                ("effects", budget.effects, used.effects),
-                ("fuel", budget.fuel, used.fuel),
-            ];
-            let is_named =
-                |key: &str| step.message.as_ref().is_some_and(|message| message.contains(key));
-            let raise = |&(key, bound, used): &(&str, Option<u64>, u64)| {
-                is_named(key).then(|| {
-                    format!("--run-budget {key}={}", times(bound.unwrap_or(0).max(used), 2))
-                })
+pub fn advice(report: &Report, shell: &Shell) -> String {
+    let adviser = Adviser { report, shell };
+    let (heading, choices) = match adviser.doubt() {
+        Some(effect) => ("Look at the target, then one of:", adviser.resolve(effect)),
+        None => ("Next:", adviser.next()),
+    };
+    if choices.is_empty() { String::new() } else { format!("{heading}\n{}", table("  ", choices)) }
+}
+
+impl Adviser<'_> {
+    pub fn choice(&self, verb: &str, rest: &str, why: &str) -> Choice {
+        [self.shell.command(verb, &self.report.summary.handle, rest), why.to_owned()]
+    }
+
+    /// The write in doubt that an operator has to deal with before all else.
+    fn doubt(&self) -> Option<&EffectReport> {
+        let summary = &self.report.summary;
+        let is_current =
+            |effect: &&EffectReport| Role::of(&effect.step).is_undo() == summary.undo.is_some();
+        match (summary.progress(), summary.reason) {
+            (Status::Cancelled, _) => self.doubts().next(),
+            (_, Some(Reason::InDoubt)) => self.doubts().find(is_current),
+            _ => None,
+        }
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = &EffectReport> {
+        let is_doubt = |effect: &&EffectReport| {
+            effect.write && effect.status == EffectStatus::InDoubt && !effect.set_aside
+        };
+        self.report.effects.iter().filter(is_doubt)
+    }
+
+    fn resolve(&self, effect: &EffectReport) -> Vec<Choice> {
+        let resolve = |flag: &str, why| {
+            self.choice("resolve", &format!("{} {flag}", effect.key.short()), why)
+        };
+        let done = resolve("--done", "it happened");
+        match self.report.summary.progress() {
+            Status::Cancelled => vec![done, resolve("--fail", "it did not")],
+            _ => vec![
+                done,
+                resolve("--resend", "it did not"),
+                resolve("--fail", "it did not; give the step an error"),
+            ],
+        }
+    }
+
+    fn next(&self) -> Vec<Choice> {
+        let (report, summary) = (self.report, &self.report.summary);
+        let troubled = report
+            .current_steps()
+            .find(|step| step.reason.is_some() && step.reason == summary.reason);
+        let mut choices = match (summary.progress(), summary.reason.zip(troubled)) {
+            (Status::Done, _) => return Vec::new(),
+            (Status::Cancelled, _) if summary.undo.is_some() => {
+                return vec![self.choice("undo", "", "go on with the undo")];
+            }
+            (Status::Cancelled, _) => {
+                let can_undo = report.plan.steps.iter().any(|step| step.undo.is_some());
+                let undo =
+                    can_undo.then(|| self.choice("undo", "--dry-run", "what can be taken back"));
+                return [self.choice("show", "--full", "all that it did; nothing is undone")]
+                    .into_iter()
+                    .chain(undo)
+                    .collect();
+            }
+            (_, Some((reason, step))) => return remedy::choices(self, reason, step),
+            (Status::Paused | Status::Blocked | Status::Failed, None) => {
+                let asks = self
+                    .doubts()
+                    .next()
+                    .map(|_| "go on; it asks about a write in doubt that it cannot settle");
+                let resume = self.choice("resume", "", asks.unwrap_or_default());
+                return [resume].into_iter().chain(self.waits()).collect();
+            }
+            (
+                Status::Queued
+                | Status::Running
+                | Status::Waiting
+                | Status::Pausing
+                | Status::Cancelling,
+                None,
+            ) => self.waits(),
+        };
+        choices.extend(match summary.worker {
+            Some(_) => [self.choice("wait", "", ""), self.choice("pause", "", "")],
+            None => [
+                self.choice("resume", "", "execute it here"),
+                [self.shell.plain("worker"), "execute all such runs".to_owned()],
+            ],
+        });
+        choices
+    }
+
+    /// What would end the waits of the run's steps.
+    fn waits(&self) -> Vec<Choice> {
+        let Report { summary, steps, queued_signals, paused_lanes, .. } = self.report;
+        let is_held = |lane: &str| {
+            steps.iter().any(|step| step.lane == lane && step.waits_for == Some(Awaited::Lane))
+        };
+        let lanes = paused_lanes.iter().filter(|(lane, _)| is_held(lane)).map(|(lane, pause)| {
+            let (scope, why) = match pause.run {
+                Some(_) => (format!("--run {}", quote(&summary.handle)), "for this run"),
+                None => (String::new(), "for all runs"),
             };
-            (bounds.iter().find_map(raise).unwrap_or_default(), "give it more")
-        }
-        Reason::MissingSecret => (String::new(), "once the secret is set"),
-        Reason::Error | Reason::Trap | Reason::Crashed | Reason::InDoubt => {
-            (String::new(), "try again; no write is repeated")
-        }
-        Reason::BadInput | Reason::BadOutput | Reason::Limit | Reason::Diverged => {
-            (String::new(), "try again, with the same plan and plugin")
-        }
+            [self.shell.command("lane resume", lane, &scope), why.to_owned()]
+        });
+        let unanswered = steps
+            .iter()
+            .filter(|step| !step.signals.iter().any(|name| queued_signals.contains(name)));
+        let answers = unanswered.map(|step| wait::choices(step, &summary.handle, self.shell));
+        answers.filter(|choices| !choices.is_empty()).take(WAITS).flatten().chain(lanes).collect()
     }
 }

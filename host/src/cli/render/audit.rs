@@ -23,6 +23,6 @@ pub fn history(acts: &[ListedAct]) -> String {
     headed(["WHEN", "WHO", "RUN", "WHAT", "WHY"], acts.iter().map(row))
 }
 
-fn handle(run: Option<&RunLabel>) -> String {
+pub(super) fn handle(run: Option<&RunLabel>) -> String {
     run.map(|run| run.id.handle(run.name.as_deref())).unwrap_or_default()
 }

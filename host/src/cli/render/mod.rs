@@ -2,16 +2,23 @@
 
 mod advice;
 mod audit;
+mod lane;
+mod remedy;
 mod run;
 mod shell;
 mod standing;
 mod table;
+mod undo;
+mod wait;
 
 pub use audit::{effects, history};
+pub use lane::{lane, lane_stop, lanes};
 pub use run::{details, introduction, line, list};
 pub use shell::Shell;
 pub use standing::standing;
 pub use table::{headed, table};
+pub use undo::{undo, writes};
+pub use wait::{awaited, wait_advice};
 
 /// `1 step`, `2 steps`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {

@@ -1,9 +1,10 @@
 //! Runs in lists, and one run in detail.
 
-use super::{Shell, count, headed, standing, table};
+use super::{Shell, awaited, count, headed, standing, table};
 use crate::base::text;
 use crate::control::{EffectReport, Report, StepReport, Summary};
-use crate::run::Act;
+use crate::plan::Role;
+use crate::run::{Act, EffectStatus};
 
 /// Bytes of a value or a message that fit in a table.
 const CELL_BYTES: usize = 80;
@@ -48,9 +49,11 @@ pub fn details(report: &Report, shell: &Shell) -> String {
         0 => String::new(),
         more => format!("\n… and {} more; --full shows all", count(more, noun)),
     };
+    let planned =
+        report.steps.iter().filter(|step| matches!(Role::of(&step.path), Role::Planned(_)));
     let steps =
         headed(["STEP", "STATUS", "ROUNDS", "FUEL", "DETAIL"], report.steps.iter().map(step_row))
-            + &left_out(report.steps.len(), summary.totals.steps.into(), "step");
+            + &left_out(planned.count(), summary.totals.steps.into(), "step");
     let effects = headed(
         ["EFFECT", "STEP", "STATUS", "ANSWER", "SENDS", "AT", "CALL"],
         report.effects.iter().map(effect_row),
@@ -61,13 +64,10 @@ pub fn details(report: &Report, shell: &Shell) -> String {
 }
 
 fn step_row(step: &StepReport) -> [String; 5] {
-    let detail = match (&step.output, step.reason, step.wake_at) {
-        (Some(output), ..) => cell(output.as_str()),
-        (_, Some(reason), _) => reason.to_string(),
-        (.., Some(time)) => {
-            format!("until {time} {}", cell(step.message.as_deref().unwrap_or_default()))
-        }
-        _ => String::new(),
+    let detail = match (&step.output, step.reason) {
+        (Some(output), _) => cell(output.as_str()),
+        (_, Some(reason)) => reason.to_string(),
+        _ => format!("{} {}", awaited(step), cell(step.message.as_deref().unwrap_or_default())),
     };
     [
         step.path.clone(),
@@ -79,11 +79,12 @@ fn step_row(step: &StepReport) -> [String; 5] {
 }
 
 fn effect_row(effect: &EffectReport) -> [String; 7] {
+    let unanswered = if effect.status == EffectStatus::Failed { "not sent" } else { "" };
     [
         effect.key.short(),
         effect.step.clone(),
-        effect.status.to_string(),
-        effect.answer.clone().unwrap_or_default(),
+        format!("{}{}", effect.status, if effect.set_aside { " (set aside)" } else { "" }),
+        effect.answer.as_deref().unwrap_or(unanswered).to_owned(),
         effect.sends.to_string(),
         effect.at.to_string(),
         effect.summary.clone(),
@@ -100,13 +101,18 @@ pub(super) fn act_row(act: &Act) -> [String; 4] {
 }
 
 fn status(summary: &Summary) -> String {
-    match summary.reason {
-        Some(reason) => format!("{} ({reason})", summary.status),
-        None if summary.orphaned => format!("{} (orphaned)", summary.status),
+    let status = match summary.undo {
+        Some(undo) => format!("{}, undo {undo}", summary.status),
         None => summary.status.to_string(),
+    };
+    match (summary.reason, summary.waits_for) {
+        (Some(reason), _) => format!("{status} ({reason})"),
+        _ if summary.orphaned => format!("{status} (orphaned)"),
+        (_, Some(awaited)) => format!("{status} ({awaited})"),
+        (None, None) => status,
     }
 }
 
-fn cell(text: &str) -> String {
+pub(super) fn cell(text: &str) -> String {
     text::clip(text, CELL_BYTES).into_owned()
 }

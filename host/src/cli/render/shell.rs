@@ -13,7 +13,7 @@ impl Shell {
         Self { store: flag.unwrap_or_default() }
     }
 
-    /// `stepwell VERB RUN REST`, where `rest` needs no quoting.
+    /// `stepwell VERB RUN REST`, where `rest` is quoted already.
     pub fn command(&self, verb: &str, run: &str, rest: &str) -> String {
         self.plain(format!("{verb} {} {rest}", quote(run)).trim_end())
     }
@@ -24,8 +24,9 @@ impl Shell {
     }
 }
 
-fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+,".contains(c);
+/// A word as a shell reads it back.
+pub fn quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+,=".contains(c);
     if word.chars().all(is_plain) {
         word.to_owned()
     } else {

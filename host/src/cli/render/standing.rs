@@ -1,9 +1,15 @@
 //! Where a run stands: what happened, and what to type.
 
-use super::{Shell, advice, count, table};
+use std::time::Duration;
+
+use super::{Shell, advice, awaited, count, table, wait};
+use crate::base::Timestamp;
 use crate::base::units::Span;
 use crate::control::{EffectReport, Report};
-use crate::run::{EffectStatus, PauseReport, Reason, Status};
+use crate::run::{Awaited, EffectStatus, PauseReport, Reason, Status};
+
+/// Of steps that wait, this many are listed.
+const WAITS: usize = 5;
 
 pub fn standing(report: &Report, shell: &Shell) -> String {
     let parts = [headline(report), table("  ", facts(report)), advice::advice(report, shell)];
@@ -13,13 +19,19 @@ pub fn standing(report: &Report, shell: &Shell) -> String {
 fn headline(report: &Report) -> String {
     let summary = &report.summary;
     let (steps, used) = (count(summary.totals.steps, "step"), summary.totals.used);
-    let what = match (summary.status, summary.reason) {
-        (_, Some(Reason::InDoubt))
-            if report.effects.iter().all(|e| e.status != EffectStatus::InDoubt) =>
-        {
+    let what = match (summary.progress(), summary.reason) {
+        (_, Some(Reason::InDoubt)) if doubts(report).next().is_none() => {
             "nothing is in doubt any more".to_owned()
         }
         (_, Some(reason)) => meaning(reason).to_owned(),
+        _ if summary.undo.is_some() => {
+            let died = if summary.orphaned { "its worker has died, after " } else { "" };
+            format!(
+                "{died}{} finished; the run is {}",
+                count(report.finished_steps as u64, "undo"),
+                summary.status
+            )
+        }
         (Status::Done, _) => {
             format!("{steps}, {}, {}", count(used.rounds, "round"), count(used.effects, "effect"))
         }
@@ -28,7 +40,15 @@ fn headline(report: &Report) -> String {
         }
         _ => format!("{} of {steps} finished", report.finished_steps),
     };
-    format!("{}: {what}", summary.status)
+    format!("{}{}: {what}", if summary.undo.is_some() { "undo " } else { "" }, summary.progress())
+}
+
+fn doubts(report: &Report) -> impl Iterator<Item = &EffectReport> {
+    // A read that was set aside has no consequences at all.
+    let is_doubt = |effect: &&EffectReport| {
+        effect.status == EffectStatus::InDoubt && (effect.write || !effect.set_aside)
+    };
+    report.effects.iter().filter(is_doubt)
 }
 
 fn meaning(reason: Reason) -> &'static str {
@@ -37,6 +57,7 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::Trap => "a step's code trapped",
         Reason::BadInput => "a step's input is wrong",
         Reason::BadOutput => "a step's output is wrong",
+        Reason::Denied => "an operator has denied a step",
         Reason::OutOfFuel => "a step ran out of fuel",
         Reason::Timeout => "a step timed out",
         Reason::Memory => "a step ran out of memory",
@@ -45,6 +66,8 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::Crashed => "a round keeps losing its worker",
         Reason::InDoubt => "a write may or may not have happened",
         Reason::Diverged => "a step did not repeat what its ledger holds",
+        Reason::Precondition => "the world is not as a step requires",
+        Reason::LeaseExpired => "a lease has expired",
         Reason::MissingSecret => "a secret is missing",
     }
 }
@@ -54,9 +77,8 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     let mut facts = Vec::new();
     let mut add = |label: &str, text: String| facts.push([label.to_owned(), text]);
 
-    let doubts = || report.effects.iter().filter(|effect| effect.status == EffectStatus::InDoubt);
-    let has_doubts = doubts().next().is_some();
-    for step in report.steps.iter().filter(|step| step.status.is_trouble()) {
+    let has_doubts = doubts(report).next().is_some();
+    for step in report.current_steps().filter(|step| step.status.is_trouble()) {
         add("step", step.path.clone());
         // Once the effect is resolved, this is no longer true.
         if step.reason == Some(Reason::InDoubt) && !has_doubts {
@@ -66,26 +88,54 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
             add(if index == 0 { "cause" } else { "" }, line.to_owned());
         }
     }
-    if let (Status::Paused | Status::Cancelled, Some(pause)) = (summary.status, summary.pause) {
+    // A step that waits for its checks is told of by the check, if that has to wait.
+    let waiting = report
+        .steps
+        .iter()
+        .filter(|step| step.waits_for.is_some_and(|awaited| awaited != Awaited::Checks));
+    for step in waiting.take(WAITS) {
+        add("waiting", format!("{}, {}", step.path, awaited(step)));
+        step.input_hash.iter().for_each(|_| add("input", wait::input(step)));
+    }
+    if !summary.progress().is_final() {
+        if let Some(lease) = report.leases.first() {
+            let left = lease.expires_at - Timestamp::now();
+            let when = match left.as_secs() {
+                _ if left.is_zero() => "expired".to_owned(),
+                seconds => format!("expires in {},", Span(Duration::from_secs(seconds))),
+            };
+            add("lease", format!("{} {when} at {}", lease.name, lease.expires_at));
+        }
+        if let [first, ..] = &report.queued_signals[..] {
+            add(
+                "queued",
+                format!(
+                    "{}, starting with {first}",
+                    count(report.queued_signals.len() as u64, "signal")
+                ),
+            );
+        }
+    }
+    if let (Status::Paused | Status::Cancelled, Some(pause)) = (summary.progress(), summary.pause) {
         add("took", latency(pause));
     }
-    if summary.status == Status::Cancelled {
+    if summary.status == Status::Cancelled && summary.undo.is_none() {
         let was_made = |effect: &&EffectReport| effect.write && effect.status == EffectStatus::Done;
         for effect in report.effects.iter().filter(was_made) {
             let answer = effect.answer.as_deref().unwrap_or_default();
             add("wrote", format!("{}  {}  {answer}", effect.key.short(), effect.summary));
         }
     }
-    for effect in doubts() {
+    for effect in doubts(report) {
         let (key, summary, at) = (effect.key.short(), &effect.summary, effect.at);
         add("in doubt", format!("{key}  {summary}  sent {at}"));
     }
     facts
 }
 
-fn latency(pause: PauseReport) -> String {
+pub(super) fn latency(pause: PauseReport) -> String {
     let PauseReport { signal_ms, drain_ms, checkpoint_ms, total_ms, budget_ms } = pause;
-    let budget = Span(std::time::Duration::from_millis(budget_ms));
+    let budget = Span(Duration::from_millis(budget_ms));
     format!(
         "{total_ms} ms of {budget}: signal {signal_ms}, drain {drain_ms}, checkpoint {checkpoint_ms}"
     )

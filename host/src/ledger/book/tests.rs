@@ -136,7 +136,12 @@ fn an_operators_word_holds_the_reads_before_it_in_place() {
         ledger.attempt(0, &calls);
         let blocked =
             Step { status: StepStatus::Blocked, ..Step::new(0, String::new(), String::new()) };
-        ledger.0.get_mut(&(1, 0)).unwrap().resolve(resolution, &blocked, &plan(""), NOW);
+        ledger.0.get_mut(&(1, 0)).unwrap().resolve(
+            resolution,
+            blocked.take_on_resume(),
+            &plan(""),
+            NOW,
+        );
         assert_eq!(ledger.attempt(1, &calls), ["replayed", expected]);
     }
 }

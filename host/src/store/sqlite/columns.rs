@@ -5,9 +5,14 @@ use rusqlite::{Error, Result};
 
 use crate::base::{Digest, Json, Timestamp};
 use crate::run::{
-    EffectStatus, Head, Impact, Kind, Level, Overrides, PauseReport, Reason, RunId, Status,
-    StepStatus, StopRequest, WorkerId,
+    Awaited, Clearance, Cue, EffectStatus, Head, Impact, Kind, Leases, Letter, Level, Overrides,
+    PauseReport, Reason, RunId, Seat, Status, StepStatus, StopRequest, Undoing, Wait, WorkerId,
 };
+
+/// A value that is stored as null while it is the default, as it mostly is.
+pub fn unless_default<T: Default + PartialEq>(value: &T) -> Option<&T> {
+    (*value != T::default()).then_some(value)
+}
 
 /// Implements both directions for each type, from a function for each.
 macro_rules! column {
@@ -44,12 +49,12 @@ column!(Json:
     |value| Self::parse(value.as_str()?).map_err(FromSqlError::other)
 );
 
-column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level:
+column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, Seat:
     |word, slot| word.as_str().to_sql(slot),
     |value| value.as_str()?.parse().map_err(|_| FromSqlError::Other("unknown word".into()))
 );
 
-column!(StopRequest, PauseReport, Overrides, Head:
+column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Letter, Wait, Cue, Clearance:
     |record, slot| match serde_json::to_string(record) {
         Ok(json) => json.into_sql(slot),
         Err(error) => Err(Error::ToSqlConversionFailure(error.into())),

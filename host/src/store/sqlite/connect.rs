@@ -21,7 +21,7 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 pub fn connect(folder: &Path) -> Result<Connection> {
     let mut connection = Connection::open(folder.join(FILE_NAME))?;
     set_patience(&mut connection, LOCK_PATIENCE)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
     // `fullfsync` is for macOS, where a plain fsync stops at the drive's cache.
     connection.execute_batch(
         "PRAGMA synchronous = FULL;

@@ -8,6 +8,18 @@ CREATE TABLE plans (hash BLOB PRIMARY KEY, json TEXT NOT NULL) STRICT;
 
 CREATE TABLE plan_plugins (plan BLOB, plugin BLOB, PRIMARY KEY (plan, plugin)) STRICT, WITHOUT ROWID;
 
+CREATE TABLE plan_lanes (lane TEXT, plan BLOB, PRIMARY KEY (lane, plan)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE lane_rules (
+    lane       TEXT NOT NULL,
+    run        INTEGER NOT NULL,  -- 0 for all runs
+    max_rounds INTEGER,
+    paused_at  INTEGER,
+    actor      TEXT,
+    reason     TEXT,
+    PRIMARY KEY (lane, run)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE runs (
     seq         INTEGER PRIMARY KEY AUTOINCREMENT,  -- what other tables call `run`; never reused
     id          TEXT NOT NULL UNIQUE,
@@ -16,11 +28,15 @@ CREATE TABLE runs (
     plan_name   TEXT NOT NULL,
     created_at  INTEGER NOT NULL,
     status      TEXT NOT NULL,
+    awaits      TEXT,
     reason      TEXT,
     message     TEXT,
     worker      TEXT,
     epoch       INTEGER NOT NULL,
     request     TEXT,
+    mail        INTEGER NOT NULL DEFAULT 0,
+    mail_read   INTEGER NOT NULL DEFAULT 0,
+    undo        TEXT,
     due_at      INTEGER,
     ended_at    INTEGER,
     pause       TEXT,
@@ -33,7 +49,7 @@ CREATE INDEX runs_by_id_reversed ON runs (id_reversed);
 CREATE INDEX runs_by_plan ON runs (plan_name);
 CREATE INDEX runs_by_status ON runs (status);
 CREATE INDEX runs_owned ON runs (worker) WHERE worker IS NOT NULL;
-CREATE INDEX runs_requested ON runs (worker) WHERE request IS NOT NULL;
+CREATE INDEX runs_noticed ON runs (worker) WHERE request IS NOT NULL OR mail > mail_read;
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
 
 -- Runs that are pruned, but whose rows in other tables are not all deleted yet.
@@ -48,27 +64,49 @@ CREATE TABLE run_data (
     input     TEXT NOT NULL
 ) STRICT;
 
+-- Plans that a run had before an amendment. Its past rounds ran their plugins.
+CREATE TABLE past_plans (run INTEGER, plan BLOB, PRIMARY KEY (run, plan)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE leases (run INTEGER PRIMARY KEY, version INTEGER NOT NULL, json TEXT NOT NULL) STRICT;
+
+CREATE TABLE mail (
+    run    INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    letter TEXT NOT NULL,
+    UNIQUE (run, number)
+) STRICT;
+
+CREATE TABLE mail_ids (run INTEGER, id TEXT, PRIMARY KEY (run, id)) STRICT, WITHOUT ROWID;
+
 CREATE TABLE steps (
     run             INTEGER NOT NULL,
     number          INTEGER NOT NULL,
-    path            TEXT NOT NULL,
-    lane            TEXT NOT NULL,
-    status          TEXT NOT NULL,
     round           INTEGER NOT NULL,
     clock           INTEGER,
     take            INTEGER NOT NULL,
     retries         INTEGER NOT NULL,
     crashes         INTEGER NOT NULL,
-    wake_at         INTEGER,
+    restarts        INTEGER NOT NULL,
     has_open_writes INTEGER NOT NULL,
     fuel            INTEGER NOT NULL,
+    path            TEXT NOT NULL,
+    lane            TEXT NOT NULL,
+    status          TEXT NOT NULL,
+    seat            TEXT,
+    spent           INTEGER NOT NULL,
+    wait            TEXT,
+    wake_at         INTEGER,
+    clearance       TEXT,  -- null, here and in `cue`, is the default
     reason          TEXT,
     message         TEXT,
     data            TEXT,
+    cue             TEXT,
     state           TEXT,
     output          TEXT,
     UNIQUE (run, number)
 ) STRICT;
+CREATE INDEX steps_unspent ON steps (run, number) WHERE NOT spent;
+CREATE INDEX steps_seated ON steps (seat, lane, run, number) WHERE seat IS NOT NULL;
 
 CREATE TABLE step_inputs (
     run   INTEGER NOT NULL,
@@ -78,18 +116,21 @@ CREATE TABLE step_inputs (
 ) STRICT;
 
 CREATE TABLE rounds (
-    run     INTEGER NOT NULL,
-    step    INTEGER NOT NULL,
-    round   INTEGER NOT NULL,
-    plugin  BLOB NOT NULL,
-    clock   INTEGER NOT NULL,
-    fuel    INTEGER NOT NULL,
-    outcome BLOB NOT NULL,
+    run      INTEGER NOT NULL,
+    step     INTEGER NOT NULL,
+    round    INTEGER NOT NULL,
+    restarts INTEGER NOT NULL,
+    plugin   BLOB NOT NULL,
+    clock    INTEGER NOT NULL,
+    fuel     INTEGER NOT NULL,
+    outcome  BLOB NOT NULL,
+    cue      TEXT,
     PRIMARY KEY (run, step, round)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE effects (
     seq         INTEGER PRIMARY KEY,
+    aside       INTEGER NOT NULL,
     run         INTEGER NOT NULL,
     step        INTEGER NOT NULL,
     round       INTEGER NOT NULL,

@@ -3,7 +3,10 @@
 mod columns;
 mod connect;
 mod evict;
+mod lanes;
+mod mail;
 mod presence;
+mod progress;
 mod prune;
 mod read;
 mod records;
@@ -11,6 +14,7 @@ mod turnstile;
 mod write;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,17 +25,17 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use self::connect::{connect, explain, migrate};
+use self::lanes::Lanes;
 use self::presence::Roster;
 use self::turnstile::Turnstile;
-use self::write::StoredPlan;
 use self::writer::Writer;
 use super::{
-    Commit, Detail, EffectFilter, LaneEffect, Listed, NewRun, Presence, Pruned, Receipt, RunFilter,
-    Store,
+    Backlog, Commit, Detail, EffectFilter, Lane, LaneChange, LaneEffect, LaneOrder, Listed, Mark,
+    NewRun, Presence, Pruned, Receipt, RunFilter, Store,
 };
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Plan;
-use crate::run::{Act, Change, Effect, LogLine, Run, RunId, Snapshot, StopRequest, WorkerId};
+use crate::run::{Act, Change, Effect, Letter, LogLine, Run, RunId, Snapshot, WorkerId};
 
 pub struct Sqlite {
     folder: PathBuf,
@@ -66,6 +70,24 @@ impl Sqlite {
         let result = tokio::task::spawn_blocking(move || query(&*reader.lock().transaction()?));
         result.await?.map_err(|error| explain(&self.folder, &error))
     }
+
+    /// A write that bears on lanes. If it posts letters, the workers are summoned to them.
+    async fn write_lanes<T: Send + 'static>(
+        &self,
+        deadline: Option<Timestamp>,
+        work: impl Fn(&Connection, &mut Lanes<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let roster = self.roster.clone();
+        let written = self.writer.write_by(deadline, move |db| {
+            let mut lanes = Lanes::new(db, &roster);
+            Ok((work(db, &mut lanes)?, lanes.has_posted))
+        });
+        let (value, has_posted) = written.await?;
+        if has_posted {
+            self.roster.summon_all();
+        }
+        Ok(value)
+    }
 }
 
 #[async_trait]
@@ -76,14 +98,13 @@ impl Store for Sqlite {
 
     async fn create(
         &self,
-        plan: &Plan,
+        plan: Arc<Plan>,
         plugins: Vec<(Digest, Bytes)>,
         runs: Vec<NewRun>,
     ) -> Result<bool> {
-        let json = serde_json::to_string(plan)?;
-        let plan = StoredPlan { name: plan.name.clone(), steps: plan.steps.len(), json, plugins };
         let needs_worker = runs.iter().any(|run| run.standing.due_at.is_some());
-        let created = self.writer.write(move |db| write::create(db, &plan, &runs)).await?;
+        let created =
+            self.writer.write(move |db| write::create(db, &plan, &plugins, &runs)).await?;
         if needs_worker {
             self.roster.summon_all();
         }
@@ -92,12 +113,13 @@ impl Store for Sqlite {
 
     async fn commit(&self, commit: Commit) -> Result<Receipt> {
         let needs_worker = commit.changes.iter().any(|change| match change {
-            Change::Request(_) => true,
+            Change::Request(_) | Change::Post { .. } => true,
             Change::Transfer(standing) => standing.due_at.is_some(),
             _ => false,
         });
-        let receipt =
-            self.writer.write_by(commit.deadline, move |db| write::commit(db, &commit)).await?;
+        let receipt = self
+            .write_lanes(commit.deadline, move |db, lanes| write::commit(db, lanes, &commit))
+            .await?;
         if needs_worker {
             self.roster.summon_all();
         }
@@ -134,9 +156,38 @@ impl Store for Sqlite {
         self.read(read::next_due).await
     }
 
-    async fn requests(&self, worker: &WorkerId) -> Result<Vec<(RunId, StopRequest)>> {
+    async fn notices(&self, worker: &WorkerId) -> Result<Vec<(RunId, Mark)>> {
         let worker = worker.clone();
-        self.read(move |db| read::requests(db, &worker)).await
+        self.read(move |db| mail::notices(db, &worker)).await
+    }
+
+    async fn mail(&self, id: RunId, after: u64) -> Result<Vec<(u64, Letter)>> {
+        self.read(move |db| mail::after(db, read::seq(db, id)?, after)).await
+    }
+
+    async fn backlog(&self, id: RunId, letter_id: Option<String>) -> Result<Backlog> {
+        self.read(move |db| mail::backlog(db, id, letter_id.as_deref())).await
+    }
+
+    async fn order_lane(&self, order: LaneOrder) -> Result<()> {
+        let deadline = match order.change {
+            LaneChange::Pause(request) => Some(request.depose_at),
+            LaneChange::Resume | LaneChange::Limit(_) => None,
+        };
+        self.write_lanes(deadline, move |_, lanes| lanes.obey(&order)).await
+    }
+
+    async fn unstall_lanes(&self) -> Result<()> {
+        let roster = self.roster.clone();
+        for lane in self.read(move |db| Lanes::new(db, &roster).stalled()).await? {
+            self.write_lanes(None, move |_, lanes| lanes.open(&lane)).await?;
+        }
+        Ok(())
+    }
+
+    async fn lanes(&self, writes_since: Timestamp) -> Result<BTreeMap<String, Lane>> {
+        let roster = self.roster.clone();
+        self.read(move |db| Lanes::new(db, &roster).survey(writes_since)).await
     }
 
     async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>> {

@@ -7,6 +7,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -23,11 +24,11 @@ const BELL: &str = "bell";
 
 /// The folder of workers' locks and bells.
 #[derive(Clone)]
-pub struct Roster(PathBuf);
+pub struct Roster(Arc<Path>);
 
 impl Roster {
     pub fn new(store: &Path) -> Self {
-        Self(store.join("workers"))
+        Self(store.join("workers").into())
     }
 
     pub fn enlist(&self) -> Result<Box<dyn Presence>> {

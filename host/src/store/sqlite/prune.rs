@@ -16,13 +16,18 @@ use crate::store::Pruned;
 /// Rows or pages that one transaction removes.
 const CHUNK: usize = 2000;
 /// Each table that has rows of runs, with its key.
-const TABLES: [(&str, &str); 7] = [
+const TABLES: [(&str, &str); 12] = [
     ("rounds", "run, step, round"),
     ("effects", "rowid"),
     ("logs", "rowid"),
     ("steps", "rowid"),
     ("step_inputs", "rowid"),
     ("acts", "rowid"),
+    ("mail", "rowid"),
+    ("mail_ids", "run, id"),
+    ("leases", "rowid"),
+    ("lane_rules", "lane, run"),
+    ("past_plans", "run, plan"),
     ("run_data", "rowid"),
 ];
 
@@ -71,7 +76,8 @@ fn collect(db: &Connection) -> Result<bool> {
 
 /// Says how many plugins went.
 fn drop_unused(db: &Connection) -> Result<usize> {
-    db.execute("DELETE FROM plans WHERE hash NOT IN (SELECT plan FROM run_data)", [])?;
+    db.execute("DELETE FROM plans WHERE hash NOT IN (SELECT plan FROM run_data UNION SELECT plan FROM past_plans)", [])?;
+    db.execute("DELETE FROM plan_lanes WHERE plan NOT IN (SELECT hash FROM plans)", [])?;
     db.execute("DELETE FROM plan_plugins WHERE plan NOT IN (SELECT hash FROM plans)", [])?;
     Ok(db.execute("DELETE FROM plugins WHERE hash NOT IN (SELECT plugin FROM plan_plugins)", [])?)
 }

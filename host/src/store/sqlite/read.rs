@@ -7,9 +7,10 @@ use bytes::Bytes;
 use rusqlite::{Connection, Params, Row, params};
 
 use super::records::{act_of, effect_of, listed, run_of, step_of};
+use super::{lanes, mail};
 use crate::base::{Digest, Timestamp};
 use crate::plan::Plan;
-use crate::run::{Act, Effect, LogLine, Overrides, Run, RunId, Snapshot, StopRequest, WorkerId};
+use crate::run::{Act, Effect, Leases, LogLine, Overrides, Run, RunId, Snapshot, WorkerId};
 use crate::store::{Detail, EffectFilter, LaneEffect, Listed, RunFilter, Selection};
 
 /// A run's `seq`.
@@ -17,11 +18,12 @@ pub type RunSeq = i64;
 
 const RUNS: &str = "SELECT runs.*, output FROM runs JOIN run_data ON run = seq";
 const STEPS: &str = "SELECT steps.*, input FROM steps
-    LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number
-    WHERE steps.run = ?1";
+    LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number";
+/// Leaves out the checks that have ended, of which a run may have any number.
+const UNSPENT: &str = "steps INDEXED BY steps_unspent WHERE run = ?1 AND NOT spent";
 /// All of an effect but its two bodies.
 const EFFECT_HEAD: &str = "step, round, ordinal, generation, path, key, kind, grant_name, write,
-    request, summary, status, impact, sends, take, at, note, target, witness, continued,
+    request, summary, status, impact, sends, take, at, note, target, witness, continued, aside,
     answered_at, answer";
 
 pub fn rows<T>(
@@ -33,7 +35,7 @@ pub fn rows<T>(
     Ok(db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
 }
 
-fn seq(db: &Connection, id: RunId) -> Result<RunSeq> {
+pub fn seq(db: &Connection, id: RunId) -> Result<RunSeq> {
     let found = rows(db, "SELECT seq FROM runs WHERE id = ?", [id], |row| row.get(0))?.pop();
     found.with_context(|| format!("run {id} is not there"))
 }
@@ -67,12 +69,6 @@ pub fn next_due(db: &Connection) -> Result<Option<Timestamp>> {
     Ok(rows(db, sql, [], |row| row.get(0))?.pop())
 }
 
-pub fn requests(db: &Connection, worker: &WorkerId) -> Result<Vec<(RunId, StopRequest)>> {
-    let sql = "SELECT id, request FROM runs INDEXED BY runs_requested
-               WHERE worker = ? AND request IS NOT NULL";
-    rows(db, sql, [worker], |row| row.try_into())
-}
-
 pub fn run(db: &Connection, id: RunId) -> Result<Run> {
     let found = rows(db, &format!("{RUNS} WHERE id = ?"), [id], run_of)?.pop();
     found.with_context(|| format!("run {id} is not there"))
@@ -91,6 +87,10 @@ pub fn runs(db: &Connection, filter: &RunFilter, limit: usize) -> Result<Vec<Run
         RunFilter::Ids(ids) => {
             ("id IN (SELECT value FROM json_each(?))".to_owned(), vec![serde_json::to_string(ids)?])
         }
+        RunFilter::RunningIn(lane) => (
+            "seq IN (SELECT run FROM steps WHERE seat = 'running' AND lane = ?)".to_owned(),
+            vec![lane.clone()],
+        ),
         RunFilter::Matching(selection) => condition_of(selection),
     };
     let sql = format!("{RUNS} WHERE {condition} ORDER BY seq DESC LIMIT {}", bound(limit));
@@ -124,8 +124,28 @@ pub fn snapshot(db: &Connection, id: RunId) -> Result<Snapshot> {
     let (input, seed) = db
         .prepare_cached("SELECT input, seed FROM run_data WHERE run = ?")?
         .query_row([seq], |row| row.try_into())?;
-    let steps = rows(db, &format!("{STEPS} ORDER BY number"), [seq], step_of)?;
-    Ok(Snapshot { run: run(db, id)?, plan, input, seed, overrides, steps })
+    let steps =
+        format!("{STEPS} WHERE steps.rowid IN (SELECT rowid FROM {UNSPENT}) ORDER BY number");
+    let next_number = db
+        .prepare_cached("SELECT coalesce(max(number) + 1, 0) FROM steps WHERE run = ?")?
+        .query_row([seq], |row| row.get(0))?;
+    Ok(Snapshot {
+        run: run(db, id)?,
+        plan,
+        input,
+        seed,
+        overrides,
+        steps: rows(db, &steps, [seq], step_of)?,
+        next_number,
+        leases: leases(db, seq)?,
+        mail: mail::after(db, seq, 0)?,
+    })
+}
+
+fn leases(db: &Connection, run: RunSeq) -> Result<Leases> {
+    Ok(rows(db, "SELECT json FROM leases WHERE run = ?", [run], |row| row.get(0))?
+        .pop()
+        .unwrap_or_default())
 }
 
 pub fn detail(db: &Connection, id: RunId, latest: usize) -> Result<Detail> {
@@ -133,9 +153,10 @@ pub fn detail(db: &Connection, id: RunId, latest: usize) -> Result<Detail> {
     let (plan, overrides) = plan(db, seq)?;
     let recent = params![seq, bound(latest)];
     let steps = format!(
-        "{STEPS} AND (status NOT IN ('done', 'skipped')
-                      OR number > (SELECT max(number) FROM steps WHERE run = ?1) - ?2)
-         ORDER BY number"
+        "{STEPS} WHERE steps.rowid IN (
+             SELECT rowid FROM {UNSPENT} AND status NOT IN ('done', 'skipped')
+             UNION SELECT * FROM (SELECT rowid FROM steps WHERE run = ?1 ORDER BY number DESC LIMIT ?2)
+         ) ORDER BY number"
     );
     let effects = format!(
         "SELECT {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM effects WHERE seq IN (
@@ -151,7 +172,12 @@ pub fn detail(db: &Connection, id: RunId, latest: usize) -> Result<Detail> {
         plan,
         overrides,
         steps: rows(db, &steps, recent, step_of)?,
-        begun: rows(db, "SELECT path FROM steps WHERE run = ?", [seq], |row| row.get(0))?,
+        begun: rows(db, &format!("SELECT path, status FROM {UNSPENT}"), [seq], |row| {
+            row.try_into()
+        })?,
+        leases: leases(db, seq)?,
+        mail: mail::after(db, seq, 0)?,
+        paused_lanes: lanes::pauses(db, Some(seq))?,
         effects: rows(db, &effects, recent, effect_of)?,
         acts: rows(db, acts, recent, act_of)?,
     })
@@ -194,11 +220,15 @@ pub fn effects(
     filter: &EffectFilter,
     limit: usize,
 ) -> Result<Vec<Listed<LaneEffect>>> {
-    let EffectFilter { plan, lane, since, writes_only, unsettled_only } = filter;
-    let source = if *unsettled_only {
-        "effects INDEXED BY effects_unsettled WHERE unsettled"
-    } else {
-        "effects"
+    let EffectFilter { run, plan, lane, since, writes_only, unsettled_only } = filter;
+    let source = match run {
+        Some(id) => {
+            format!("effects WHERE run = {} AND (unsettled OR NOT {unsettled_only})", seq(db, *id)?)
+        }
+        None if *unsettled_only => {
+            "effects INDEXED BY effects_unsettled WHERE unsettled".to_owned()
+        }
+        None => "effects".to_owned(),
     };
     let sql = format!(
         "SELECT effect.*, lane, id, name, plan_name

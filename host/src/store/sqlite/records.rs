@@ -13,12 +13,16 @@ pub fn run_of(row: &Row<'_>) -> rusqlite::Result<Run> {
         plan_name: row.get("plan_name")?,
         created_at: row.get("created_at")?,
         status: row.get("status")?,
+        awaits: row.get("awaits")?,
         reason: row.get("reason")?,
         message: row.get("message")?,
         output: row.get("output")?,
         worker: row.get("worker")?,
         epoch: row.get("epoch")?,
         request: row.get("request")?,
+        mail: row.get("mail")?,
+        mail_read: row.get("mail_read")?,
+        undo: row.get("undo")?,
         steps: row.get("steps")?,
         totals: Totals {
             rounds: row.get("rounds")?,
@@ -50,7 +54,11 @@ pub fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
         take: row.get("take")?,
         retries: row.get("retries")?,
         crashes: row.get("crashes")?,
+        restarts: row.get("restarts")?,
+        cue: row.get::<_, Option<_>>("cue")?.unwrap_or_default(),
+        wait: row.get("wait")?,
         wake_at: row.get("wake_at")?,
+        clearance: row.get::<_, Option<_>>("clearance")?.unwrap_or_default(),
         has_open_writes: row.get("has_open_writes")?,
         fuel: row.get("fuel")?,
     })
@@ -90,6 +98,7 @@ pub fn effect_of(row: &Row<'_>) -> rusqlite::Result<Effect> {
         target: row.get("target")?,
         witness: row.get("witness")?,
         continued: row.get("continued")?,
+        is_aside: row.get("aside")?,
     })
 }
 

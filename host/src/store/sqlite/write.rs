@@ -4,48 +4,52 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
+use super::lanes::Lanes;
+use super::mail;
+use super::progress::{put_effect, put_proof, put_round, put_step};
 use super::read::{RunSeq, rows};
 use crate::base::{Digest, Timestamp};
-use crate::run::{Act, Change, Effect, EffectId, RunId, Standing, Step, Totals, WorkerId};
-use crate::store::{Commit, FIRST_EPOCH, NewRun, Receipt};
+use crate::plan::Plan;
+use crate::run::{Act, Change, EffectId, RunId, Standing, Totals, WorkerId};
+use crate::store::{Commit, FIRST_EPOCH, Mark, NewRun, Receipt};
 
-fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
+pub fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     db.prepare_cached(sql)?.execute(params)?;
     Ok(())
 }
 
-/// A plan as it is stored.
-pub struct StoredPlan {
-    pub name: String,
-    pub steps: usize,
-    pub json: String,
-    pub plugins: Vec<(Digest, Bytes)>,
-}
-
-fn keep_plan(db: &Connection, plan: &StoredPlan) -> Result<Digest> {
-    let hash = Digest::of(&plan.json);
-    if !db.prepare_cached("SELECT 1 FROM plans WHERE hash = ?")?.exists([hash])? {
-        execute(db, "INSERT INTO plans VALUES (?, ?)", params![hash, plan.json])?;
-        for (plugin, bytes) in &plan.plugins {
-            execute(
-                db,
-                "INSERT OR IGNORE INTO plugins VALUES (?, ?)",
-                params![plugin, &bytes[..]],
-            )?;
-            execute(db, "INSERT OR IGNORE INTO plan_plugins VALUES (?, ?)", params![hash, plugin])?;
-        }
+fn keep_plan(db: &Connection, plan: &Plan, plugins: &[(Digest, Bytes)]) -> Result<Digest> {
+    let json = serde_json::to_string(plan)?;
+    let hash = Digest::of(&json);
+    if db.prepare_cached("SELECT 1 FROM plans WHERE hash = ?")?.exists([hash])? {
+        return Ok(hash);
+    }
+    execute(db, "INSERT INTO plans VALUES (?, ?)", params![hash, json])?;
+    for (plugin, bytes) in plugins {
+        execute(db, "INSERT OR IGNORE INTO plugins VALUES (?, ?)", params![plugin, &bytes[..]])?;
+    }
+    for plugin in plan.plugins.values() {
+        execute(db, "INSERT OR IGNORE INTO plan_plugins VALUES (?, ?)", params![hash, plugin])?;
+    }
+    for lane in plan.lanes() {
+        execute(db, "INSERT OR IGNORE INTO plan_lanes VALUES (?, ?)", params![lane, hash])?;
     }
     Ok(hash)
 }
 
-pub fn create(db: &Connection, plan: &StoredPlan, runs: &[NewRun]) -> Result<bool> {
+pub fn create(
+    db: &Connection,
+    plan: &Plan,
+    plugins: &[(Digest, Bytes)],
+    runs: &[NewRun],
+) -> Result<bool> {
     let mut taken = db.prepare_cached("SELECT 1 FROM runs WHERE name = ?")?;
     for name in runs.iter().filter_map(|run| run.name.as_ref()) {
         if taken.exists([name])? {
             return Ok(false);
         }
     }
-    let (plan_name, steps, plan) = (&plan.name, plan.steps, keep_plan(db, plan)?);
+    let (plan_name, steps, plan) = (&plan.name, plan.steps.len(), keep_plan(db, plan, plugins)?);
     for NewRun { id, name, input, seed, standing, act } in runs {
         let reversed: String = id.to_string().chars().rev().collect();
         let Standing { status, owner, due_at, .. } = standing;
@@ -91,14 +95,17 @@ pub fn claim(
     chosen.into_iter().map(take).collect()
 }
 
-pub fn commit(db: &Connection, commit: &Commit) -> Result<Receipt> {
-    let (run, epoch, request, rounds, effects, fuel) = db
-        .prepare_cached("SELECT seq, epoch, request, rounds, effects, fuel FROM runs WHERE id = ?")?
+pub fn commit(db: &Connection, lanes: &mut Lanes<'_>, commit: &Commit) -> Result<Receipt> {
+    let (run, epoch, request, mail, rounds, effects, fuel) = db
+        .prepare_cached(
+            "SELECT seq, epoch, request, mail, rounds, effects, fuel FROM runs WHERE id = ?",
+        )?
         .query_row([commit.run], |row| row.try_into())
         .optional()?
         .with_context(|| format!("run {} is not there", commit.run))?;
-    if !commit.guard.holds(epoch, request) {
-        return Ok(Receipt { applied: false, epoch, request });
+    let found = Mark { epoch, request, mail };
+    if !commit.guard.holds(found) {
+        return Ok(Receipt { applied: false, found, held: Vec::new() });
     }
     if commit.spent != Totals::default() {
         let mut totals = Totals { rounds, effects, fuel };
@@ -106,36 +113,34 @@ pub fn commit(db: &Connection, commit: &Commit) -> Result<Receipt> {
         let sql = "UPDATE runs SET rounds = ?, effects = ?, fuel = ? WHERE seq = ?";
         execute(db, sql, params![totals.rounds, totals.effects, totals.fuel, run])?;
     }
-    commit.changes.iter().try_for_each(|change| apply(db, run, change))?;
-    Ok(Receipt { applied: true, epoch, request })
+    let mut held = Vec::new();
+    for change in &commit.changes {
+        match change {
+            Change::Begin { step, is_first } if !lanes.admit(run, step)? => {
+                put_step(db, run, &step.clone().held(*is_first))?;
+                held.push(step.number);
+            }
+            change => apply(db, run, change)?,
+        }
+    }
+    lanes.refill(commit.changes.iter().filter_map(|change| match change {
+        Change::Step(step) => Some(step.lane.as_str()),
+        _ => None,
+    }))?;
+    Ok(Receipt { applied: true, found, held })
 }
 
 fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
     match change {
-        Change::Transfer(Standing {
-            owner,
-            status,
-            reason,
-            message,
-            request,
-            due_at,
-            ended_at,
-            pause,
-        }) => execute(
+        Change::Transfer(standing) => transfer(db, run, standing),
+        Change::Activity(status, awaits) => execute(
             db,
-            "UPDATE runs SET epoch = epoch + 1, worker = ?, status = ?, reason = ?, message = ?,
-                 request = ?, due_at = ?, ended_at = ?, pause = coalesce(?, pause)
-             WHERE seq = ?",
-            params![owner, status, reason, message, request, due_at, ended_at, pause, run],
-        ),
-        Change::Activity(status) => execute(
-            db,
-            "UPDATE runs SET status = ? WHERE seq = ? AND request IS NULL",
-            params![status, run],
+            "UPDATE runs SET status = ?, awaits = ? WHERE seq = ? AND request IS NULL",
+            params![status, awaits, run],
         ),
         Change::Request(request) => execute(
             db,
-            "UPDATE runs SET request = ?, status = ? WHERE seq = ?",
+            "UPDATE runs SET request = ?, status = ?, awaits = NULL WHERE seq = ?",
             params![request, request.status(), run],
         ),
         Change::Overrides(overrides) => {
@@ -144,22 +149,29 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
         Change::Output(output) => {
             execute(db, "UPDATE run_data SET output = ? WHERE run = ?", params![output, run])
         }
-        Change::Step(step) => put_step(db, run, step),
+        Change::Plan(plan, plugins) => replace_plan(db, run, plan, plugins),
+        Change::Undoing(undoing) => {
+            execute(db, "UPDATE runs SET undo = ? WHERE seq = ?", params![undoing, run])
+        }
+        Change::Leases(leases) => execute(
+            db,
+            "INSERT INTO leases VALUES (?1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET version = ?2, json = ?3 WHERE version < ?2",
+            params![run, leases.version, leases],
+        ),
+        Change::Step(step) | Change::Begin { step, .. } => put_step(db, run, step),
         Change::Input { step, input } => {
             execute(db, "INSERT INTO step_inputs VALUES (?, ?, ?)", params![run, step, input])
         }
-        Change::Round(round) => execute(
+        Change::Round(round) => put_round(db, run, round),
+        Change::Reset(step) => {
+            execute(db, "DELETE FROM step_inputs WHERE run = ? AND step = ?", params![run, step])?;
+            execute(db, "DELETE FROM rounds WHERE run = ? AND step = ?", params![run, step])
+        }
+        Change::SetAside { step, from_round } => execute(
             db,
-            "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![
-                run,
-                round.step,
-                round.round,
-                round.plugin,
-                round.clock,
-                round.fuel,
-                round.outcome
-            ],
+            "UPDATE effects SET aside = TRUE, open = FALSE WHERE run = ? AND step = ? AND round >= ?",
+            params![run, step, from_round],
         ),
         Change::Effect(effect) => put_effect(db, run, effect),
         Change::Continued(EffectId { step, round, ordinal, generation }) => execute(
@@ -175,6 +187,13 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
             params![note, run],
         ),
         Change::Proof { run, effect } => put_proof(db, *run, effect),
+        Change::Post { letter, id } => mail::post(db, run, letter, id.as_deref()),
+        Change::MailRead(number) => {
+            execute(db, "UPDATE runs SET mail_read = ? WHERE seq = ?", params![number, run])
+        }
+        Change::Consume(number) => {
+            execute(db, "DELETE FROM mail WHERE run = ? AND number = ?", params![run, number])
+        }
         Change::Log(line) => execute(
             db,
             "INSERT INTO logs (run, at, step, round, level, message) VALUES (?, ?, ?, ?, ?, ?)",
@@ -184,88 +203,35 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
     }
 }
 
-fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
-    let trouble = step.trouble.as_ref();
+fn transfer(db: &Connection, run: RunSeq, standing: &Standing) -> Result<()> {
+    let Standing { owner, status, awaits, reason, message, request, due_at, ended_at, pause } =
+        standing;
     execute(
         db,
-        "INSERT INTO steps VALUES (?, ?, ?, ?, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
-         ON CONFLICT (run, number) DO UPDATE SET
-             status = ?5, round = ?6, clock = ?7, take = ?8, retries = ?9, crashes = ?10,
-             wake_at = ?11, has_open_writes = ?12, fuel = ?13, reason = ?14, message = ?15,
-             data = ?16, state = ?17, output = ?18",
-        params![
-            run,
-            step.number,
-            step.path,
-            step.lane,
-            step.status,
-            step.round,
-            step.clock,
-            step.take,
-            step.retries,
-            step.crashes,
-            step.wake_at,
-            step.has_open_writes,
-            step.fuel,
-            trouble.map(|trouble| trouble.reason),
-            trouble.map(|trouble| &trouble.message),
-            trouble.map(|trouble| &trouble.data),
-            step.state,
-            step.output,
-        ],
+        "UPDATE runs SET epoch = epoch + 1, worker = ?, status = ?, awaits = ?, reason = ?, message = ?,
+             request = ?, due_at = ?, ended_at = ?, pause = coalesce(?, pause)
+         WHERE seq = ?",
+        params![owner, status, awaits, reason, message, request, due_at, ended_at, pause, run],
     )
 }
 
-fn put_effect(db: &Connection, run: RunSeq, effect: &Effect) -> Result<()> {
-    let answer = effect.answer.as_ref();
+fn replace_plan(
+    db: &Connection,
+    run: RunSeq,
+    plan: &Plan,
+    plugins: &[(Digest, Bytes)],
+) -> Result<()> {
     execute(
         db,
-        "INSERT INTO effects VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
-             ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24, ?25, ?26, ?27)
-         ON CONFLICT (run, step, round, ordinal, generation) DO UPDATE SET
-             status = ?13, impact = ?14, sends = ?15, take = ?16, at = ?17, note = ?18,
-             target = ?19, witness = ?20, continued = ?21, unsettled = ?22, open = ?23,
-             answered_at = ?24, answer = ?25, answer_body = ?27",
-        params![
-            run,
-            effect.id.step,
-            effect.id.round,
-            effect.id.ordinal,
-            effect.id.generation,
-            effect.path,
-            effect.key,
-            effect.kind,
-            effect.grant,
-            effect.write,
-            effect.request,
-            effect.summary,
-            effect.status,
-            effect.impact,
-            effect.sends,
-            effect.take,
-            effect.at,
-            effect.note,
-            effect.target,
-            effect.witness,
-            effect.continued,
-            effect.is_unsettled(),
-            effect.is_open(),
-            answer.map(|answer| answer.at),
-            answer.map(|answer| &answer.head),
-            effect.body.as_deref(),
-            answer.map(|answer| &answer.body[..]),
-        ],
-    )
-}
-
-fn put_proof(db: &Connection, run: RunId, effect: &Effect) -> Result<()> {
-    let EffectId { step, round, ordinal, generation } = effect.id;
-    let sql = "SELECT run FROM effects
-               WHERE run = (SELECT seq FROM runs WHERE id = ?)
-                 AND (step, round, ordinal, generation) = (?, ?, ?, ?) AND unsettled";
-    let unsettled =
-        rows(db, sql, params![run, step, round, ordinal, generation], |row| row.get(0))?;
-    unsettled.into_iter().try_for_each(|run| put_effect(db, run, effect))
+        "INSERT OR IGNORE INTO past_plans SELECT run, plan FROM run_data WHERE run = ?",
+        [run],
+    )?;
+    execute(
+        db,
+        "UPDATE run_data SET plan = ? WHERE run = ?",
+        params![keep_plan(db, plan, plugins)?, run],
+    )?;
+    execute(db, "UPDATE runs SET steps = ? WHERE seq = ?", params![plan.steps.len(), run])
 }
 
 pub fn put_act(db: &Connection, run: Option<RunSeq>, act: &Act) -> Result<()> {

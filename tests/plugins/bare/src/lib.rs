@@ -21,7 +21,7 @@ const STEPS: [(&str, Option<&str>); 14] = [
     ("hoard-handles", None),
     ("hoard-random", None),
     ("command", None),
-    ("lease", None),
+    ("hoard-leases", None),
     ("await-signal", None),
     ("not-json", None),
     ("off-schema", Some(r#"{"type": "integer"}"#)),
@@ -94,7 +94,9 @@ impl Guest for Bare {
                         .unwrap_or_default()
                 )
             }
-            ("lease", _) => leases::hold("lock", u64::MAX, false),
+            ("hoard-leases", _) => {
+                (0..).for_each(|n: u64| leases::hold(&n.to_string(), u64::MAX, false))
+            }
             ("await-signal", _) => {
                 return again(Wait::Signal(SignalWait { names: Vec::new(), timeout_ms: None }));
             }

@@ -6,10 +6,18 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepwell_sdk::{
-    EffectError, Failure, Next, Result, again, context, done, files, http, log, now, random, step,
+    EffectError, Failure, Next, Result, Wake, again, context, done, files, http, leases, log, now,
+    random, step,
 };
 
-stepwell_sdk::export!(script, count);
+stepwell_sdk::export!(script, count, exists);
+
+/// Whether a URL is answered 2xx and not 404. Any other answer is a failure.
+#[step]
+fn exists(url: String) -> Result<bool> {
+    let answer = http::get(url).send()?;
+    Ok(answer.status != 404 && answer.ok().map(|_| true)?)
+}
 
 /// Does nothing, for a number of rounds.
 #[step]
@@ -28,10 +36,13 @@ struct Script {
     sleep_ms: u64,
     #[serde(default)]
     state_bytes: usize,
+    /// Waited for after each round, with `sleep_ms` as the timeout unless that is 0.
+    #[serde(default)]
+    signals: Vec<String>,
 }
 
-/// In any text, `{step}`, `{round}`, `{now}`, `{random}` and `{last}` (the previous result) are
-/// filled in. Files are in the grant `dir`.
+/// In any text, `{step}`, `{round}`, `{now}`, `{random}`, `{wake}`, `{expired}` and `{last}` (the
+/// previous result) are filled in. Files are in the grant `dir`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Op {
@@ -55,6 +66,11 @@ enum Op {
     Panic(String),
     Fail(String),
     Retry(String),
+    /// A lease's name, its milliseconds from now, and whether it is renewable.
+    Hold(String, u64, bool),
+    Release(String),
+    /// Another op, in one round only.
+    InRound(u32, Box<Op>),
     /// Another op, many times. The result is the last one's.
     Repeat(u64, Box<Op>),
 }
@@ -74,7 +90,8 @@ fn script(script: Script, _: Option<Ballast>) -> Result<Next<Ballast, Vec<String
         return Ok(done(results));
     }
     let ballast = Ballast((round % 10).to_string().repeat(script.state_bytes));
-    Ok(again(ballast).after(Duration::from_millis(script.sleep_ms)))
+    let next = script.signals.iter().fold(again(ballast), Next::on_signal);
+    Ok(if script.sleep_ms > 0 { next.after(Duration::from_millis(script.sleep_ms)) } else { next })
 }
 
 fn perform(op: &Op, last: &str) -> Result<String> {
@@ -112,6 +129,17 @@ fn perform(op: &Op, last: &str) -> Result<String> {
         Op::Panic(text) => explode(&fill(text)),
         Op::Fail(text) => return Err(Failure::new(fill(text)).with_data(&[fill(text)])),
         Op::Retry(text) => return Err(Failure::retry(fill(text))),
+        Op::Hold(name, millis, renewable) => {
+            let hold = if *renewable { leases::hold_renewable } else { leases::hold };
+            hold(&fill(name), now() + Duration::from_millis(*millis));
+            String::new()
+        }
+        Op::Release(name) => {
+            leases::release(name);
+            String::new()
+        }
+        Op::InRound(round, op) if *round == context().round => perform(op, last)?,
+        Op::InRound(..) => String::new(),
         Op::Repeat(times, op) => {
             (0..*times).try_fold(String::new(), |last, _| perform(op, &last))?
         }
@@ -124,7 +152,15 @@ fn fill(text: &str, last: &str) -> String {
     }
     let millis = now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
     let noise: String = random(8).iter().map(|byte| format!("{byte:02x}")).collect();
-    text.replace("{step}", &context().step)
+    let wake = match context().wake {
+        Wake::Signal(signal) => {
+            format!("{}={}", signal.name, signal.payload::<u64>().unwrap_or_default())
+        }
+        other => format!("{other:?}"),
+    };
+    text.replace("{wake}", &wake)
+        .replace("{expired}", &context().expired_leases.join(","))
+        .replace("{step}", &context().step)
         .replace("{round}", &context().round.to_string())
         .replace("{now}", &millis.to_string())
         .replace("{random}", &noise)

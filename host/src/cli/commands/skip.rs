@@ -1,0 +1,27 @@
+//! `stepwell skip`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{PATH, RUN};
+use crate::cli::context::Why;
+use crate::cli::{Context, Exit};
+
+#[derive(Args)]
+pub struct SkipArgs {
+    #[arg(help = RUN)]
+    run: String,
+    #[arg(help = PATH)]
+    path: String,
+    #[command(flatten)]
+    why: Why,
+}
+
+impl SkipArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let control = context.open_to_act(&self.why).await?;
+        let id = control.find(&self.run).await?;
+        let verdict = control.skip(id, &self.path).await?;
+        context.print_verdict(&control, id, verdict).await
+    }
+}

@@ -1,0 +1,89 @@
+//! Lanes.
+
+use super::run::cell;
+use super::shell::quote;
+use super::standing::latency;
+use super::{Shell, count, headed, table};
+use crate::base::text;
+use crate::control::{LaneReport, LaneStop};
+use crate::store::LanePause;
+
+pub fn lanes(lanes: &[LaneReport]) -> String {
+    let row = |lane: &LaneReport| {
+        [
+            lane.name.clone(),
+            state(lane),
+            lane.limit.map(|limit| limit.to_string()).unwrap_or_default(),
+            lane.running.to_string(),
+            lane.waiting.to_string(),
+            lane.recent_writes.to_string(),
+            lane.last_write
+                .as_ref()
+                .map(|write| format!("{} {}", write.at, cell(&write.summary)))
+                .unwrap_or_default(),
+        ]
+    };
+    headed(
+        ["LANE", "STATE", "LIMIT", "RUNNING", "WAITING", "WRITES 1H", "LAST WRITE"],
+        lanes.iter().map(row),
+    )
+}
+
+/// One lane after an act on it, with the pauses that are left.
+pub fn lane(lane: &LaneReport, shell: &Shell) -> String {
+    let limit = lane.limit.map(|limit| format!(", limit {limit}")).unwrap_or_default();
+    let headline = format!(
+        "lane {}: {}{limit}; {} running, {} waiting",
+        lane.name,
+        state(lane),
+        lane.running,
+        lane.waiting
+    );
+    let lift = |LanePause { run, actor, at, reason }: &LanePause| {
+        let handle = run.as_ref().map(|run| run.id.handle(run.name.as_deref()));
+        let why = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        [resume(lane, handle.as_deref(), shell), format!("paused by {actor} at {at}{why}")]
+    };
+    format!("{}\n{}", text::escape(&headline), table("  ", lane.pauses.iter().map(lift)))
+        .trim_end()
+        .to_owned()
+}
+
+pub fn lane_stop(
+    LaneStop { lane, pause, effects }: &LaneStop,
+    run: Option<&str>,
+    shell: &Shell,
+) -> String {
+    let scope = run.map(|run| format!(" for run {run}")).unwrap_or_default();
+    let headline =
+        format!("paused: lane {}{scope}, with {} waiting", lane.name, count(lane.waiting, "step"));
+    let doubts = effects.iter().map(|listed| {
+        let (effect, run) = (&listed.effect, super::audit::handle(listed.run.as_ref()));
+        [
+            "in doubt".to_owned(),
+            format!("{}  run {run}  {}  sent {}", effect.key.short(), effect.summary, effect.at),
+        ]
+    });
+    let next = [
+        [shell.command("effects --lane", &lane.name, "--writes"), "see what it did".to_owned()],
+        [resume(lane, run, shell), "let it go on".to_owned()],
+    ];
+    let facts = table("  ", [["took".to_owned(), latency(*pause)]].into_iter().chain(doubts));
+    format!("{}\n{facts}\nNext:\n{}", text::escape(&headline), table("  ", next))
+}
+
+fn resume(lane: &LaneReport, run: Option<&str>, shell: &Shell) -> String {
+    shell.command(
+        "lane resume",
+        &lane.name,
+        &run.map(|run| format!("--run {}", quote(run))).unwrap_or_default(),
+    )
+}
+
+fn state(lane: &LaneReport) -> String {
+    match lane.pauses.len() {
+        _ if lane.paused => "paused".to_owned(),
+        0 => "open".to_owned(),
+        runs => format!("paused for {}", count(runs as u64, "run")),
+    }
+}

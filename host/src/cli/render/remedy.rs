@@ -1,0 +1,105 @@
+//! For each reason of a stop, the ways out that can work, the likeliest first.
+
+use super::advice::{Adviser, Choice};
+use super::shell::quote;
+use crate::base::units::{MAX_COUNT, Size, Span};
+use crate::control::{Report, StepReport};
+use crate::plan::Role;
+use crate::run::Reason;
+
+pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<Choice> {
+    let report = adviser.report;
+    // A check that the host has stopped passes its reason on to its step.
+    let is_its_check = |other: &&StepReport| {
+        Role::of(&other.path).step_id() == step.path && other.reason == Some(reason)
+    };
+    let culprit = report.steps.iter().rfind(is_its_check).unwrap_or(step);
+
+    let resume = |flags: &str, why: &str| Some(adviser.choice("resume", flags, why));
+    let restart = |path: &str, why: &str| resume(&format!("--restart {path}"), why);
+    let skip = Some(adviser.choice("skip", &step.path, "drop the step, then resume"));
+    let amend =
+        resume(&format!("--amend {}", quote(&report.plan.file)), "once the plan is corrected");
+    let swap = culprit.task.as_ref().and_then(|task| {
+        let plugin = format!("{}={}", task.plugin, report.plan.plugin_files.get(&task.plugin)?);
+        resume(&format!("--plugin {}", quote(&plugin)), "once the plugin is mended")
+    });
+    let limits = culprit.limits;
+    let ways = match reason {
+        Reason::OutOfFuel => vec![
+            resume(&format!("--fuel {}", times(limits.fuel, 10)), "if it was not stuck"),
+            swap,
+            skip,
+        ],
+        Reason::Memory => vec![
+            resume(&format!("--memory {}", Size(times(memory_asked(culprit), 4))), "give it more"),
+            swap,
+            skip,
+        ],
+        Reason::Timeout => {
+            vec![resume(&format!("--timeout {}", Span(limits.timeout * 4)), "give it longer"), skip]
+        }
+        Reason::Budget => vec![resume(&larger_budget(step, report), "give it more")],
+        Reason::MissingSecret => vec![resume("", "once the secret is set")],
+        Reason::InDoubt => return resume("", "go on").into_iter().collect(),
+        Reason::Error => vec![
+            resume("", "try again; writes that were made are not sent again"),
+            amend,
+            swap,
+            skip,
+        ],
+        Reason::Trap | Reason::Crashed => {
+            vec![resume("", "try again; writes that were made are not sent again"), swap, skip]
+        }
+        Reason::BadInput => vec![amend, skip],
+        Reason::BadOutput | Reason::Limit => vec![swap.or(amend), skip],
+        Reason::Diverged => {
+            vec![restart(&step.path, "begin the round afresh; its writes may repeat"), swap, skip]
+        }
+        Reason::Denied => vec![resume("", "ask for approval again"), amend, skip],
+        Reason::Precondition => vec![
+            resume("", "check again, once the cause is gone"),
+            resume("--force", "go on without the check"),
+            skip,
+        ],
+        Reason::LeaseExpired => {
+            let expired =
+                report.leases.iter().find(|lease| lease.is_breached && lease.can_be_retaken);
+            let retake = expired.and_then(|lease| {
+                restart(&lease.step, "have it taken again; that step's writes may repeat")
+            });
+            vec![retake, resume("--force", "go on without the lease")]
+        }
+    };
+    let last =
+        [adviser.choice("logs", "", "see what led here"), adviser.choice("cancel", "", "give up")];
+    ways.into_iter().flatten().chain(last).collect()
+}
+
+fn times(amount: u64, factor: u64) -> u64 {
+    amount.max(1).saturating_mul(factor).min(MAX_COUNT)
+}
+
+/// At least the step's limit, but a plugin may need far more than that even to start.
+fn memory_asked(step: &StepReport) -> u64 {
+    let asked =
+        step.data.as_ref().and_then(|data| data.part().approximate().get("asked")?.as_u64());
+    step.limits.memory.max(asked.unwrap_or(0) / 2)
+}
+
+fn larger_budget(step: &StepReport, report: &Report) -> String {
+    let (budget, used) = (report.budget, report.summary.totals.used);
+    let bounds = [
+        ("rounds", budget.rounds, used.rounds),
+        ("effects", budget.effects, used.effects),
+        ("fuel", budget.fuel, used.fuel),
+    ];
+    let is_named = |key: &str| {
+        step.message.as_ref().is_some_and(|message| message.contains(&format!("budget of {key}")))
+    };
+    let raise = |&(key, bound, used): &(&str, Option<u64>, u64)| {
+        is_named(key)
+            .then(|| format!("--run-budget {key}={}", times(bound.unwrap_or(0).max(used), 2)))
+    };
+    bounds.iter().find_map(raise).unwrap_or_default()
+}

@@ -1,0 +1,58 @@
+//! Steps that wait for word from outside, and the commands that give it.
+
+use super::advice::Choice;
+use super::shell::quote;
+use super::{Shell, table};
+use crate::base::{Json, text};
+use crate::control::StepReport;
+use crate::run::Awaited;
+
+/// Bytes of an input that are shown for approval. `show --json` has all of it.
+const INPUT_BYTES: usize = 4096;
+
+/// What follows "waiting". It is not escaped.
+pub fn awaited(step: &StepReport) -> String {
+    let until = step.wake_at.map(|time| format!("until {time}")).unwrap_or_default();
+    match step.waits_for {
+        Some(Awaited::Approval) => "for approval".to_owned(),
+        Some(Awaited::Lane) => format!("for its lane {}", step.lane),
+        Some(Awaited::Checks) => "for its checks".to_owned(),
+        Some(Awaited::Signal) => {
+            format!("for the signal {} {until}", step.signals.join(" or ")).trim_end().to_owned()
+        }
+        Some(Awaited::Timer) | None => until,
+    }
+}
+
+/// The input that an approval is for. It is not escaped.
+pub(super) fn input(step: &StepReport) -> String {
+    let input = step.input.as_ref().map_or("null", Json::as_str);
+    let cut = if input.len() > INPUT_BYTES { " (cut; `show --json` has all of it)" } else { "" };
+    format!("{}{cut}", text::clip(input, INPUT_BYTES))
+}
+
+/// The commands that end a wait for an approval or a signal.
+pub(super) fn choices(step: &StepReport, run: &str, shell: &Shell) -> Vec<Choice> {
+    let choice = |verb, rest: &str, why: &str| [shell.command(verb, run, rest), why.to_owned()];
+    match (step.input_hash, step.signals.first()) {
+        (Some(hash), _) => vec![
+            choice(
+                "approve",
+                &format!("{} --input-hash {}", step.path, hash.short()),
+                "with this input",
+            ),
+            choice("deny", &step.path, "fail the step"),
+        ],
+        (_, Some(name)) => {
+            vec![choice("signal", &quote(name), "a JSON payload may follow the name")]
+        }
+        (None, None) => Vec::new(),
+    }
+}
+
+/// What to show under a step that has begun to wait, if anything.
+pub fn wait_advice(step: &StepReport, run: &str, shell: &Shell) -> Option<String> {
+    let input = table("  ", step.input_hash.map(|_| ["input".to_owned(), input(step)]));
+    let advice = format!("{input}\n{}", table("  ", choices(step, run, shell)));
+    Some(advice.trim_matches('\n').to_owned()).filter(|advice| !advice.is_empty())
+}

@@ -1,0 +1,219 @@
+//! `lane`.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::{Control, Forbidden, ListedEffect, Pace, Verdict, each};
+use crate::base::{Timestamp, names};
+use crate::run::{EffectStatus, PauseReport, Run, RunId, StopRequest};
+use crate::store::{EffectFilter, Lane, LaneChange, LaneOrder, LanePause, RunFilter};
+
+/// How far back a lane's writes count as recent.
+const RECENT: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Serialize)]
+pub struct LaneReport {
+    pub name: String,
+    /// Whether it is paused for all runs.
+    pub paused: bool,
+    pub pauses: Vec<LanePause>,
+    pub limit: Option<u32>,
+    pub running: u32,
+    pub waiting: u32,
+    pub recent_writes: u32,
+    pub last_write: Option<LastWrite>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LastWrite {
+    #[serde(serialize_with = "Timestamp::as_text")]
+    pub at: Timestamp,
+    pub summary: String,
+}
+
+/// A lane that has drained.
+#[derive(Debug, Serialize)]
+pub struct LaneStop {
+    #[serde(flatten)]
+    pub lane: LaneReport,
+    pub pause: PauseReport,
+    /// Those in doubt, which alone can still land.
+    pub effects: Vec<ListedEffect>,
+}
+
+impl Control {
+    /// All lanes: those that are paused, limited or in use first, and otherwise by name.
+    pub async fn lanes(&self) -> Result<Vec<LaneReport>> {
+        let lanes = self.store.lanes(Timestamp::now().earlier_by(RECENT)).await?;
+        let mut lanes: Vec<_> =
+            lanes.into_iter().map(|(name, lane)| LaneReport::new(name, lane)).collect();
+        lanes.sort_by_key(|lane| {
+            let is_idle =
+                lane.limit.is_none() && lane.running + lane.waiting + lane.recent_writes == 0;
+            (lane.pauses.is_empty(), is_idle)
+        });
+        Ok(lanes)
+    }
+
+    async fn lane(&self, name: &str) -> Result<LaneReport> {
+        let known = self.lanes().await?.into_iter().find(|lane| lane.name == name);
+        Ok(known.unwrap_or_else(|| LaneReport::new(name.to_owned(), Lane::default())))
+    }
+
+    /// Fails unless a run's plan has this lane or, with no run, the store knows it. If `may_be_new`,
+    /// a name that looks like no other passes too, and gives `false`.
+    pub async fn find_lane(
+        &self,
+        name: &str,
+        run: Option<RunId>,
+        may_be_new: bool,
+    ) -> Result<bool> {
+        let (known, place): (Vec<String>, _) = match run {
+            Some(id) => (
+                self.store.detail(id, 0).await?.plan.lanes().map(str::to_owned).collect(),
+                "the run's plan",
+            ),
+            None => (self.store.lanes(Timestamp::now()).await?.into_keys().collect(), "the store"),
+        };
+        let known = || known.iter().map(String::as_str);
+        if known().any(|lane| lane == name) {
+            return Ok(true);
+        }
+        // People type a step's id for its lane.
+        let by_id = known().find(|lane| lane.rsplit_once('/').is_some_and(|(_, id)| id == name));
+        let help = match by_id.or_else(|| names::nearest(name, known())) {
+            Some(near) if may_be_new && run.is_none() => {
+                format!("did you mean `{near}`? If not, add --new")
+            }
+            Some(near) => format!("did you mean `{near}`?"),
+            None if may_be_new && run.is_none() => return Ok(false),
+            None => names::suggest(name, known()),
+        };
+        bail!("there is no lane `{name}` in {place}; {help}")
+    }
+
+    /// Holds a lane, for one run or for all, and drains it within the request's budget.
+    pub async fn pause_lane(
+        &self,
+        name: &str,
+        run: Option<RunId>,
+        request: StopRequest,
+    ) -> Result<Verdict<LaneStop>> {
+        let now = if request.cut_at == request.at { " --now" } else { "" };
+        self.order(name, run, LaneChange::Pause(request), format!("lane pause {name}{now}"))
+            .await?;
+        let (held_at, pace) = (Timestamp::now(), Pace::start());
+        let mut drained_at = None;
+        loop {
+            let mut runs =
+                self.store.runs(RunFilter::RunningIn(name.to_owned()), usize::MAX).await?;
+            runs.retain(|running| run.is_none_or(|id| id == running.id));
+            let (mut attended, mut lost) = (Vec::new(), Vec::new());
+            for run in runs {
+                if self.has_live_owner(&run).await? { &mut attended } else { &mut lost }.push(run);
+            }
+            let time_left = request.depose_at - Timestamp::now();
+            if attended.is_empty() {
+                let drained_at = *drained_at.get_or_insert_with(Timestamp::now);
+                if lost.is_empty() {
+                    let pause = PauseReport::new(&request, held_at, drained_at, Timestamp::now());
+                    return self.lane_stop(name, run, pause).await.map(Ok);
+                }
+            } else if !time_left.is_zero() {
+                attended.clear();
+                tokio::time::sleep(pace.nap().min(time_left)).await;
+            } else if !self.lane(name).await?.is_paused_for(run) {
+                return Ok(Err(Forbidden(format!(
+                    "the lane {name} was resumed before it had drained"
+                ))));
+            }
+            self.clear_lane(attended, lost, request).await?;
+        }
+    }
+
+    /// Deposes workers that have not answered, and records the rounds that dead ones have lost.
+    async fn clear_lane(
+        &self,
+        unanswered: Vec<Run>,
+        lost: Vec<Run>,
+        request: StopRequest,
+    ) -> Result<()> {
+        let runs = unanswered
+            .into_iter()
+            .map(|run| (run, true))
+            .chain(lost.into_iter().map(|run| (run, false)));
+        each(runs.collect(), |(run, is_attended)| {
+            let control = self.clone();
+            async move {
+                match is_attended {
+                    true => control.depose(&run, request).await,
+                    false => {
+                        control.insist(&run, control.stand_in(&run, None).await?, request).await
+                    }
+                }
+                .map(drop)
+            }
+        })
+        .await
+    }
+
+    async fn lane_stop(
+        &self,
+        name: &str,
+        run: Option<RunId>,
+        pause: PauseReport,
+    ) -> Result<LaneStop> {
+        let filter = EffectFilter {
+            run,
+            lane: Some(name.to_owned()),
+            unsettled_only: true,
+            ..EffectFilter::default()
+        };
+        let mut effects = self.effects(filter, usize::MAX).await?;
+        effects.retain(|listed| listed.effect.status == EffectStatus::InDoubt);
+        Ok(LaneStop { lane: self.lane(name).await?, pause, effects })
+    }
+
+    /// Lifts the pause of a lane that is for one run, or the one that is for all.
+    pub async fn resume_lane(&self, name: &str, run: Option<RunId>) -> Result<LaneReport> {
+        self.order(name, run, LaneChange::Resume, format!("lane resume {name}")).await?;
+        self.lane(name).await
+    }
+
+    pub async fn limit_lane(&self, name: &str, limit: Option<u32>) -> Result<LaneReport> {
+        let shown = limit.map_or("none".to_owned(), |limit| limit.to_string());
+        self.order(name, None, LaneChange::Limit(limit), format!("lane limit {name} {shown}"))
+            .await?;
+        self.lane(name).await
+    }
+
+    async fn order(
+        &self,
+        name: &str,
+        run: Option<RunId>,
+        change: LaneChange,
+        action: String,
+    ) -> Result<()> {
+        self.store
+            .order_lane(LaneOrder { lane: name.to_owned(), run, change, act: self.act(action) })
+            .await
+    }
+}
+
+impl LaneReport {
+    fn new(
+        name: String,
+        Lane { pauses, limit, running, waiting, recent_writes, last_write }: Lane,
+    ) -> Self {
+        let paused = pauses.iter().any(|pause| pause.run.is_none());
+        let last_write = last_write.map(|(at, summary)| LastWrite { at, summary });
+        Self { name, paused, pauses, limit, running, waiting, recent_writes, last_write }
+    }
+
+    /// Whether it is paused for all runs, or for this one.
+    pub fn is_paused_for(&self, run: Option<RunId>) -> bool {
+        self.paused || self.pauses.iter().any(|pause| pause.run.as_ref().map(|run| run.id) == run)
+    }
+}

@@ -1,0 +1,50 @@
+//! Mistakes in a valid plan that are sure to fail a step which reaches them.
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::ledger::{FileOp, Permits, Request};
+use crate::plan::{Checked, Rendered, STD, Task};
+
+/// The calls of built-in steps that the plan spells out, and that their grants refuse.
+pub fn refused_calls(checked: &Checked) -> Vec<String> {
+    let refusal = |task: &Task, input: &Rendered| {
+        let permits = Permits { grants: &checked.plan.grants, held: &task.grants };
+        let refusal = permits.permit(request_of(task, input)?).err()?;
+        Some(format!("{} will be refused: {}", task.uses(), refusal.message))
+    };
+    checked.objections(refusal).iter().map(ToString::to_string).collect()
+}
+
+/// What a built-in step will ask for, as far as its grants care, if the plan alone decides that.
+fn request_of(task: &Task, Rendered { json, holes }: &Rendered) -> Option<Request> {
+    let input = (task.plugin == STD).then(|| json.part().approximate())?;
+    let is_known =
+        |key: &str| !holes.iter().any(|hole| hole.pointer.strip_prefix('/') == Some(key));
+    let text = |key: &str| {
+        input.get(key).and_then(Value::as_str).filter(|_| is_known(key)).map(str::to_owned)
+    };
+    let file = |op| {
+        Some(Request::File {
+            grant: text("grant")?,
+            path: text("path").unwrap_or_else(|| "any".to_owned()),
+            op,
+        })
+    };
+    match task.export.as_str() {
+        "http" if is_known("method") && is_known("body") => {
+            let has_body = input.get("json").is_some() || text("body").is_some();
+            let method =
+                text("method").unwrap_or_else(|| if has_body { "POST" } else { "GET" }.to_owned());
+            Some(Request::Http {
+                method,
+                url: text("url")?,
+                headers: Vec::new(),
+                body: Bytes::new(),
+            })
+        }
+        "read" => file(FileOp::Read),
+        "write" | "append" => file(FileOp::Write(Bytes::new())),
+        _ => None,
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs as operators and their scripts see them. These shapes are the JSON of the commands.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::base::{Digest, Json, Timestamp};
+use crate::plan::{Budget, Limits, Plan, Role, Task};
+use crate::run::{
+    Act, Awaited, EffectStatus, Kind, PauseReport, Reason, RunId, Status, StepStatus, Totals,
+    WorkerId,
+};
+use crate::store::LanePause;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub id: RunId,
+    pub name: Option<String>,
+    pub plan: String,
+    pub status: Status,
+    /// Where the run's undo stands. `status` stays final, and the next three are the undo's.
+    pub undo: Option<Status>,
+    pub waits_for: Option<Awaited>,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    pub output: Option<Json>,
+    /// The live worker that has the run.
+    pub worker: Option<WorkerId>,
+    /// Whether the run's worker has died.
+    pub orphaned: bool,
+    #[serde(serialize_with = "Timestamp::as_text")]
+    pub created_at: Timestamp,
+    pub totals: RunTotals,
+    pub pause: Option<PauseReport>,
+    /// What to call the run in a command.
+    #[serde(skip)]
+    pub handle: String,
+}
+
+impl Summary {
+    /// The status of the latest work on the run: its undo's, if it has one.
+    pub fn progress(&self) -> Status {
+        self.undo.unwrap_or(self.status)
+    }
+
+    /// The run's own status, unless an undo is unfinished.
+    pub fn outcome(&self) -> Status {
+        self.undo.filter(|undo| !undo.is_final()).unwrap_or(self.status)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunTotals {
+    pub steps: u32,
+    #[serde(flatten)]
+    pub used: Totals,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub steps: Vec<StepReport>,
+    pub effects: Vec<EffectReport>,
+    /// The earliest expiry first.
+    pub leases: Vec<LeaseReport>,
+    /// The names of the signals that no step has consumed yet, oldest first.
+    pub queued_signals: Vec<String>,
+    pub history: Vec<Act>,
+    /// Of the run's own steps, or of its undo's.
+    #[serde(skip)]
+    pub finished_steps: usize,
+    #[serde(skip)]
+    pub budget: Budget,
+    #[serde(skip)]
+    pub plan: Arc<Plan>,
+    #[serde(skip)]
+    pub paused_lanes: Vec<(String, LanePause)>,
+}
+
+impl Report {
+    /// The steps of the run, or of its undo if it has one, without their checks.
+    pub fn current_steps(&self) -> impl Iterator<Item = &StepReport> {
+        let is_current =
+            |role: Role<'_>| !role.is_check() && role.is_undo() == self.summary.undo.is_some();
+        self.steps.iter().filter(move |step| is_current(Role::of(&step.path)))
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct LeaseReport {
+    pub name: String,
+    /// The step that held it last.
+    pub step: String,
+    #[serde(serialize_with = "Timestamp::as_text")]
+    pub expires_at: Timestamp,
+    pub renewable: bool,
+    /// Whether it has expired, and no operator has accepted that.
+    #[serde(skip)]
+    pub is_breached: bool,
+    /// Whether a restart of that step would have it taken again.
+    #[serde(skip)]
+    pub can_be_retaken: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StepReport {
+    pub path: String,
+    pub key: Digest,
+    pub lane: String,
+    pub status: StepStatus,
+    pub reason: Option<Reason>,
+    pub message: Option<String>,
+    pub data: Option<Json>,
+    pub input: Option<Json>,
+    pub output: Option<Json>,
+    pub rounds: u32,
+    pub attempts: u32,
+    pub fuel: u64,
+    pub waits_for: Option<Awaited>,
+    /// The names of the signals that it waits for.
+    pub signals: Vec<String>,
+    #[serde(serialize_with = "Timestamp::as_optional_text")]
+    pub wake_at: Option<Timestamp>,
+    /// Of a step that waits for approval.
+    pub input_hash: Option<Digest>,
+    #[serde(skip)]
+    pub retries: u32,
+    #[serde(skip)]
+    pub limits: Limits,
+    #[serde(skip)]
+    pub task: Option<Arc<Task>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct EffectReport {
+    pub key: Digest,
+    pub step: String,
+    pub kind: Kind,
+    pub grant: String,
+    pub write: bool,
+    pub status: EffectStatus,
+    pub sends: u32,
+    #[serde(serialize_with = "Timestamp::as_text")]
+    pub at: Timestamp,
+    pub summary: String,
+    /// The HTTP status, `ok`, or the error's code.
+    pub answer: Option<String>,
+    /// Why it is in doubt.
+    pub note: Option<String>,
+    /// Whether its round was restarted or dropped, so that the run no longer asks about it.
+    pub set_aside: bool,
+}

@@ -1,0 +1,185 @@
+//! `signal`, `approve`, `deny` and `skip`. Each is a letter, so it works on a run in flight too.
+
+use std::time::Duration;
+
+use anyhow::{Error, Result, ensure};
+
+use super::{Control, Forbidden, Pace, Verdict};
+use crate::base::caps;
+use crate::run::{Awaited, Change, Letter, Run, RunId, Signal, Snapshot, Step, StepStatus};
+
+/// How long a command waits for a live worker to read its letter. It stays posted after that.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A letter, with the command that it is recorded as.
+type Draft = (Letter, String);
+
+impl Control {
+    /// Queues a signal. Gives `false` if one with this `signal_id` was queued before.
+    pub async fn signal(
+        &self,
+        id: RunId,
+        signal: Signal,
+        signal_id: Option<String>,
+    ) -> Result<Verdict<bool>> {
+        let bytes = signal.payload.as_str().len();
+        caps::PAYLOAD.check("the payload", bytes)?;
+        let flag = signal_id.as_ref().map(|id| format!(" --id {id}")).unwrap_or_default();
+        loop {
+            let run = self.store.run(id).await?;
+            let backlog = self.store.backlog(id, signal_id.clone()).await?;
+            if backlog.has_id {
+                return Ok(Ok(false));
+            }
+            if let Err(forbidden) = takes_letters(&run) {
+                return Ok(Err(forbidden));
+            }
+            let (name, cap) = (run.handle(), caps::SIGNALS);
+            ensure!(
+                backlog.letters < cap,
+                "run {name} has the cap of {cap} signals queued; let it consume some"
+            );
+            caps::QUEUED_SIGNALS.check("the run's queued signals", backlog.bytes + bytes)?;
+
+            let post =
+                Change::Post { letter: Letter::Signal(signal.clone()), id: signal_id.clone() };
+            let act = self.act(format!("signal {}{flag}", signal.name));
+            if self.try_commit(&run, vec![post, Change::Act(act)]).await? {
+                return Ok(Ok(true));
+            }
+        }
+    }
+
+    /// Approves or denies a step that is held, if the hash of its input starts with `expected`.
+    /// Gives the step as it was held.
+    pub async fn decide(
+        &self,
+        id: RunId,
+        path: &str,
+        expected: &str,
+        approves: bool,
+    ) -> Result<Verdict<Step>> {
+        let mut held = None;
+        let draft = |step: Option<&Step>| {
+            let step = held.insert(held_step(step, path, expected)?);
+            let (number, input) = (step.number, step.input_hash());
+            let why = self.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            let (verb, letter) = match approves {
+                true => ("approve", Letter::Approve { step: number, input }),
+                false => (
+                    "deny",
+                    Letter::Deny {
+                        step: number,
+                        input,
+                        message: format!("denied by {}{why}", self.actor),
+                    },
+                ),
+            };
+            Ok((letter, format!("{verb} {path} --input-hash {}", input.short())))
+        };
+        let took_hold =
+            |step: &Step| (step.clearance.approved == Some(step.input_hash())) == approves;
+        let verdict = self.write_to(id, path, draft, took_hold).await?;
+        Ok(verdict.and_then(|()| held.ok_or_else(|| overtaken(path))))
+    }
+
+    /// Drops a step that is not executing.
+    pub async fn skip(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
+        let is_attended = self.has_live_owner(&self.store.run(id).await?).await?;
+        let draft = |step: Option<&Step>| match step.map(|step| step.status) {
+            Some(StepStatus::Running) if is_attended => {
+                Err(Forbidden(format!("step {path} is running; pause the run or its lane first")))
+            }
+            Some(status) if status.is_finished() => {
+                Err(Forbidden(format!("step {path} is {status} already")))
+            }
+            _ => Ok((Letter::Skip { path: path.to_owned() }, format!("skip {path}"))),
+        };
+        self.write_to(id, path, draft, |step| step.status == StepStatus::Skipped).await
+    }
+
+    /// Posts a letter about a step, has it read, and asks the step whether it `took_hold`.
+    async fn write_to(
+        &self,
+        id: RunId,
+        path: &str,
+        mut draft: impl FnMut(Option<&Step>) -> Verdict<Draft>,
+        took_hold: impl Fn(&Step) -> bool,
+    ) -> Result<Verdict<()>> {
+        let number = loop {
+            let snapshot = self.store.snapshot(id).await?;
+            let (run, step) = (&snapshot.run, step_at(&snapshot, path)?);
+            let (letter, action) = match takes_letters(run).and_then(|()| draft(step)) {
+                Ok(draft) => draft,
+                Err(forbidden) => return Ok(Err(forbidden)),
+            };
+            let changes = vec![Change::Post { letter, id: None }, Change::Act(self.act(action))];
+            if self.try_commit(run, changes).await? {
+                break run.mail + 1;
+            }
+        };
+        if !self.have_read(id, number).await? {
+            tracing::warn!(
+                "the run's worker does not answer; this is stored, and counts before its next round"
+            );
+            return Ok(Ok(()));
+        }
+        let snapshot = self.store.snapshot(id).await?;
+        Ok(if step_at(&snapshot, path)?.is_some_and(took_hold) {
+            Ok(())
+        } else {
+            Err(overtaken(path))
+        })
+    }
+
+    /// Waits until a run's worker has read a letter, or reads it here if there is none.
+    async fn have_read(&self, id: RunId, number: u64) -> Result<bool> {
+        let pace = Pace::start();
+        loop {
+            let run = self.store.run(id).await?;
+            if run.mail_read >= number || run.status.is_final() {
+                return Ok(true);
+            } else if !self.has_live_owner(&run).await? {
+                self.try_commit(&run, self.stand_in(&run, None).await?).await?;
+            } else if pace.0.elapsed() < PATIENCE {
+                pace.wait().await;
+            } else {
+                return Ok(false);
+            }
+        }
+    }
+}
+
+fn step_at<'a>(snapshot: &'a Snapshot, path: &str) -> Result<Option<&'a Step>> {
+    snapshot.step_at(path).map_err(Error::msg)
+}
+
+fn takes_letters(run: &Run) -> Verdict<()> {
+    match run.status.is_final() {
+        true => Err(Forbidden(format!("run {} is {}, which is final", run.handle(), run.status))),
+        false => Ok(()),
+    }
+}
+
+fn held_step(step: Option<&Step>, path: &str, expected: &str) -> Verdict<Step> {
+    match step {
+        Some(step) if step.awaits() != Some(Awaited::Approval) => Err(Forbidden(format!(
+            "step {path} is {}, and is not waiting for approval",
+            step.status
+        ))),
+        Some(step) if step.input_hash().to_string().starts_with(&expected.to_ascii_lowercase()) => {
+            Ok(step.clone())
+        }
+        Some(step) => Err(Forbidden(format!(
+            "the input of step {path} has the hash {} now, not {expected}; look at it again",
+            step.input_hash().short()
+        ))),
+        None => Err(Forbidden(format!(
+            "step {path} is pending, and can be approved or denied only once it waits with its input"
+        ))),
+    }
+}
+
+fn overtaken(path: &str) -> Forbidden {
+    Forbidden(format!("step {path} had moved on before this took hold"))
+}

@@ -1,0 +1,187 @@
+//! What steps, checks and undos have in common: one call of a plugin.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::grant::Grant;
+use super::limits::Limits;
+use super::reference::{Reference, Root};
+use super::source::{Flaw, Span};
+use super::table::{Node, Table};
+use super::template::{Template, point_to};
+use super::vars::Vars;
+use crate::base::{Digest, names};
+
+/// One call of a plugin, as the plan describes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    /// The plugin, by its name in the plan.
+    pub plugin: String,
+    /// The step, by the name that the plugin exports it under.
+    pub export: String,
+    pub with: Template,
+    pub grants: Vec<String>,
+    pub limits: Limits,
+    /// The bytes that it began with, if an amendment has since given the plugin others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<Digest>,
+}
+
+impl Task {
+    /// `PLUGIN.STEP`.
+    pub fn uses(&self) -> String {
+        format!("{}.{}", self.plugin, self.export)
+    }
+
+    /// Whether both give the same step the same input.
+    pub fn is_same_call(&self, other: &Self) -> bool {
+        (&self.plugin, &self.export) == (&other.plugin, &other.export)
+            && self.with.is_equivalent(&other.with)
+    }
+}
+
+/// A task and where its parts stand, for the checks that come after parsing.
+pub struct Placed {
+    /// What errors call it.
+    pub name: String,
+    pub task: Arc<Task>,
+    /// The positions of the steps for whose sake it runs.
+    pub serves: Vec<usize>,
+    pub uses: Span,
+    with: Span,
+    /// The members of `with`, by JSON pointer.
+    members: Vec<(String, Span)>,
+    pub references: Vec<(Reference, Span)>,
+}
+
+impl Placed {
+    /// Where the part of `with` at a JSON pointer stands.
+    pub fn in_input(&self, pointer: &str) -> &Span {
+        let member = self.members.iter().find(|(member, _)| is_within(pointer, member));
+        member.map_or(&self.with, |(_, span)| span)
+    }
+}
+
+/// Whether one JSON pointer is at or below another.
+pub fn is_within(pointer: &str, parent: &str) -> bool {
+    pointer.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The rest of the plan, as a task sees it.
+pub struct Surroundings<'a> {
+    pub plan_name: &'a str,
+    pub vars: &'a Vars,
+    pub grants: &'a BTreeMap<String, Grant>,
+    pub defaults: Limits,
+    /// The position of each step, by its id.
+    pub positions: &'a HashMap<&'a str, usize>,
+}
+
+/// Whether `${state}` can be used, as it can in an `undo`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Visible,
+    Hidden,
+}
+
+impl Surroundings<'_> {
+    /// The keys of a task, after the `own` keys of what holds it.
+    pub fn keys<'k>(own: &[&'k str]) -> Vec<&'k str> {
+        [own, &["uses", "with", "grants"], &Limits::KEYS].concat()
+    }
+
+    pub fn task(&self, name: String, table: &Table<'_>, state: State) -> Result<Placed, Flaw> {
+        let uses = table.require("uses", "\"PLUGIN.STEP\"")?;
+        let (plugin, export) = (uses.string()?.split_once('.'))
+            .ok_or_else(|| uses.flaw("write `uses` as \"PLUGIN.STEP\", like \"std.echo\""))?;
+        let mut references = Vec::new();
+        let with = table.optional("with", |node| self.template(node, state, &mut references))?;
+        let grants = table.optional("grants", |node| node.list(|name| self.grant(name)))?;
+        let task = Arc::new(Task {
+            plugin: plugin.to_owned(),
+            export: export.to_owned(),
+            with: with.unwrap_or(Template::Object(Vec::new())),
+            grants: grants.unwrap_or_default(),
+            limits: self.defaults.overlay(table)?,
+            pinned: None,
+        });
+
+        let with = table.get("with");
+        let members = with.iter().flat_map(Node::table).flat_map(|table| table.entries());
+        let member = |node: Node<'_>| {
+            let mut pointer = String::new();
+            point_to(&mut pointer, node.key);
+            (pointer, node.key_span)
+        };
+        Ok(Placed {
+            name,
+            task,
+            serves: Vec::new(),
+            members: members.map(member).collect(),
+            with: with.map_or(uses.span.clone(), |with| with.span),
+            uses: uses.span,
+            references,
+        })
+    }
+
+    /// Reads a value, and adds the references in it to those `found`.
+    pub fn template(
+        &self,
+        node: &Node<'_>,
+        state: State,
+        found: &mut Vec<(Reference, Span)>,
+    ) -> Result<Template, Flaw> {
+        Template::read(node, &mut |node, root, path| {
+            let template = self.bind(root, path, state)?;
+            if let Template::Reference(reference) = &template {
+                found.push((reference.clone(), node.span.clone()));
+            }
+            Ok(template)
+        })
+    }
+
+    fn bind(&self, root: &str, path: &[&str], state: State) -> Result<Template, String> {
+        let (root, path) = match (root, path) {
+            ("vars", path) => return Ok(Template::Literal(self.vars.get(path)?.into())),
+            ("input", path) => (Root::Input, path),
+            ("run", ["id"]) => (Root::RunId, &[][..]),
+            ("run", _) => return Err("a run has only ${run.id}".to_owned()),
+            ("steps", [id, path @ ..]) => {
+                self.position(id)?;
+                (Root::Step((*id).to_owned()), path)
+            }
+            ("steps", []) => return Err("name a step, as in ${steps.ID}".to_owned()),
+            ("state", path) if state == State::Visible => (Root::State, path),
+            ("state", _) => return Err("only an `undo` can use ${state}".to_owned()),
+            ("secret", _) => {
+                return Err("a step never sees a secret; put it in a grant's `headers`".to_owned());
+            }
+            _ => {
+                let help = names::suggest(root, ["input", "steps", "vars", "run"]);
+                return Err(format!("a reference cannot start with `{root}`; {help}"));
+            }
+        };
+        let path = path.iter().map(|&key| key.to_owned()).collect();
+        Ok(Template::Reference(Reference { root, path }))
+    }
+
+    pub fn position(&self, id: &str) -> Result<usize, String> {
+        self.positions.get(id).copied().ok_or_else(|| {
+            let mut ids: Vec<_> = self.positions.iter().collect();
+            ids.sort_by_key(|(_, position)| **position);
+            let help = names::suggest(id, ids.into_iter().map(|(id, _)| *id));
+            format!("there is no step `{id}`; {help}")
+        })
+    }
+
+    fn grant(&self, node: &Node<'_>) -> Result<String, Flaw> {
+        let name = node.string()?;
+        if self.grants.contains_key(name) {
+            return Ok(name.to_owned());
+        }
+        let help = names::suggest(name, self.grants.keys().map(String::as_str));
+        Err(node.flaw(format!("there is no grant `{name}` under [grants]; {help}")))
+    }
+}

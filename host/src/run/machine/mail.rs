@@ -1,0 +1,143 @@
+//! What letters do to a run.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use super::{Machine, Turn};
+use crate::base::{Digest, Timestamp};
+use crate::run::{Awaited, Change, Letter, Reason, Signal, Step, StepStatus, Trouble, Wait, Wake};
+
+pub struct Inbox {
+    /// The number of the latest letter that was taken in.
+    read: u64,
+    /// Signals that no step has waited for yet, oldest first, with the numbers of their letters.
+    signals: VecDeque<(u64, Signal)>,
+    /// Whether a signal or a wait for one has come since they were last matched.
+    pub has_news: bool,
+}
+
+impl Inbox {
+    pub fn new(read: u64) -> Self {
+        Self { read, signals: VecDeque::new(), has_news: false }
+    }
+
+    /// Where the oldest signal is that would end a step's wait.
+    fn find(&self, step: &Step) -> Option<usize> {
+        let Some(Wait::Signal(names)) = &step.wait else { return None };
+        self.signals.iter().position(|(_, signal)| names.contains(&signal.name))
+    }
+}
+
+impl Machine {
+    /// The number of the latest letter that was taken in.
+    pub fn mail_read(&self) -> u64 {
+        self.inbox.read
+    }
+
+    /// Takes in letters, oldest first.
+    pub fn read(&mut self, mail: Vec<(u64, Letter)>, now: Timestamp) {
+        let (read, mut upsets_checks) = (self.inbox.read, false);
+        for (number, letter) in mail {
+            self.inbox.read = self.inbox.read.max(number);
+            upsets_checks |= matches!(letter, Letter::Skip { .. } | Letter::LanePaused { .. });
+            match letter {
+                Letter::Signal(signal) => {
+                    self.inbox.signals.push_back((number, signal));
+                    self.inbox.has_news = true;
+                    continue;
+                }
+                Letter::Approve { step, input } => self.approve(step, input),
+                Letter::Deny { step, input, message } => self.deny(step, input, &message, now),
+                Letter::Skip { path } => self.skip(&path),
+                Letter::LaneOpen { step } => self.call(step),
+                Letter::LanePaused { step, .. } => self.revoke_clearance(step),
+            }
+            self.next.changes.push(Change::Consume(number));
+        }
+        if self.inbox.read > read {
+            self.next.changes.push(Change::MailRead(self.inbox.read));
+        }
+        if upsets_checks {
+            self.drop_stale_checks(now);
+        }
+    }
+
+    /// Moves signals from the queue into the steps that wait for them, in one checkpoint.
+    pub(super) fn hand_out_signals(&mut self) {
+        if !mem::take(&mut self.inbox.has_news) || self.inbox.signals.is_empty() {
+            return;
+        }
+        for number in self.queues.waiting_for(Awaited::Signal) {
+            if let Some(found) = self.active.get(&number).and_then(|step| self.inbox.find(step))
+                && let Some((letter, signal)) = self.inbox.signals.remove(found)
+                && let Some(mut step) = self.take(number)
+            {
+                step.cue.wake = Wake::Signal(signal);
+                step.turn(StepStatus::Queued);
+                self.next.changes.push(Change::Consume(letter));
+                self.keep(step);
+            }
+        }
+    }
+
+    /// Whether a queued signal would end a wait.
+    pub(super) fn has_signal_to_hand_out(&self) -> bool {
+        self.active.values().any(|step| self.inbox.find(step).is_some())
+    }
+
+    fn take_if(&mut self, number: u32, fits: impl FnOnce(&Step) -> bool) -> Option<Step> {
+        self.active.get(&number).is_some_and(fits).then(|| self.take(number))?
+    }
+
+    fn take_for_approval(&mut self, number: u32, input: Digest) -> Option<Step> {
+        self.take_if(number, |step| {
+            step.awaits() == Some(Awaited::Approval) && step.input_hash() == input
+        })
+    }
+
+    fn approve(&mut self, number: u32, input: Digest) {
+        let Some(mut step) = self.take_for_approval(number, input) else { return };
+        step.clearance.approved = Some(input);
+        step.turn(StepStatus::Queued);
+        self.keep(step);
+    }
+
+    fn deny(&mut self, number: u32, input: Digest, message: &str, now: Timestamp) {
+        let Some(mut step) = self.take_for_approval(number, input) else { return };
+        step.stop(Trouble::new(Reason::Denied, message));
+        self.update(step, now);
+    }
+
+    fn skip(&mut self, path: &str) {
+        let Some(position) = self.agenda.position(path) else { return };
+        let step = match self.agenda.number(position) {
+            Some(number) => self.take_if(number, |step| step.status != StepStatus::Running),
+            None => {
+                self.queues.ready.retain(|turn| *turn != Turn::Begin(position));
+                Some(self.begin(position))
+            }
+        };
+        let Some(mut step) = step else { return };
+        step.turn(StepStatus::Skipped);
+        self.next.changes.push(Change::SetAside { step: step.number, from_round: step.round });
+        self.finish(step);
+    }
+
+    fn call(&mut self, number: u32) {
+        let Some(mut step) = self.take_if(number, |step| step.awaits() == Some(Awaited::Lane))
+        else {
+            return;
+        };
+        step.turn(StepStatus::Queued);
+        self.keep(step);
+    }
+
+    fn revoke_clearance(&mut self, number: u32) {
+        if let Some(step) =
+            self.active.get_mut(&number).filter(|step| step.clearance.is_perishable())
+        {
+            step.clearance.revoke();
+            self.changed.insert(number);
+        }
+    }
+}

@@ -1,0 +1,319 @@
+//! Decides which steps of a run execute, and when.
+
+mod checks;
+mod mail;
+mod queues;
+mod release;
+mod start;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use self::mail::Inbox;
+use self::queues::{Queues, Turn};
+pub use self::start::out_of;
+use super::agenda::Agenda;
+use super::inputs::Inputs;
+use super::{
+    Attempt, Awaited, Change, Effect, Ending, Launch, Overrides, Reason, RunId, SharedLeases,
+    Snapshot, Status, Step, StepStatus, StopRequest, Totals, Undoing,
+};
+use crate::base::{Digest, Timestamp};
+use crate::plan::{Budget, Plan};
+
+/// A run in the hands of its owner.
+///
+/// Events change it at once. [`Machine::checkpoint`] then gives all that must be committed, and if
+/// that commit fails the machine is thrown away. No event costs more in a longer run.
+pub struct Machine {
+    id: RunId,
+    epoch: u64,
+    /// The run's plan, or its undo.
+    plan: Arc<Plan>,
+    undoing: Option<Undoing>,
+    seed: Digest,
+    overrides: Overrides,
+    budget: Budget,
+    totals: Totals,
+    /// What the store says that the run is doing.
+    activity: (Status, Option<Awaited>),
+
+    agenda: Agenda,
+    inputs: Inputs,
+    leases: SharedLeases,
+    inbox: Inbox,
+    next_number: u32,
+    /// Steps that have a record and have not ended, by number.
+    active: BTreeMap<u32, Step>,
+    queues: Queues,
+    executing: usize,
+    drain: Option<Drain>,
+
+    /// The active steps that differ from their records.
+    changed: BTreeSet<u32>,
+    next: Transition,
+}
+
+/// A stop in progress.
+struct Drain {
+    request: StopRequest,
+    noticed_at: Timestamp,
+    /// When the latest attempt ended.
+    drained_at: Timestamp,
+}
+
+/// A checkpoint: what to commit, and what to launch after that.
+#[derive(Debug, Default)]
+pub struct Transition {
+    pub changes: Vec<Change>,
+    pub spent: Totals,
+    pub launches: Vec<Launch>,
+}
+
+/// What a run needs from its owner.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    /// Rounds are in flight or ready to start.
+    Busy,
+    /// Nothing, until a letter comes or else until this time.
+    Asleep(Option<Timestamp>),
+    /// To be released, because it cannot or must not go on.
+    Stopped,
+    /// To be released, because every step has finished.
+    Done,
+}
+
+impl Machine {
+    /// Takes over a run. A step that is still `running` was cut off with its previous owner.
+    pub fn new(snapshot: Snapshot, now: Timestamp) -> Self {
+        let plan = snapshot.working_plan();
+        let (agenda, inputs) = (Agenda::new(&plan, &snapshot.steps), Inputs::new(&snapshot, &plan));
+        let Snapshot { run, seed, overrides, steps, next_number, leases, mail, .. } = snapshot;
+        let mut machine = Self {
+            id: run.id,
+            epoch: run.epoch,
+            budget: overrides.budget.or(plan.budget),
+            plan,
+            undoing: run.undo,
+            seed,
+            overrides,
+            totals: run.totals,
+            activity: (run.status, run.awaits),
+            agenda,
+            inputs,
+            leases: Arc::new(leases.into()),
+            inbox: Inbox::new(run.mail_read),
+            next_number,
+            active: BTreeMap::new(),
+            queues: Queues::default(),
+            executing: 0,
+            drain: None,
+            changed: BTreeSet::new(),
+            next: Transition::default(),
+        };
+        machine.restore(steps, now);
+        machine.read(mail, now);
+        if let Some(request) = run.request {
+            machine.stop(request, now);
+        }
+        machine
+    }
+
+    fn restore(&mut self, steps: Vec<Step>, now: Timestamp) {
+        if steps.iter().any(|step| step.status == StepStatus::Running) {
+            self.next.changes.push(Change::DoubtStarted(Effect::WORKER_LOST));
+        }
+        for mut step in steps {
+            let is_ours = step.role().is_check() || self.agenda.position(&step.path).is_some();
+            match step.status {
+                _ if !is_ours || step.status.is_finished() => {}
+                StepStatus::Running => {
+                    step.crash();
+                    self.update(step, now);
+                }
+                _ => self.file(step),
+            }
+        }
+        self.drop_stale_checks(now);
+        self.queues.ready.extend(self.agenda.due_to_begin().map(Turn::Begin));
+    }
+
+    /// A stop was requested: from now on no round starts.
+    pub fn stop(&mut self, request: StopRequest, now: Timestamp) {
+        let drain = self.drain.get_or_insert(Drain { request, noticed_at: now, drained_at: now });
+        drain.request = request.merge(Some(drain.request));
+    }
+
+    /// An attempt has ended.
+    pub fn attempted(&mut self, launch: &Launch, mut attempt: Attempt, now: Timestamp) {
+        let Some(mut step) = self.land(launch, now) else { return };
+        if let Ending::Stopped(trouble) = &mut attempt.ending
+            && trouble.reason == Reason::OutOfFuel
+            && launch.limits.fuel < self.overrides.apply(step.number, launch.task.limits).fuel
+        {
+            *trouble = out_of("fuel", self.budget.fuel);
+        }
+
+        let round = step.conclude(launch, &attempt, now);
+        if round.is_some() {
+            self.leases.lock().end_round(&launch.step);
+        }
+        let rounds = u64::from(round.is_some());
+        let spent = Totals { rounds, effects: attempt.unsaved_effects, fuel: attempt.fuel };
+        self.totals += spent;
+        self.next.spent += spent;
+        self.next.changes.append(&mut attempt.unsaved);
+        self.next.changes.extend(round.map(Change::Round));
+        self.update(step, now);
+    }
+
+    /// A launch was committed, but news has overtaken it, and it was not made.
+    pub fn withdrawn(&mut self, launch: &Launch, now: Timestamp) {
+        let Some(mut step) = self.land(launch, now) else { return };
+        step.withdraw(launch.is_first);
+        self.update(step, now);
+    }
+
+    /// The store found no room for a launch in its lane, and has stored the step as held.
+    pub fn held(&mut self, launch: &Launch, now: Timestamp) {
+        let Some(step) = self.land(launch, now) else { return };
+        self.file(step.held(launch.is_first));
+    }
+
+    fn land(&mut self, launch: &Launch, now: Timestamp) -> Option<Step> {
+        let step = self.active.remove(&launch.step.number)?;
+        self.executing -= 1;
+        if let Some(drain) = &mut self.drain {
+            drain.drained_at = now;
+        }
+        Some(step)
+    }
+
+    /// Ends the waits that are over. A signal that is queued beats its wait's timeout.
+    pub fn wake(&mut self, now: Timestamp) {
+        if self.is_halted() {
+            return;
+        }
+        self.hand_out_signals();
+        while let Some((_, number)) = self.queues.next_timer().filter(|(time, _)| *time <= now)
+            && let Some(mut step) = self.take(number)
+        {
+            step.time_out();
+            self.keep(step);
+        }
+    }
+
+    /// Gives all that has changed since the last call.
+    pub fn checkpoint(&mut self) -> Transition {
+        let activity = match self.phase() {
+            _ if self.activity.0.is_stopped() => self.activity,
+            Phase::Busy if self.executing == 0 => (Status::Queued, None),
+            Phase::Busy => (Status::Running, None),
+            Phase::Asleep(_) => (Status::Waiting, self.queues.awaited()),
+            Phase::Stopped | Phase::Done => self.activity,
+        };
+        let mut next = mem::take(&mut self.next);
+        if mem::replace(&mut self.activity, activity) != activity {
+            next.changes.push(Change::Activity(activity.0, activity.1));
+        }
+        // Beginnings come last, so that they find the room which endings have made in their lanes.
+        let mut changed = mem::take(&mut self.changed);
+        let begin = |launch: &Launch| {
+            changed.remove(&launch.step.number);
+            Change::Begin { step: launch.step.clone(), is_first: launch.is_first }
+        };
+        let beginnings: Vec<_> = next.launches.iter().map(begin).collect();
+        let changed = changed.iter().filter_map(|number| self.active.get(number));
+        next.changes.extend(changed.cloned().map(Change::Step).chain(beginnings));
+        next
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.executing {
+            0 if self.agenda.is_complete() => Phase::Done,
+            0 if self.is_halted() => Phase::Stopped,
+            0 if self.queues.ready.is_empty() => Phase::Asleep(self.next_timer()),
+            _ => Phase::Busy,
+        }
+    }
+
+    /// When the next sleep, backoff or timeout ends, if that would let a round start.
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.queues.next_timer().filter(|_| !self.is_halted()).map(|(time, _)| time)
+    }
+
+    /// How many effects the run may make in all.
+    pub fn effect_budget(&self) -> Option<u64> {
+        self.budget.effects
+    }
+
+    /// Whoever commits for this machine stores these too, when their version has risen.
+    pub fn leases(&self) -> &SharedLeases {
+        &self.leases
+    }
+
+    fn is_halted(&self) -> bool {
+        self.queues.first_in_trouble().is_some() || self.drain.is_some()
+    }
+
+    fn new_step(&mut self, path: String, lane: String) -> Step {
+        self.next_number += 1;
+        Step::new(self.next_number - 1, path, lane)
+    }
+
+    /// Gives a record to the step at a position of the plan.
+    fn begin(&mut self, position: usize) -> Step {
+        let planned = &self.plan.steps[position];
+        let step = self.new_step(planned.id.clone(), planned.lane.clone());
+        self.agenda.begin(position, step.number);
+        step
+    }
+
+    /// Takes in a step after a verdict on it, whatever that was.
+    fn update(&mut self, step: Step, now: Timestamp) {
+        self.next.changes.extend(step.complaint(now).map(Change::Log));
+        if step.role().is_check() {
+            self.update_check(step, now);
+        } else if step.status.is_finished() {
+            self.finish(step);
+        } else {
+            self.keep(step);
+        }
+    }
+
+    /// Takes in a step that has changed and is still active.
+    fn keep(&mut self, step: Step) {
+        self.changed.insert(step.number);
+        self.file(step);
+    }
+
+    /// Puts an active step where it belongs. One that waits for other steps is in no queue.
+    fn file(&mut self, step: Step) {
+        self.leases.lock().follow(&step);
+        let is_due = self.agenda.position(&step.path).is_none_or(|at| self.agenda.is_due(at));
+        if is_due || step.status.is_trouble() {
+            self.inbox.has_news |= step.awaits() == Some(Awaited::Signal);
+            self.queues.add(&step);
+        }
+        self.active.insert(step.number, step);
+    }
+
+    /// Takes an active step out, to change it and put it back.
+    fn take(&mut self, number: u32) -> Option<Step> {
+        self.active.remove(&number).inspect(|step| self.queues.remove(step))
+    }
+
+    fn finish(&mut self, step: Step) {
+        self.leases.lock().follow(&step);
+        self.inputs.record(&step);
+        let due = self.agenda.position(&step.path).map(|position| self.agenda.finish(position));
+        self.next.changes.push(Change::Step(step));
+        for position in due.into_iter().flatten() {
+            match self.agenda.number(position).and_then(|number| self.take(number)) {
+                Some(parked) => self.file(parked),
+                None => self.queues.ready.push_back(Turn::Begin(position)),
+            }
+        }
+    }
+}

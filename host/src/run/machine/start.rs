@@ -1,0 +1,112 @@
+//! What stands between a ready step and its round: `when`, its input, approval, checks, leases
+//! and the budget, in that order. Its lane has the last word, at the commit.
+
+use std::sync::Arc;
+
+use super::{Machine, Turn};
+use crate::base::{Digest, Timestamp, caps};
+use crate::plan::{Budget, Role, StepPlan, Task};
+use crate::run::{Change, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key};
+
+impl Machine {
+    /// Starts what can start. The launches come with the next checkpoint.
+    pub fn start(&mut self, now: Timestamp) {
+        while !self.is_halted()
+            && self.executing < caps::PARALLEL_ROUNDS
+            && let Some(turn) = self.queues.ready.pop_front()
+        {
+            let step = match turn {
+                Turn::Begin(position) => Some(self.begin(position)),
+                Turn::Continue(number) => self.active.remove(&number),
+            };
+            let Some(mut step) = step else { continue };
+            step.turn(StepStatus::Queued);
+            if let Err(trouble) = self.take_turn(&mut step, now) {
+                step.stop(trouble);
+            }
+            self.update(step, now);
+        }
+    }
+
+    /// Leaves the step running with a launch queued, or else waiting or skipped.
+    fn take_turn(&mut self, step: &mut Step, now: Timestamp) -> Result<(), Trouble> {
+        let plan = self.plan.clone();
+        let missing = || Trouble::new(Reason::Error, "it is missing from the run's plan");
+        let task = match step.role() {
+            Role::Check { name, .. } => plan.checks.get(name).ok_or_else(missing)?,
+            Role::Planned(_) | Role::Undo { .. } => {
+                let planned = &plan.steps[self.agenda.position(&step.path).ok_or_else(missing)?];
+                if !self.is_cleared(step, planned)? {
+                    return Ok(());
+                }
+                self.leases.lock().test(now)?;
+                &planned.task
+            }
+        };
+        self.give_input(step, task)?;
+        self.launch(step, task, now)
+    }
+
+    fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
+        if step.input.is_none() {
+            step.lane.clone_from(&planned.lane);
+            if self.inputs.skips(planned) {
+                step.status = StepStatus::Skipped;
+                return Ok(false);
+            }
+        }
+        self.give_input(step, &planned.task)?;
+        let is_unbegun = step.round == 0 && step.clock.is_none();
+        if planned.approve && is_unbegun && step.clearance.approved != Some(step.input_hash()) {
+            step.wait_for(Wait::Approval);
+            step.clearance.revoke();
+            return Ok(false);
+        }
+        Ok(self.has_passed_checks(step, planned))
+    }
+
+    fn give_input(&mut self, step: &mut Step, task: &Task) -> Result<(), Trouble> {
+        if step.input.is_none() {
+            let input = self.inputs.render(&step.path, task)?;
+            self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
+            step.input = Some(input);
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, step: &mut Step, task: &Arc<Task>, now: Timestamp) -> Result<(), Trouble> {
+        let Budget { rounds, fuel, .. } = self.budget;
+        if rounds.is_some_and(|rounds| self.totals.rounds + self.executing as u64 >= rounds) {
+            return Err(out_of("rounds", rounds));
+        }
+        let fuel_left = fuel.map_or(u64::MAX, |fuel| fuel.saturating_sub(self.totals.fuel));
+        if fuel_left == 0 {
+            return Err(out_of("fuel", fuel));
+        }
+        let mut limits = self.overrides.apply(step.number, task.limits);
+        limits.fuel = limits.fuel.min(fuel_left);
+        let plugin = self.plan.code_of(task).ok_or_else(|| {
+            Trouble::new(Reason::Error, format!("the plugin `{}` is not pinned", task.plugin))
+        })?;
+
+        let is_first = step.clock.is_none();
+        if is_first {
+            step.cue.expired_leases = self.leases.lock().returned_to(step, now);
+        }
+        let clock = *step.clock.get_or_insert(now);
+        step.status = StepStatus::Running;
+        let key = step_key(self.id, &step.path);
+        let (round, restarts) = (step.round.to_le_bytes(), step.restarts.to_le_bytes());
+        let seed = Digest::of_parts([&self.seed.0[..], &key.0, &round, &restarts]);
+        let (step, task) = (step.clone(), task.clone());
+        self.next.launches.push(Launch { step, task, key, plugin, limits, clock, seed, is_first });
+        self.executing += 1;
+        Ok(())
+    }
+}
+
+/// The trouble of a run that has used all of one budget.
+pub fn out_of(what: &str, budget: Option<u64>) -> Trouble {
+    let budget = budget.unwrap_or_default();
+    Trouble::new(Reason::Budget, format!("the run has used its budget of {what} = {budget}"))
+}

@@ -1,0 +1,95 @@
+//! Between the run's words and those of `plugin.wit`: what a round is given, and what it returns.
+
+use std::time::Duration;
+
+use super::bindings::steps::{self, Checkpoint, Failure, Outcome, SignalWait, Wait};
+use crate::base::json::JsonError;
+use crate::base::{Json, caps, names, text};
+use crate::run::{Ending, Launch, Reason, RunId, Signal, Trouble, Wake};
+
+pub fn context(run: RunId, launch: &Launch) -> steps::Context {
+    let step = &launch.step;
+    steps::Context {
+        run: run.to_string(),
+        step: step.path.clone(),
+        key: launch.key.to_string(),
+        round: step.round,
+        input: step.input.as_ref().map_or("null", Json::as_str).to_owned(),
+        state: step.state.as_ref().map(|state| state.as_str().to_owned()),
+        wake: match &step.cue.wake {
+            Wake::Ready => steps::Wake::Ready,
+            Wake::TimedOut => steps::Wake::TimedOut,
+            Wake::Signal(Signal { name, payload }) => steps::Wake::Signal(steps::Signal {
+                name: name.clone(),
+                payload: payload.as_str().to_owned(),
+            }),
+        },
+        expired_leases: step.cue.expired_leases.clone(),
+    }
+}
+
+pub fn ending_of(result: Result<Outcome, Failure>) -> Ending {
+    let ending = match result {
+        Ok(Outcome::Done(output)) => document("output", &output).map(Ending::Done),
+        Ok(Outcome::Again(checkpoint)) => again(checkpoint),
+        Err(Failure { message, retry, data }) => {
+            // The failure matters more than its details, so bad ones are left out.
+            let data = data.and_then(|data| Json::parse(&data).ok());
+            let trouble = Trouble { data, ..Trouble::new(Reason::Error, message) };
+            Ok(if retry { Ending::Retry(trouble) } else { Ending::Stopped(trouble) })
+        }
+    };
+    ending.unwrap_or_else(Ending::Stopped)
+}
+
+fn again(Checkpoint { state, wait }: Checkpoint) -> Result<Ending, Trouble> {
+    let (sleep, signals) = match wait {
+        Wait::Nothing => (None, None),
+        Wait::SleepMs(millis) => (Some(millis), None),
+        Wait::Signal(wait) => {
+            check_signal_wait(&wait)?;
+            (wait.timeout_ms, Some(wait.names))
+        }
+        Wait::Calls(_) => {
+            let message =
+                "the step waits for tool calls, which this version of stepwell does not support";
+            return Err(Trouble::new(Reason::BadOutput, message));
+        }
+    };
+    Ok(Ending::Again {
+        state: document("state", &state)?,
+        sleep: sleep.map(Duration::from_millis),
+        signals,
+    })
+}
+
+/// Refuses a wait that nothing could end.
+fn check_signal_wait(SignalWait { names, timeout_ms }: &SignalWait) -> Result<(), Trouble> {
+    let refuse = |reason, what: String| Trouble::new(reason, format!("the step waits for {what}"));
+    if names.len() > caps::SIGNAL_NAMES {
+        return Err(refuse(
+            Reason::Limit,
+            format!("more than the cap of {} signals", caps::SIGNAL_NAMES),
+        ));
+    }
+    if names.is_empty() && timeout_ms.is_none() {
+        return Err(refuse(
+            Reason::BadOutput,
+            "a signal, but gives no name and no timeout".to_owned(),
+        ));
+    }
+    names.iter().try_for_each(|name| {
+        let unsendable = |why| {
+            refuse(Reason::BadOutput, format!("the signal `{}`, but {why}", text::clip(name, 200)))
+        };
+        names::check_label(name).map_err(unsendable)
+    })
+}
+
+fn document(what: &str, text: &str) -> Result<Json, Trouble> {
+    Json::parse(text).map_err(|why| {
+        let reason =
+            if matches!(why, JsonError::Syntax(_)) { Reason::BadOutput } else { Reason::Limit };
+        Trouble::new(reason, format!("the step's {what} is refused: {why}"))
+    })
+}
