@@ -14,5 +14,18 @@ mod store;
 mod worker;
 
 fn main() -> std::process::ExitCode {
+    if let Err(why) = base::caps::configure_host() {
+        eprintln!("error: {}", base::text::escape(&why));
+        return 2.into();
+    }
+    let argument = |index| std::env::args_os().nth(index).unwrap_or_default();
+    if argument(1) == base::helper::FLAG {
+        match argument(2).to_str() {
+            Some(sandbox::compile::JOB) => sandbox::compile::serve(),
+            Some(sandbox::referee::JOB) => sandbox::referee::serve(),
+            Some(ledger::warden::JOB) => ledger::warden::serve(),
+            _ => {}
+        }
+    }
     cli::main()
 }

@@ -72,6 +72,7 @@
 //! the time from [`now`] and randomness from [`random`].
 
 mod bindings;
+pub mod commands;
 mod context;
 mod failure;
 pub mod files;

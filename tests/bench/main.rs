@@ -8,6 +8,7 @@ mod support;
 
 mod fleet;
 mod measure;
+mod sandbox;
 
 use std::time::Instant;
 
@@ -23,12 +24,14 @@ const COUNTER: &str = "steps = [{ id = 'count', uses = 'probe.count', with = '${
 
 /// Arguments select groups of figures by name, as in `cargo bench -- rounds pause`.
 fn main() {
-    let groups: [(&str, fn()); 5] = [
+    let groups: [(&str, fn()); 7] = [
         ("rounds", round_rates),
         ("pause", pause_now),
         ("start", warm_start),
         ("pause-all", fleet::pause_all),
         ("idle", fleet::idle_runs),
+        ("python", sandbox::python),
+        ("crowd", sandbox::crowded_pause),
     ];
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -40,6 +40,7 @@ fn an_approval_covers_only_its_path() {
     site.stepwell("approve r b --reason fine").exits(0);
     run.finish().exits(0);
     assert_eq!(server.bodies(), ["a!", "b!"]);
+    site.stepwell("approve r b --input-hash=").exits(2).says("8 or more hex digits");
     site.stepwell("history r").says("approve b --input-hash").says("fine");
 }
 

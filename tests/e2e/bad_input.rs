@@ -57,7 +57,7 @@ fn a_wrong_input_is_refused_with_the_line_that_needs_it() {
     refused(&site, "run plan.toml --input plan.toml").says("@FILE");
     refused(&site, "run plan.toml --input @none.json").says("none.json");
     refused(&site, &format!("run plan.toml --input {}{}", "[".repeat(999), "]".repeat(999)))
-        .says("999 deep");
+        .says("nesting reached 999");
     refused(&site, "run plan.toml --var colour=red").says("--var colour");
     refused(&site, "run plan.toml --name=-x").says("name");
 }
@@ -79,7 +79,7 @@ fn a_wrong_component_is_refused_as_what_it_is() {
         (b"", "is empty"),
         (b"<html>", "is not WebAssembly"),
         (b"\0asm\x01\0\0\0", "is a core module"),
-        (b"\0asm\x0d\0\x01\0", "does not export `stepwell:plugin/steps"),
+        (b"\0asm\x0d\0\x01\0", "nothing to run"),
         (&good[..good.len() / 2], "cut short"),
     ];
     for (bytes, cause) in components {

@@ -182,3 +182,48 @@ fn a_check_may_only_read() {
         assert!(!site.path("files/f").exists() && server.count() == 0);
     }
 }
+
+#[test]
+fn force_does_not_outlive_a_crash_or_a_pause_of_the_lane() {
+    let forge @ Forge { site, status, .. } = &Forge::new(ENDLESS);
+    forge.start_spinning().kill();
+    status.store(404, SeqCst);
+    let forced = site.spawn("resume r --force");
+    forced.await_note("main: running");
+    forced.kill();
+    site.stepwell("worker --until-idle").exits(0);
+    assert_unmet(&site.show());
+
+    site.stepwell("lane pause plan/main").exits(0);
+    let forced = site.spawn("resume r --force --json");
+    forced.await_note("waiting for its lane");
+    site.stepwell("lane resume plan/main").exits(0);
+    assert_unmet(&forced.finish().json());
+}
+
+#[test]
+fn force_reaches_the_worker_that_a_run_is_left_for() {
+    let forge @ Forge { site, status, .. } = &Forge::new("");
+    status.store(404, SeqCst);
+    site.run(json!({ "ops": [post("x")] })).exits(5);
+    site.stepwell("resume r --force --detach").exits(0);
+    site.stepwell("worker --until-idle").exits(0);
+    assert_eq!(forge.calls(), "GET POST");
+}
+
+#[test]
+fn a_check_that_an_amendment_puts_first_is_run() {
+    let forge @ Forge { site, server, .. } = &Forge::new("");
+    site.write("input.json", json!({ "ops": [], "rounds": 2, "sleep_ms": 61_000 }).to_string());
+    site.stepwell("run plan.toml --input @input.json --name r --detach").exits(0);
+    site.stepwell("worker --until-idle").exits(0);
+    site.database().execute("UPDATE steps SET wake_at = 1 WHERE wake_at", []).unwrap();
+    let new =
+        "checks.new = { uses = 'probe.exists', with = 'http://api.grant/new', grants = ['api'] }";
+    site.write(
+        "plan.toml",
+        format!("{new}\n{}", site.read("plan.toml").replace("['branch']", "['new']")),
+    );
+    site.stepwell("resume r --amend plan.toml").exits(0);
+    assert_eq!((forge.calls(), server.requests()[1].path.as_str()), ("GET GET".to_owned(), "/new"));
+}

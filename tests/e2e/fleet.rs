@@ -36,7 +36,11 @@ fn runs_are_selected_by_plan_status_and_who_paused_them() {
     site.set_env("USER", "anna");
     assert_eq!(selected(&site, "pause --all", 0), ["c:paused"]);
     assert_eq!(selected(&site, "list --paused-by ann", 0), ["a:paused", "b:paused"]);
+    site.stepwell("pause --plan otehr").exits(0).says("did you mean `other`?");
+    site.stepwell("resume --paused-by annna").exits(0).says("did you mean `anna`?");
     assert_eq!(selected(&site, "resume --paused-by anna --detach", 0), ["c:queued"]);
+    site.stepwell("pause b").exits(0);
+    assert_eq!(selected(&site, "list --paused-by ann", 0), ["a:paused"]);
     assert_eq!(selected(&site, "cancel --status queued,done", 0), ["c:cancelled"]);
     assert_eq!(selected(&site, "resume --all", 0), ["a:done", "b:done"]);
     site.stepwell("cancel --all").exits(0).says("no run");

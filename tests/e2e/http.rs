@@ -97,8 +97,8 @@ fn an_endless_body_is_unreadable_and_the_write_is_not_repeated() {
 
 #[test]
 fn https_needs_a_trusted_certificate_and_a_failed_handshake_sends_nothing() {
-    let (server, certificate) = Server::secure(|_| Reply::new(200, "private"));
-    let (_, stranger) = Server::secure(|_| Reply::ok());
+    let (server, certificate) = Server::secure("127.0.0.1", |_| Reply::new(200, "private"));
+    let (_, stranger) = Server::secure("127.0.0.1", |_| Reply::ok());
     let site = requesting(&format!("http = '{}'\nmethods = ['POST']", server.url));
     site.set_env("SSL_CERT_FILE", site.path("roots.pem"));
 
@@ -120,4 +120,58 @@ fn https_needs_a_trusted_certificate_and_a_failed_handshake_sends_nothing() {
     let done = site.stepwell("resume r --json").exits(0).json();
     assert_eq!(done["output"]["body"], "private");
     assert_eq!(column(&done["effects"], "sends"), json!([1]));
+}
+
+#[test]
+fn a_grant_trusts_its_own_authority_and_no_other_and_only_for_the_right_name() {
+    let (server, authority) = Server::secure("127.0.0.1", |_| Reply::ok());
+    let (misnamed, its_authority) = Server::secure("other.test", |_| Reply::ok());
+    let fetch = |server: &Server, trusted: &str| {
+        let site = requesting(&format!("http = '{}'\nca-file = 'our ca.pem'", server.url));
+        site.write("our ca.pem", trusted.replace('\n', "\r\n"));
+        site.write("roots.pem", &authority);
+        site.set_env("SSL_CERT_FILE", site.path("roots.pem"));
+        site.run(json!({ "url": server.url }))
+    };
+    fetch(&server, &authority).exits(0);
+    fetch(&server, &its_authority).exits(1).says("invalid peer certificate");
+    fetch(&misnamed, &its_authority).exits(1).says("not valid for name");
+    fetch(&server, "no PEM").exits(1).says("warning: plan.toml:1:").says("holds no certificate");
+    assert_eq!((server.count(), misnamed.count()), (1, 0));
+}
+
+#[test]
+fn a_wildcard_never_reaches_loopback_by_address_or_by_name() {
+    let server = Server::agreeable();
+    let port = server.url.rsplit(':').next().unwrap();
+    for (host, cause) in
+        [("127.0.0.1", "a wildcard reaches public addresses only"), ("localhost", "not public")]
+    {
+        let site = requesting(&format!("http = 'http://*:{port}'\nmethods = ['POST']"));
+        let failed =
+            site.run(json!({ "url": format!("http://{host}:{port}/"), "body": "x" })).exits(1);
+        assert_eq!(failed.says("denied: ").says(cause).json()["steps"][0]["attempts"], 1);
+    }
+    assert_eq!(server.count(), 0);
+}
+
+#[test]
+fn the_proxy_variables_are_honoured_but_not_for_loopback() {
+    let (proxy, near) = (Server::start(|_| Reply::new(200, "by proxy")), Server::agreeable());
+    let fetch = |url: &str| {
+        let site = requesting(&format!("http = '{url}'"));
+        site.set_env("HTTP_PROXY", proxy.url.replace("://", "://me:made-up@"));
+        site.run(json!({ "url": "http://api.grant/x" })).exits(0).json()["output"]["body"].clone()
+    };
+    assert_eq!(
+        [
+            fetch("http://far.test/v1"),
+            fetch(&near.url),
+            fetch(&near.url.replace("127.0.0.1", "localhost"))
+        ],
+        ["by proxy", "ok", "ok"]
+    );
+    let request = proxy.requests().remove(0);
+    assert_eq!((proxy.count(), &*request.path), (1, "http://far.test/v1/x"));
+    assert!(request.header("proxy-authorization").is_some());
 }

@@ -121,6 +121,8 @@ fn the_room_of_a_killed_run_goes_to_the_next() {
     site.stepwell("lane limit plan/main 1").exits(0);
     let next = site.spawn(r#"run plan.toml --input {"ops":[]}"#);
     next.await_note("waiting for its lane plan/main");
+    let waiting = site.stepwell("list --status waiting --json").json()[0]["id"].clone();
+    site.stepwell(&format!("show {}", crate::text(&waiting))).says("lane limit plan/main none");
     hog.kill();
     next.finish().exits(0);
     assert!(site.stepwell("lane limit plan/main none --json").exits(0).json()["limit"].is_null());
@@ -151,11 +153,15 @@ fn a_frozen_worker_loses_its_round_to_a_lane_pause_and_sends_nothing_when_it_tha
     let run = site.start(json!({ "ops": [post("a"), post("b")] }));
     server.await_requests(1);
     run.freeze();
-    site.stepwell("lane pause plan/main --budget 1s").exits(0).says("in doubt");
+    site.stepwell("lane pause plan/main --budget 1s")
+        .exits(0)
+        .says("in doubt")
+        .says("did not answer");
     site.stepwell("history r").says("depose worker");
 
     latch.open();
     run.signal(Signal::CONT);
+    run.await_note("the run was taken from this worker");
     run.await_note("waiting for its lane");
     assert_eq!(server.bodies(), ["a"]);
 }
@@ -176,4 +182,36 @@ fn an_unknown_lane_is_named_with_the_near_one() {
     site.stepwell("lane limit review 0").exits(2).says("use `lane pause`");
     assert_eq!(column(&site.stepwell("lane list --json").json(), "paused"), json!([false, false]));
     site.stepwell("lane pause ingest --new").exits(0);
+}
+
+#[test]
+fn a_step_or_a_plan_is_not_taken_for_a_new_lane() {
+    let site = Site::with_plan(
+        "steps = [{ id = 'post', uses = 'std.echo', lane = 'review' }, { id = 'b', uses = 'std.echo' }]",
+    );
+    site.stepwell("run plan.toml").exits(0);
+    for name in ["post", "plan/post"] {
+        site.stepwell(&format!("lane pause {name}")).exits(2).says("did you mean `review`?");
+    }
+    for name in ["plan", "plan/*", "*"] {
+        site.stepwell(&format!("lane pause {name}")).exits(2).says("`plan/b`, `review`");
+    }
+}
+
+#[test]
+fn an_amendment_moves_a_step_that_is_under_way_out_of_a_paused_lane() {
+    let site = Site::scripted(None, "lane = 'old'");
+    let run = site.start(json!({ "ops": [], "rounds": 2, "signals": ["go"] }));
+    run.await_note("waiting for the signal");
+    site.stepwell("lane pause old --run r --reason spam").exits(0);
+    site.stepwell("signal r go").exits(0);
+    run.await_note("waiting for its lane old");
+    run.kill();
+    site.stepwell("lane list").says("tester@").says("spam");
+    site.edit_plan("'old'", "'new'");
+    assert_eq!(
+        site.stepwell("resume r --amend plan.toml --json").exits(0).json()["steps"][0]["lane"],
+        "new"
+    );
+    site.stepwell("lane resume old --run r").exits(0);
 }

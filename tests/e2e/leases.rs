@@ -93,3 +93,16 @@ fn a_lease_of_a_finished_step_blocks_the_next_until_that_step_is_restarted() {
     site.follow(&format!("{} --amend plan.toml --var ms=3600000", advised(&blocked))).exits(0);
     assert_eq!(server.bodies(), ["work"]);
 }
+
+#[test]
+fn a_restart_does_not_drop_a_lease_that_its_round_had_only_extended() {
+    let site = Site::scripted(None, "");
+    let (take, extend) = (hold(Duration::from_secs(3600), false), hold(Duration::ZERO, false));
+    let ops =
+        [in_round(0, take), in_round(1, extend), in_round(1, json!({ "append": ["f", "x"] }))];
+    let blocked = site.run(json!({ "ops": ops, "rounds": 2 })).exits(5);
+    assert_eq!(advised(&blocked), "stepwell resume r --force");
+    let restarted = site.stepwell("resume r --restart main --json").exits(5).json();
+    assert_eq!(restarted["steps"][0]["fuel"], blocked.json()["steps"][0]["fuel"]);
+    assert!(!site.path("files/f").exists());
+}

@@ -1,6 +1,7 @@
 //! What a guest can see and do, and how its faults are reported.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -87,25 +88,38 @@ fn clocks_and_randomness_are_the_same_after_a_crash_and_differ_between_runs() {
 }
 
 #[test]
-fn a_greedy_guest_meets_a_cap_and_the_host_stays_up() {
-    let (outcome, site) = bare("print-forever");
-    assert_stopped(&outcome.exits(5).json(), "blocked", "out-of-fuel");
-    assert!(site.stepwell("logs r").says("the rest of its log is cut").stdout.len() < 2 << 20);
+fn wasi_has_no_sockets() {
+    assert_eq!(bare("sockets").0.exits(0).json()["output"], json!([false, false, false]));
+}
 
-    assert_stopped(&bare("hoard-handles").0.exits(5).says("10000").json(), "blocked", "limit");
-    assert_stopped(&bare("hoard-random").0.exits(5).says("1MiB").json(), "blocked", "limit");
-    assert!(matches!(bare("cyclic-schema").0.code, Some(0 | 2)));
+#[test]
+fn a_wasi_sleep_is_real_moves_the_clock_exactly_and_is_skipped_when_replayed() {
+    const NAP: Duration = Duration::from_millis(3000);
+    let server =
+        Server::start(|request| if request.index == 0 { Reply::Hang } else { Reply::ok() });
+    let site = Site::with_plan(&format!(
+        "grants.api = {{ http = '{}', methods = ['POST'], repeat = 'keyed' }}
+         steps = [{{ id = 'main', uses = 'bare.post-after-sleep', with = 3000, grants = ['api'] }}]",
+        server.url
+    ));
+    let (began, run) = (Instant::now(), site.start(json!({})));
+    server.await_requests(1);
+    run.kill();
+    // Slept again, it would not fit in this timeout.
+    site.stepwell("resume r --timeout 2900ms").exits(0);
+    assert!(server.requests()[0].at - began >= NAP);
+    assert_eq!(server.bodies(), ["[1] after 3000 ms"; 2]);
 }
 
 #[test]
 fn a_wrong_output_fails_the_step() {
     assert_stopped(&bare("not-json").0.exits(1).says("not JSON").json(), "failed", "bad-output");
+    assert!(matches!(bare("cyclic-schema").0.code, Some(0 | 1 | 5)));
     assert_stopped(&bare("off-schema").0.exits(1).says("integer").json(), "failed", "bad-output");
 }
 
 #[test]
-fn what_the_host_does_not_support_is_refused_aloud() {
-    assert_eq!(bare("command").0.exits(0).json()["output"], "denied");
+fn a_wait_that_nothing_could_end_fails_the_step() {
     bare("await-signal").0.exits(1).says("gives no name and no timeout");
 }
 

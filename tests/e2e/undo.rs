@@ -106,3 +106,42 @@ fn an_undo_that_fails_can_be_mended_or_skipped() {
         json!(["a"])
     );
 }
+
+#[test]
+fn the_order_is_that_in_which_steps_really_started() {
+    let server = Server::agreeable();
+    let steps = [
+        step("late", &["undo late"]) + ", approve = true",
+        step("early", &["undo early"]) + ", needs = []",
+    ];
+    let site = Site::with_plan(&plan_with(&server, &steps));
+    let run = site.start(json!({}));
+    run.await_note("early: done");
+    site.stepwell("undo r --dry-run").exits(0).says("early/undo").says("stepwell cancel r");
+    site.stepwell("approve r late").exits(0);
+    run.finish().exits(0);
+    site.stepwell("undo r").exits(0);
+    assert_eq!(server.bodies(), ["early", "late", "undo late", "undo early"]);
+}
+
+#[test]
+fn a_dry_run_tells_of_writes_that_were_set_aside_or_are_in_doubt() {
+    let server =
+        Server::start(|request| if request.body == "b" { Reply::Hang } else { Reply::ok() });
+    let site = Site::with_plan(&plan_with(&server, &[step("a", &["-"]), step("b", &["-"])]));
+    let run = site.start(json!({}));
+    server.await_requests(2);
+    run.kill();
+    site.stepwell("resume r --restart a").exits(5);
+    site.stepwell("cancel r").exits(0);
+    let preview = site
+        .stepwell("undo r --dry-run --json")
+        .says("b did not finish")
+        .says("no undo can tell")
+        .json();
+    assert_eq!(column(&preview["writes_without_undo"], "key"), json!([server.requests()[0].key()]));
+    site.stepwell("prune --older-than 0s")
+        .exits(0)
+        .says("still in doubt")
+        .says(&server.requests()[1].key()[..8]);
+}

@@ -180,7 +180,7 @@ fn from_each_stop_the_printed_commands_lead_on() {
         ("trap", script("{ panic = 'no' }"), "skip"),
         ("bad-input", script("'${steps.a.missing}'"), "skip"),
         ("bad-output", "uses = 'bare.not-json'".to_owned(), "skip"),
-        ("limit", "uses = 'bare.hoard-leases'".to_owned(), "skip"),
+        ("limit", "uses = 'greedy.take', with = 'leases'".to_owned(), "skip"),
         ("out-of-fuel", script("{ spin = 100_000 }") + ", fuel = 500_000", "--fuel"),
         ("memory", script("{ allocate-mib = 40 }") + ", memory = '2MiB'", "--memory"),
         (

@@ -9,7 +9,7 @@ mod site;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use plugins::plugin;
+pub use plugins::{cache_of, plugin};
 pub use process::{Job, Outcome, Signal};
 pub use server::{Reply, Server};
 pub use site::Site;

@@ -114,15 +114,28 @@ impl Server {
         (server, latch)
     }
 
-    /// An HTTPS server, and its self-signed certificate as PEM.
-    pub fn secure(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> (Self, String) {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = identity.signing_key.serialize_der().try_into().unwrap();
+    /// An HTTPS server with a certificate for `name`, and its own authority's certificate as PEM.
+    pub fn secure(
+        name: &str,
+        handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> (Self, String) {
+        let mut authority = rcgen::CertificateParams::new([]).unwrap();
+        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "a made-up authority");
+        let authority =
+            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+                .unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let certificate = rcgen::CertificateParams::new([name.to_owned()])
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap();
+        let key = key.serialize_der().try_into().unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let config = rustls::ServerConfig::builder_with_provider(provider);
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let config = config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
-        (Self::listen(Some(Arc::new(config)), handler), identity.cert.pem())
+        let config = config.with_single_cert(vec![certificate.der().clone()], key).unwrap();
+        (Self::listen(Some(Arc::new(config)), handler), authority.pem())
     }
 
     fn listen(

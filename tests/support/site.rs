@@ -55,7 +55,12 @@ impl Site {
     pub fn with_plan(plan: &str) -> Self {
         let site = Self::new();
         let mut plugins = String::new();
-        for (name, folder) in [("probe", "tests/plugins/probe"), ("bare", "tests/plugins/bare")] {
+        for (name, folder) in [
+            ("probe", "tests/plugins/probe"),
+            ("bare", "tests/plugins/bare"),
+            ("greedy", "tests/plugins/greedy"),
+            ("plain", "tests/plugins/plain"),
+        ] {
             if plan.contains(&format!("'{name}.")) {
                 fs::copy(plugin(folder), site.path(&format!("{name}.wasm"))).unwrap();
                 plugins += &format!("{name} = '{name}.wasm'\n");

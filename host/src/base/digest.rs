@@ -1,6 +1,7 @@
 //! SHA-256, which names plugins, plans, steps and effects.
 
 use std::fmt;
+use std::io::{self, Read};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -24,6 +25,15 @@ impl Digest {
             hasher.update(part);
         }
         Self(hasher.finalize().into())
+    }
+
+    /// The hash of all that a reader has, which is never in memory at once.
+    pub fn of_stream(mut reader: impl Read) -> io::Result<Self> {
+        let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
+        while let read @ 1.. = reader.read(&mut chunk)? {
+            hasher.update(&chunk[..read]);
+        }
+        Ok(Self(hasher.finalize().into()))
     }
 
     /// The first eight digits, which are enough to type.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::caps::{self, OverCap};
+use super::caps::{self, Cap, OverCap};
 
 /// One valid JSON value, with no white space between its tokens. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,16 +21,29 @@ pub struct Json(Arc<str>);
 pub enum JsonError {
     #[error("it is not JSON: {0}")]
     Syntax(serde_json::Error),
-    #[error("it is nested {0} deep, and the cap is {cap}", cap = caps::JSON_DEPTH)]
+    #[error("it is nested {0} deep, and no JSON may be deeper than {cap}", cap = caps::JSON_DEPTH)]
     TooDeep(usize),
     #[error(transparent)]
-    TooLarge(#[from] OverCap),
+    OverCap(#[from] OverCap),
 }
 
 impl Json {
-    /// Checks the syntax and the caps, and drops white space.
+    /// Like [`Json::parse`], for text from outside, within caps on its size and its nesting.
+    pub fn parse_within(text: &str, size: Cap, depth: Cap) -> Result<Self, JsonError> {
+        size.check("it", text.len())?;
+        let (json, deepest) = Self::compact(text)?;
+        Ok(depth.check("its nesting", deepest).map(|()| json)?)
+    }
+
+    /// Checks the syntax, and drops white space.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
-        caps::DOCUMENT.check("it", text.len())?;
+        match Self::compact(text)? {
+            (_, deepest) if deepest > caps::JSON_DEPTH => Err(JsonError::TooDeep(deepest)),
+            (json, _) => Ok(json),
+        }
+    }
+
+    fn compact(text: &str) -> Result<(Self, usize), JsonError> {
         serde_json::from_str::<&RawValue>(text).map_err(JsonError::Syntax)?;
         let mut compact = String::with_capacity(text.len());
         let (mut copied, mut deepest) = (0, 0);
@@ -41,11 +54,8 @@ impl Json {
                 copied = at + 1;
             }
         }
-        if deepest > caps::JSON_DEPTH {
-            return Err(JsonError::TooDeep(deepest));
-        }
         compact.push_str(&text[copied..]);
-        Ok(Self(compact.into()))
+        Ok((Self(compact.into()), deepest))
     }
 
     /// `null`.

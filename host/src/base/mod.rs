@@ -1,8 +1,10 @@
 //! Small values and helpers that every layer uses.
 
+mod cap;
 pub mod caps;
 mod digest;
 pub mod folders;
+pub mod helper;
 pub mod json;
 pub mod names;
 pub mod text;

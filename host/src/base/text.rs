@@ -15,7 +15,7 @@ pub fn read_bytes(path: &Path, cap: Cap) -> Result<Vec<u8>> {
         let file = File::open(path)?;
         cap.check("the file", file.metadata()?.len().try_into()?)?;
         let mut bytes = Vec::new();
-        file.take(cap.0 as u64 + 1).read_to_end(&mut bytes)?;
+        file.take((cap.amount as u64).saturating_add(1)).read_to_end(&mut bytes)?;
         cap.check("the file", bytes.len())?;
         Ok(bytes)
     };

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::out;
+use crate::base::caps::{Cap, Caps};
 use crate::base::{Json, caps, names, text};
 use crate::control::Order;
 use crate::plan::Checked;
@@ -33,22 +34,26 @@ pub fn parse_plugin(text: &str) -> Result<(String, PathBuf), String> {
 }
 
 /// An argument that is JSON or `@FILE`. `what` names it in errors.
-pub fn read_json(what: &str, argument: &str) -> Result<Json> {
+pub fn read_json(what: &str, argument: &str, size: Cap, depth: Cap) -> Result<Json> {
     let Some(path) = argument.strip_prefix('@') else {
         let help =
             if Path::new(argument).is_file() { " (to read a file, write @FILE)" } else { "" };
-        return Json::parse(argument).with_context(|| format!("{what} is refused{help}"));
+        return Json::parse_within(argument, size, depth)
+            .with_context(|| format!("{what} is refused{help}"));
     };
-    let text = text::read(Path::new(path), caps::DOCUMENT)?;
-    Json::parse(&text).with_context(|| format!("{what} in {path} is refused"))
+    let text = text::read(Path::new(path), size)?;
+    Json::parse_within(&text, size, depth).with_context(|| format!("{what} in {path} is refused"))
 }
 
 /// An order for each line of a file that is not blank, once the plan has admitted them all.
 pub fn read_batch(path: &Path, name: Option<&str>, plan: &Checked) -> Result<Vec<Order>> {
-    let (text, shown) = (text::read(path, caps::INPUTS)?, path.display());
+    let (text, shown) = (text::read(path, caps::host().inputs)?, path.display());
     let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    let (count, cap) = (lines().count(), caps::BATCH_RUNS);
-    ensure!(count <= cap, "{shown} has {count} inputs, and the cap is {cap}; split the file");
+    let (count, Caps { input: size, json_depth, .. }) = (lines().count(), plan.plan.caps);
+    caps::host()
+        .batch_runs
+        .check("the number of its inputs", count)
+        .with_context(|| format!("{shown} is refused"))?;
     if count == 0 {
         out::note(format_args!(
             "{} has no inputs, so no run starts",
@@ -56,7 +61,7 @@ pub fn read_batch(path: &Path, name: Option<&str>, plan: &Checked) -> Result<Vec
         ));
     }
     let order = |(number, line): (usize, &str)| {
-        let input = Json::parse(line)
+        let input = Json::parse_within(line, size, json_depth)
             .with_context(|| format!("{shown}:{number}: each line must be one JSON value"))?;
         plan.admit(&input).with_context(|| format!("{shown}:{number}"))?;
         Ok(Order { name: name.map(|name| format!("{name}-{number}")), input })

@@ -5,6 +5,7 @@ mod context;
 mod exit;
 mod foreground;
 mod inputs;
+mod log;
 mod out;
 mod progress;
 mod render;
@@ -33,12 +34,7 @@ struct Cli {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .with_max_level(tracing::Level::INFO)
-        .log_internal_errors(false)
-        .init();
+    log::start(matches!(cli.command, Command::Worker(_)));
     let exit = execute(cli).unwrap_or_else(|error| {
         out::error(&error);
         Exit::Error

@@ -1,8 +1,11 @@
 //! The flags that select many runs.
 
+use anyhow::Result;
 use clap::{ArgGroup, Args};
 
 use super::commands::RUN;
+use super::out;
+use crate::control::Control;
 use crate::run::Status;
 use crate::store::Selection;
 
@@ -23,9 +26,13 @@ pub struct Selectors {
     paused_by: Option<String>,
 }
 
-impl From<Selectors> for Selection {
-    fn from(Selectors { all: _, plan, status, paused_by }: Selectors) -> Self {
-        Self { plan, statuses: status, paused_by }
+impl Selectors {
+    /// A name that selects nothing is no error, since a script cannot know. It may be a slip, though.
+    pub async fn selection(self, control: &Control) -> Result<Selection> {
+        let Self { all: _, plan, status, paused_by } = self;
+        let selection = Selection { plan, statuses: status, paused_by };
+        control.unknown_names(selection.clone()).await?.iter().for_each(|slip| out::warning(slip));
+        Ok(selection)
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Control, EffectReport, Summary};
 use crate::base::Timestamp;
 use crate::base::units::Span;
 use crate::run::{Act, Effect, EffectStatus, RunId};
-use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunLabel};
+use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel};
 
 #[derive(Debug, Serialize)]
 pub struct ListedEffect {
@@ -18,6 +18,12 @@ pub struct ListedEffect {
     pub lane: String,
     #[serde(flatten)]
     pub effect: EffectReport,
+}
+
+impl ListedEffect {
+    fn run_id(&self) -> Option<RunId> {
+        self.run.as_ref().map(|run| run.id)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -47,14 +53,16 @@ impl Control {
 
     /// The effects of these runs that are in doubt.
     pub async fn effects_in_doubt(&self, runs: &[Summary]) -> Result<Vec<ListedEffect>> {
-        let ids: HashSet<RunId> = runs.iter().map(|run| run.id).collect();
-        let mut effects = self
-            .effects(EffectFilter { unsettled_only: true, ..EffectFilter::default() }, usize::MAX)
-            .await?;
-        effects.retain(|listed| {
-            listed.effect.status == EffectStatus::InDoubt
-                && listed.run.as_ref().is_some_and(|run| ids.contains(&run.id))
-        });
+        let ids: HashSet<_> = runs.iter().map(|run| Some(run.id)).collect();
+        let mut doubts = self.doubts(EffectFilter::default()).await?;
+        doubts.retain(|doubt| ids.contains(&doubt.run_id()));
+        Ok(doubts)
+    }
+
+    pub(super) async fn doubts(&self, among: EffectFilter) -> Result<Vec<ListedEffect>> {
+        let mut effects =
+            self.effects(EffectFilter { unsettled_only: true, ..among }, usize::MAX).await?;
+        effects.retain(|listed| listed.effect.status == EffectStatus::InDoubt);
         Ok(effects)
     }
 
@@ -82,9 +90,17 @@ impl Control {
         Ok(acts.into_iter().map(|Listed { run, item }| ListedAct { run, act: item }).collect())
     }
 
-    /// Deletes the runs that have been done or cancelled for at least `age`.
-    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
+    /// Deletes the runs that have been done or cancelled for at least `age`. Also gives their
+    /// writes that were still in doubt, of which nothing else will tell.
+    pub async fn prune(&self, age: Duration) -> Result<(Pruned, Vec<ListedEffect>)> {
+        let mut doubts =
+            self.doubts(EffectFilter { writes_only: true, ..EffectFilter::default() }).await?;
         let act = self.act(format!("prune --older-than {}", Span(age)));
-        self.store.prune(Timestamp::now().earlier_by(age), act).await
+        let pruned = self.store.prune(Timestamp::now().earlier_by(age), act).await?;
+        let ids = doubts.iter().filter_map(ListedEffect::run_id).collect();
+        let kept = self.store.runs(RunFilter::Ids(ids), usize::MAX).await?;
+        let kept: HashSet<_> = kept.iter().map(|run| Some(run.id)).collect();
+        doubts.retain(|doubt| !kept.contains(&doubt.run_id()));
+        Ok((pruned, doubts))
     }
 }

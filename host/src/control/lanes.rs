@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::{Control, Forbidden, ListedEffect, Pace, Verdict, each};
-use crate::base::{Timestamp, names};
-use crate::run::{EffectStatus, PauseReport, Run, RunId, StopRequest};
+use crate::base::Timestamp;
+use crate::run::{PauseReport, Run, RunId, StopRequest};
 use crate::store::{EffectFilter, Lane, LaneChange, LaneOrder, LanePause, RunFilter};
 
 /// How far back a lane's writes count as recent.
@@ -60,38 +60,6 @@ impl Control {
     async fn lane(&self, name: &str) -> Result<LaneReport> {
         let known = self.lanes().await?.into_iter().find(|lane| lane.name == name);
         Ok(known.unwrap_or_else(|| LaneReport::new(name.to_owned(), Lane::default())))
-    }
-
-    /// Fails unless a run's plan has this lane or, with no run, the store knows it. If `may_be_new`,
-    /// a name that looks like no other passes too, and gives `false`.
-    pub async fn find_lane(
-        &self,
-        name: &str,
-        run: Option<RunId>,
-        may_be_new: bool,
-    ) -> Result<bool> {
-        let (known, place): (Vec<String>, _) = match run {
-            Some(id) => (
-                self.store.detail(id, 0).await?.plan.lanes().map(str::to_owned).collect(),
-                "the run's plan",
-            ),
-            None => (self.store.lanes(Timestamp::now()).await?.into_keys().collect(), "the store"),
-        };
-        let known = || known.iter().map(String::as_str);
-        if known().any(|lane| lane == name) {
-            return Ok(true);
-        }
-        // People type a step's id for its lane.
-        let by_id = known().find(|lane| lane.rsplit_once('/').is_some_and(|(_, id)| id == name));
-        let help = match by_id.or_else(|| names::nearest(name, known())) {
-            Some(near) if may_be_new && run.is_none() => {
-                format!("did you mean `{near}`? If not, add --new")
-            }
-            Some(near) => format!("did you mean `{near}`?"),
-            None if may_be_new && run.is_none() => return Ok(false),
-            None => names::suggest(name, known()),
-        };
-        bail!("there is no lane `{name}` in {place}; {help}")
     }
 
     /// Holds a lane, for one run or for all, and drains it within the request's budget.
@@ -165,14 +133,9 @@ impl Control {
         run: Option<RunId>,
         pause: PauseReport,
     ) -> Result<LaneStop> {
-        let filter = EffectFilter {
-            run,
-            lane: Some(name.to_owned()),
-            unsettled_only: true,
-            ..EffectFilter::default()
-        };
-        let mut effects = self.effects(filter, usize::MAX).await?;
-        effects.retain(|listed| listed.effect.status == EffectStatus::InDoubt);
+        let effects = self
+            .doubts(EffectFilter { run, lane: Some(name.to_owned()), ..EffectFilter::default() })
+            .await?;
         Ok(LaneStop { lane: self.lane(name).await?, pause, effects })
     }
 

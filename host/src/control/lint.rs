@@ -9,7 +9,7 @@ use crate::plan::{Checked, Rendered, STD, Task};
 /// The calls of built-in steps that the plan spells out, and that their grants refuse.
 pub fn refused_calls(checked: &Checked) -> Vec<String> {
     let refusal = |task: &Task, input: &Rendered| {
-        let permits = Permits { grants: &checked.plan.grants, held: &task.grants };
+        let permits = Permits { plan: &checked.plan, held: &task.grants };
         let refusal = permits.permit(request_of(task, input)?).err()?;
         Some(format!("{} will be refused: {}", task.uses(), refusal.message))
     };
@@ -42,6 +42,13 @@ fn request_of(task: &Task, Rendered { json, holes }: &Rendered) -> Option<Reques
                 headers: Vec::new(),
                 body: Bytes::new(),
             })
+        }
+        "command" if is_known("args") => {
+            let args = input.get("args").and_then(Value::as_array).into_iter().flatten().zip(0..);
+            let args = args.filter(|(_, index)| is_known(&format!("args/{index}")));
+            let args =
+                args.filter_map(|(argument, _)| Some(argument.as_str()?.to_owned())).collect();
+            Some(Request::Command { grant: text("grant")?, args, stdin: Bytes::new() })
         }
         "read" => file(FileOp::Read),
         "write" | "append" => file(FileOp::Write(Bytes::new())),

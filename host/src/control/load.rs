@@ -9,11 +9,12 @@ use bytes::Bytes;
 
 use super::lint;
 use crate::base::{Digest, caps, text};
+use crate::ledger;
 use crate::plan::{Catalogue, Checked, Draft, Given, Grant, STD, Source};
 use crate::sandbox::Sandbox;
 
 /// Built from `plugins/std` by `plugins/std/rebuild`.
-const STD_COMPONENT: &[u8] = include_bytes!("../../std/std.wasm");
+pub(super) const STD_COMPONENT: &[u8] = include_bytes!("../../std/std.wasm");
 
 /// A plan that is ready to run.
 pub struct LoadedPlan {
@@ -26,7 +27,7 @@ pub struct LoadedPlan {
 
 /// Reads a plan and its plugins, and checks all that can be checked without an input.
 pub async fn load_plan(sandbox: &Sandbox, path: &Path, given: Given<'_>) -> Result<LoadedPlan> {
-    let text = text::read(path, caps::PLAN)?;
+    let text = text::read(path, caps::host().plan)?;
     let absolute = std::path::absolute(path)?;
     let folder = absolute.parent().unwrap_or(&absolute).canonicalize()?;
     let draft = Draft::parse(Source { path: path.to_owned(), folder, text }, given)?;
@@ -50,6 +51,12 @@ pub async fn load_plan(sandbox: &Sandbox, path: &Path, given: Given<'_>) -> Resu
     let kept =
         |name| format!("the var `{name}` keeps the value that the run has; --var changes it");
     let mut warnings: Vec<_> = draft.kept_vars().iter().map(kept).collect();
+    // Another machine may execute the run, so what this one lacks is no error.
+    let lack = |(name, grant)| {
+        Some(draft.blame_grant(name, ledger::check_grant(grant).err()?).to_string())
+    };
+    warnings
+        .extend(draft.grants().iter().map(|(name, grant)| (name.as_str(), grant)).filter_map(lack));
     let checked = draft.link(catalogues)?;
     warnings.extend(lint::refused_calls(&checked));
     Ok(LoadedPlan { checked, plugins, warnings })
@@ -62,7 +69,7 @@ pub(super) async fn load_plugin(
     pinned: Option<Digest>,
 ) -> Result<(Arc<Catalogue>, Bytes)> {
     let shown = path.display();
-    let bytes = Bytes::from(text::read_bytes(path, caps::COMPONENT).map_err(|error| {
+    let bytes = Bytes::from(text::read_bytes(path, caps::host().component).map_err(|error| {
         anyhow!("{error:#}{}", if path.exists() { "" } else { "; make it with `stepwell build`" })
     })?);
     let hash = Digest::of(&bytes);
@@ -78,7 +85,7 @@ fn check_folders(draft: &Draft) -> Result<()> {
     let folders = || {
         draft.grants().iter().filter_map(|(name, grant)| match grant {
             Grant::Dir(folder) => Some((name, folder)),
-            Grant::Http(_) => None,
+            Grant::Http(_) | Grant::Command(_) => None,
         })
     };
     for (name, folder) in folders() {

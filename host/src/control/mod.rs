@@ -4,6 +4,7 @@ mod attend;
 mod audit;
 pub mod build;
 mod find;
+mod inspect;
 mod lanes;
 mod lint;
 mod load;
@@ -23,6 +24,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 pub use self::audit::{ListedAct, ListedEffect};
+pub use self::inspect::{Inspection, inspect};
 pub use self::lanes::{LaneReport, LaneStop};
 pub use self::load::{LoadedPlan, load_plan};
 pub use self::resume::{Resumed, WaysOut};

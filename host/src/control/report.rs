@@ -172,7 +172,7 @@ impl LeaseReport {
                 renewable: lease.hold.renewable,
                 is_breached: leases.is_breached(lease, now),
                 can_be_retaken: holder
-                    .is_none_or(|step| lease.hold.renewable || lease.is_from_round_of(step)),
+                    .is_none_or(|step| lease.hold.renewable || lease.began_in_round_of(step)),
             });
         }
         reports.sort_by_key(|report| report.expires_at);

@@ -1,11 +1,11 @@
 //! `resolve`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{Control, Forbidden, Verdict};
 use crate::base::{Timestamp, names};
 use crate::plan::Role;
-use crate::run::{Change, Effect, Resolution, RunId, Step};
+use crate::run::{Change, Effect, Kind, Resolution, RunId, Step};
 
 impl Control {
     /// Settles the effect in doubt whose key starts with `key`, on the operator's word.
@@ -41,6 +41,15 @@ impl Control {
                 ));
             }
 
+            if let Resolution::Done { status: Some(status), .. } = resolution {
+                let range = if effect.kind == Kind::Command { 0..=255 } else { 200..=599 };
+                ensure!(
+                    range.contains(&status),
+                    "--status must be from {} to {} for this effect",
+                    range.start(),
+                    range.end()
+                );
+            }
             // A step that has finished is not among these, and makes no further attempt.
             let step = detail.steps.iter().find(|step| step.number == effect.id.step);
             let take = step.map_or(effect.take, Step::take_on_resume);

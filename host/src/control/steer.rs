@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result};
 
 use super::{Control, Forbidden, Pace, Verdict};
 use crate::base::caps;
@@ -23,7 +23,7 @@ impl Control {
         signal_id: Option<String>,
     ) -> Result<Verdict<bool>> {
         let bytes = signal.payload.as_str().len();
-        caps::PAYLOAD.check("the payload", bytes)?;
+        caps::host().payload.check("the payload", bytes)?;
         let flag = signal_id.as_ref().map(|id| format!(" --id {id}")).unwrap_or_default();
         loop {
             let run = self.store.run(id).await?;
@@ -34,12 +34,10 @@ impl Control {
             if let Err(forbidden) = takes_letters(&run) {
                 return Ok(Err(forbidden));
             }
-            let (name, cap) = (run.handle(), caps::SIGNALS);
-            ensure!(
-                backlog.letters < cap,
-                "run {name} has the cap of {cap} signals queued; let it consume some"
-            );
-            caps::QUEUED_SIGNALS.check("the run's queued signals", backlog.bytes + bytes)?;
+            caps::host()
+                .signals
+                .check("the number of the run's queued signals", backlog.letters + 1)?;
+            caps::host().signal_bytes.check("the run's queued signals", backlog.bytes + bytes)?;
 
             let post =
                 Change::Post { letter: Letter::Signal(signal.clone()), id: signal_id.clone() };

@@ -66,6 +66,13 @@ impl Control {
     ) -> Result<Option<Verdict<()>>> {
         loop {
             if let Some(verdict) = foregone(&run, request.goal) {
+                // Otherwise `resume --paused-by` of the first operator would lift this pause too.
+                if run.status == Status::Paused
+                    && !self.insist(&run, vec![Change::Act(act.clone())], request).await?
+                {
+                    run = self.store.run(run.id).await?;
+                    continue;
+                }
                 return Ok(Some(verdict));
             }
             let (request, act) = (request.merge(run.request), act.clone());
@@ -122,7 +129,15 @@ impl Control {
         let worker = run.worker.as_ref().map_or("", |worker| &worker.0);
         let act = self.act(format!("depose worker {worker}, which did not answer"));
         let standing = Standing::abandoned(run.request, act.at);
-        self.insist(run, vec![Change::Transfer(standing), Change::Act(act)], unheeded).await
+        let is_deposed =
+            self.insist(run, vec![Change::Transfer(standing), Change::Act(act)], unheeded).await?;
+        if is_deposed {
+            let run = run.handle();
+            tracing::warn!(
+                "worker {worker} did not answer, and has lost run {run}; end it if it is frozen"
+            );
+        }
+        Ok(is_deposed)
     }
 
     pub(super) async fn stop_unattended(

@@ -8,8 +8,9 @@ use reqwest::Method;
 use reqwest::header::HeaderMap;
 use url::Url;
 
+use crate::base::caps::Cap;
 use crate::base::{Digest, Timestamp, text};
-use crate::plan::{DirGrant, HttpGrant, Repeat};
+use crate::plan::{self, CommandGrant, Delivery, DirGrant, HttpGrant, Repeat};
 use crate::run::{Answer, ErrorCode, Head, Kind};
 
 /// Bytes of a request that its summary shows.
@@ -20,7 +21,7 @@ const SUMMARY_BYTES: usize = 500;
 pub enum Request {
     Http { method: String, url: String, headers: Vec<(String, String)>, body: Bytes },
     File { grant: String, path: String, op: FileOp },
-    Command { grant: String },
+    Command { grant: String, args: Vec<String>, stdin: Bytes },
 }
 
 /// Something to do to a file or folder.
@@ -57,7 +58,8 @@ impl FileOp {
 }
 
 /// An error that the step gets in place of an answer.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
 pub struct Refusal {
     pub code: ErrorCode,
     pub message: String,
@@ -83,12 +85,17 @@ pub struct Call {
     /// The grant's name.
     pub grant: String,
     pub action: Action,
+    /// The names of all secrets of the plan, none of which the answer may hold.
+    pub secrets: Vec<String>,
+    /// On the answer's body.
+    pub cap: Cap,
 }
 
 #[derive(Clone, Debug)]
 pub enum Action {
     Http(Box<HttpCall>),
     File(FileCall),
+    Command(Box<CommandCall>),
 }
 
 #[derive(Clone, Debug)]
@@ -99,8 +106,13 @@ pub struct HttpCall {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Bytes,
-    /// The names of all secrets of the plan, none of which the answer may hold.
-    pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CommandCall {
+    pub grant: CommandGrant,
+    pub args: Vec<String>,
+    pub stdin: Bytes,
 }
 
 #[derive(Clone, Debug)]
@@ -128,17 +140,20 @@ impl Call {
         match self.action {
             Action::Http(_) => Kind::Http,
             Action::File(_) => Kind::File,
+            Action::Command(_) => Kind::Command,
         }
     }
 
     pub fn remedy(&self) -> Remedy {
+        let chosen = |delivery: Delivery| match delivery.repeat {
+            Repeat::Ask => Remedy::Ask,
+            Repeat::Keyed => Remedy::Resend(delivery.key_lifetime),
+            Repeat::Safe => Remedy::Redo,
+        };
         match &self.action {
             Action::File(call) if call.op.is_write() => Remedy::Examine,
-            Action::Http(call) if call.carries_key() => match call.grant.repeat {
-                Repeat::Ask => Remedy::Ask,
-                Repeat::Keyed => Remedy::Resend(call.grant.key_lifetime),
-                Repeat::Safe => Remedy::Redo,
-            },
+            Action::Http(call) if call.carries_key() => chosen(call.grant.delivery),
+            Action::Command(call) => chosen(call.grant.delivery),
             Action::File(_) | Action::Http(_) => Remedy::Redo,
         }
     }
@@ -148,12 +163,13 @@ impl Call {
         self.remedy() != Remedy::Redo
     }
 
-    /// Whether it is committed before and after it is made. Besides writes, that is a POST under
-    /// `repeat = "safe"`: it may cost money, and its key must never go out with other bytes.
+    /// Whether it is committed before and after it is made. Besides writes, that is a POST or a
+    /// command under `repeat = "safe"`: it may cost money, and its key must never go out with other bytes.
     pub fn needs_intent(&self) -> bool {
         match &self.action {
             Action::Http(call) => call.carries_key(),
             Action::File(call) => call.op.is_write(),
+            Action::Command(_) => true,
         }
     }
 
@@ -161,6 +177,7 @@ impl Call {
         match &self.action {
             Action::Http(call) => call.body.clone(),
             Action::File(call) => call.op.data(),
+            Action::Command(call) => call.stdin.clone(),
         }
     }
 
@@ -182,6 +199,11 @@ impl Call {
                 let path = path.as_os_str().as_encoded_bytes();
                 Digest::of_parts([b"file", grant, op.verb().as_bytes(), path, &op.data()])
             }
+            Action::Command(call) => Digest::of_parts(
+                [b"command", grant, &call.stdin]
+                    .into_iter()
+                    .chain(call.args.iter().map(String::as_bytes)),
+            ),
         }
     }
 
@@ -189,13 +211,14 @@ impl Call {
     pub fn summary(&self) -> String {
         let summary = match &self.action {
             Action::Http(call) => {
-                let base = call.grant.url.plain().and_then(|base| base.parse().ok());
-                let url = base.map_or(call.url.clone(), |base| call.destination(&base));
+                let url =
+                    call.grant.plain_url().map_or(call.url.clone(), |base| call.destination(&base));
                 format!("{} {url}", call.method)
             }
             Action::File(FileCall { grant, path, op }) => {
                 format!("{} {}", op.verb(), grant.path.join(path).display())
             }
+            Action::Command(call) => call.grant.line(&call.args),
         };
         text::clip(&summary, SUMMARY_BYTES).into_owned()
     }
@@ -208,7 +231,7 @@ impl HttpCall {
 
     /// Where the call goes, if its grant's URL is `base`. The grant's query always goes with it.
     pub fn destination(&self, base: &Url) -> Url {
-        let mut url = base.clone();
+        let mut url = if plan::wildcard_of(base).is_some() { &self.url } else { base }.clone();
         match (grant_named_by(&self.url), self.url.path()) {
             (Some(_), "/") => {}
             (Some(_), rest) => {

@@ -109,6 +109,10 @@ impl Courier<'_, '_> {
     }
 
     async fn try_once(&mut self) -> Result<Try, Halt> {
+        // Opening can create a file. One in doubt has been opened before, and may need no write.
+        if !self.entry.effect.is_unsettled() {
+            self.test_leases()?;
+        }
         let opening = self.link.outside.open(self.call, self.entry.effect.key);
         let mut channel = match self.leash.until_cut(opening).await? {
             Ok(channel) => channel,
@@ -123,9 +127,7 @@ impl Courier<'_, '_> {
                 _ => self.leash.until_cut(async {}).await?,
             }
         }
-        if self.entry.effect.write {
-            self.link.leases.lock().test(Timestamp::now())?;
-        }
+        self.test_leases()?;
         let witness = match self.leash.until_dropped(channel.prepare()).await? {
             Ok(witness) => witness,
             Err(refusal) => return self.not_sent(refusal).await,
@@ -174,6 +176,14 @@ impl Courier<'_, '_> {
                 self.record();
                 Err(halt)
             }
+        }
+    }
+
+    fn test_leases(&self) -> Result<(), Trouble> {
+        if self.entry.effect.write {
+            self.link.leases.lock().test(Timestamp::now())
+        } else {
+            Ok(())
         }
     }
 

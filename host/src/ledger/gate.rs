@@ -10,7 +10,8 @@ use super::courier::{Courier, retry_after};
 use super::journal::Journal;
 use super::permit::Permits;
 use super::{Halt, Leash, RunLink};
-use crate::base::{Digest, Timestamp, caps};
+use crate::base::caps::{Caps, OverCap};
+use crate::base::{Digest, Timestamp};
 use crate::run::{Answer, Attempt, Ending, ErrorCode, Head, Hold, Launch, Level, Reason, Trouble};
 
 pub struct Gate<'a> {
@@ -22,7 +23,7 @@ pub struct Gate<'a> {
     journal: Journal<'a>,
     /// The guest's time: when the round began, or when its latest effect was answered.
     clock: Timestamp,
-    requests: u32,
+    requests: usize,
     answer_bytes: usize,
     /// When each request that was told to come back later may do so.
     throttled: HashMap<Digest, Timestamp>,
@@ -40,7 +41,7 @@ impl<'a> Gate<'a> {
             link,
             launch,
             leash,
-            permits: Permits { grants: &link.plan.grants, held: &launch.task.grants },
+            permits: Permits { plan: &link.plan, held: &launch.task.grants },
             book: Book::open(step, launch.key, ledger),
             journal: Journal::new(link, step),
             clock: launch.clock,
@@ -50,15 +51,17 @@ impl<'a> Gate<'a> {
         })
     }
 
+    pub fn caps(&self) -> &'a Caps {
+        &self.link.plan.caps
+    }
+
     /// Answers a request. The future must be driven to its end, which the leash bounds.
     pub async fn call(&mut self, request: Request) -> Result<Answer, Halt> {
         self.requests += 1;
-        if self.requests > caps::ROUND_EFFECTS {
-            let cap = caps::ROUND_EFFECTS;
-            return Err(too_long(format!(
-                "the round asked for more than the cap of {cap} effects"
-            )));
-        }
+        self.caps()
+            .round_effects
+            .check("the number of the round's effects", self.requests)
+            .map_err(too_long)?;
         let call = match self.permit(request) {
             Ok(call) => call,
             Err(refusal) => {
@@ -69,8 +72,10 @@ impl<'a> Gate<'a> {
         let mut answer = self.answer(&call).await?;
 
         self.answer_bytes += weight(&answer);
-        let within_cap = caps::ROUND_ANSWERS.check("the round's answers", self.answer_bytes);
-        within_cap.map_err(|over| too_long(over.to_string()))?;
+        self.caps()
+            .round_answers
+            .check("the round's answers", self.answer_bytes)
+            .map_err(too_long)?;
         if let Some(time) = retry_after(&answer) {
             self.throttled.insert(call.fingerprint(), time);
         }
@@ -111,16 +116,18 @@ impl<'a> Gate<'a> {
 
     /// Notes a lease, or with no `hold` its release. Either is saved with the run's next commit.
     pub fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
-        let Launch { step, is_first, .. } = self.launch;
+        let (launch, cap) = (self.launch, self.caps().leases);
         let mut leases = self.link.leases.lock();
         match hold {
-            _ if step.role().is_check() => Err(Trouble::new(
+            _ if launch.step.role().is_check() => Err(Trouble::new(
                 Reason::Error,
                 "a check may only read, and cannot hold or release a lease",
             )),
-            Some(hold) => leases.hold(name, hold, step, !is_first),
+            Some(hold) => {
+                leases.hold(name, hold, launch, Timestamp::now(), cap).map_err(Trouble::from)
+            }
             None => {
-                leases.release(&name);
+                leases.release(&name, launch);
                 Ok(())
             }
         }
@@ -162,8 +169,8 @@ impl<'a> Gate<'a> {
     }
 }
 
-fn too_long(what: String) -> Halt {
-    Halt::blocked(Reason::Limit, format!("{what}; split the step into rounds with `again`"))
+fn too_long(over: OverCap) -> Halt {
+    Halt::blocked(Reason::Limit, format!("{over}, or split the step into rounds with `again`"))
 }
 
 /// About how much memory an answer takes.
@@ -171,7 +178,7 @@ fn weight(answer: &Answer) -> usize {
     let head = match &answer.head {
         Head::Http { headers, .. } => headers.iter().map(|(k, v)| k.len() + v.len()).sum(),
         Head::Entries(entries) => entries.iter().map(|e| e.name.len() + size_of_val(e)).sum(),
-        Head::Done | Head::Error { .. } => 0,
+        Head::Done | Head::Exit { .. } | Head::Error { .. } => 0,
     };
     head + answer.body.len()
 }

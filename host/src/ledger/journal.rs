@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Deposed, RunLink};
-use crate::base::units::Size;
 use crate::base::{Timestamp, caps, text};
 use crate::run::{Change, Level, LogLine, Step, Totals};
 
@@ -33,16 +32,15 @@ impl<'a> Journal<'a> {
     }
 
     pub fn log(&mut self, level: Level, message: &str) {
-        if self.logged_bytes > caps::LOG_BYTES {
+        let cap = self.link.plan.caps.log;
+        if self.logged_bytes > cap.amount {
             return;
         }
         let message = text::clip(message, caps::MESSAGE_BYTES);
         self.logged_bytes += message.len() + caps::LOG_LINE_OVERHEAD;
-        let (level, message) = if self.logged_bytes <= caps::LOG_BYTES {
-            (level, message.into_owned())
-        } else {
-            let cap = Size(caps::LOG_BYTES as u64);
-            (Level::Warn, format!("this attempt has logged {cap}, and the rest of its log is cut"))
+        let (level, message) = match cap.check("this attempt's log", self.logged_bytes) {
+            Ok(()) => (level, message.into_owned()),
+            Err(over) => (Level::Warn, format!("the rest of its log is cut: {over}")),
         };
         let (step, round) = (self.step.path.clone(), self.step.round);
         self.changes.push(Change::Log(LogLine {

@@ -4,6 +4,7 @@
 //! looks at what earlier attempts recorded (`book`), and either answers from the record or commits
 //! an intent, performs the call and records the outcome (`courier`).
 
+mod address;
 mod book;
 mod call;
 mod courier;
@@ -19,7 +20,7 @@ pub use call::{FileOp, Request};
 pub use gate::Gate;
 pub use leash::{Leash, StopSignal};
 pub use link::{Allowance, Deposed, Notices, RunLink};
-pub use outside::{Outside, World};
+pub use outside::{Outside, World, check_grant, warden};
 pub use permit::Permits;
 
 use crate::run::{Ending, Reason, Trouble};

@@ -13,23 +13,41 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
+    /// A step by its name. A function of an interface also goes by `INTERFACE.FUNCTION`.
+    pub fn find(&self, name: &str) -> Option<(&String, &Export)> {
+        self.exports.get_key_value(name).or_else(|| {
+            let (interface, function) = name.rsplit_once('.')?;
+            self.exports
+                .get_key_value(function)
+                .filter(|(_, export)| export.interface.as_deref() == Some(interface))
+        })
+    }
+
     /// The step that a task calls, if it is there and its schemas are valid.
     pub fn usable(&self, task: &Task) -> Result<&Export, String> {
         let Task { plugin, export: name, .. } = task;
-        let Some(export) = self.exports.get(name) else {
+        let Some((_, export)) = self.find(name) else {
             let help = names::suggest(name, self.exports.keys().map(String::as_str));
             return Err(format!("the plugin `{plugin}` has no step `{name}`; {help}"));
         };
+        if let Some(why) = &export.obstacle {
+            return Err(format!("{plugin}.{name} cannot be a step, because {why}"));
+        }
         for (side, schema) in [("input", &export.input), ("output", &export.output)] {
             let invalid = |why| format!("the {side} schema of {plugin}.{name} is invalid: {why}");
-            schema.compile().map_err(invalid)?;
+            schema.vet().map_err(invalid)?;
         }
         Ok(export)
     }
 }
 
 /// One exported step.
+#[derive(Default)]
 pub struct Export {
+    /// The interface that it is a plain function of.
+    pub interface: Option<String>,
+    /// Why it cannot be called with JSON.
+    pub obstacle: Option<String>,
     pub summary: String,
     pub input: Schema,
     pub output: Schema,

@@ -59,7 +59,7 @@ impl Checked {
     }
 
     fn check_inputs(&self, input: Option<&Json>) -> Result<(), Flaw> {
-        let scope = Scope { input, ..Scope::EMPTY };
+        let scope = Scope { input, caps: &self.plan.caps, ..Scope::EMPTY };
         for placed @ Placed { name, task, uses, .. } in &self.placed {
             let Some(catalogue) = self.catalogues.get(&task.plugin) else { continue };
             let export = catalogue.usable(task).map_err(|why| Flaw::new(uses, why))?;
@@ -68,6 +68,10 @@ impl Checked {
             }
             let rendered = (task.with.render(scope))
                 .map_err(|why| Flaw::new(placed.in_input(&why.pointer), why.message))?;
+            // A check that may be slow is left to the step's first attempt, which has a helper for it.
+            if !export.input.is_quick_for(&rendered.json) {
+                continue;
+            }
             export.input.check(&rendered.json, &rendered.holes).map_err(|mismatch| {
                 let message =
                     format!("the input of {name} does not fit {}: {mismatch}", task.uses());
@@ -82,7 +86,7 @@ impl Checked {
         let tasks: HashMap<&str, _> = self.plan.steps.iter().map(|s| (&*s.id, &s.task)).collect();
         let export = |id: &str| {
             let task = tasks.get(id)?;
-            self.catalogues.get(&task.plugin)?.exports.get(&task.export)
+            self.catalogues.get(&task.plugin)?.find(&task.export).map(|(_, export)| export)
         };
         for (reference, span) in self.placed.iter().flat_map(|placed| &placed.references) {
             if let Root::Step(id) = &reference.root

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::de::DeTable;
 
 use super::grant::{Grant, read_path};
-use super::limits::{Budget, Limits};
+use super::limits::{Budget, Limits, read_caps};
 use super::source::{Flaw, PlanError, Source, Span};
 use super::step::{Outline, Tasks};
 use super::table::{Node, Table, check_name};
@@ -85,8 +85,8 @@ impl Draft {
 }
 
 fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
-    const KEYS: [&str; 8] =
-        ["name", "budget", "vars", "plugins", "grants", "defaults", "checks", "steps"];
+    const KEYS: [&str; 9] =
+        ["name", "budget", "caps", "vars", "plugins", "grants", "defaults", "checks", "steps"];
     let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
     root.allow("the plan", &KEYS, &["tools"])?;
@@ -143,6 +143,7 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         name,
         file: shown(&source.folder.join(source.path.file_name().unwrap_or_default())),
         budget: root.optional("budget", Budget::read)?.unwrap_or_default().or(Budget::DEFAULT),
+        caps: read_caps(&root)?,
         vars: vars.values,
         plugins: BTreeMap::new(),
         plugin_files: plugins.iter().map(|file| (file.name.clone(), shown(&file.path))).collect(),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source::Flaw;
 use super::table::{Node, Table};
+use crate::base::caps::Caps;
 use crate::base::names;
 use crate::base::units::{self, MAX_COUNT};
 
@@ -92,4 +93,17 @@ impl Budget {
             fuel: self.fuel.or(fallback.fuel),
         }
     }
+}
+
+/// Reads `[caps]`.
+pub(super) fn read_caps(plan: &Table<'_>) -> Result<Caps, Flaw> {
+    let mut caps = Caps::DEFAULT;
+    for node in plan.section("caps")? {
+        let text = match node.value.as_str() {
+            Some(text) => text.to_owned(),
+            None => node.count(0, MAX_COUNT)?.to_string(),
+        };
+        caps.set(node.key, &text).map_err(|why| node.flaw(why))?;
+    }
+    Ok(caps)
 }

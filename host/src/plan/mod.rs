@@ -22,6 +22,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod vars;
+mod weight;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -31,7 +32,10 @@ use serde::{Deserialize, Serialize};
 pub use self::catalogue::{Catalogue, Export};
 pub use self::check::Checked;
 pub use self::draft::{Draft, Given};
-pub use self::grant::{DirGrant, Grant, HttpGrant, Repeat, is_reserved_header, parse_grant_url};
+pub use self::grant::{
+    CommandGrant, Delivery, DirGrant, Grant, HttpGrant, Repeat, is_reserved_header,
+    parse_grant_url, wildcard_of,
+};
 pub use self::graph::dependents;
 pub use self::limits::{Budget, Limits};
 pub use self::reference::Scope;
@@ -41,6 +45,7 @@ pub use self::source::Source;
 pub use self::step::StepPlan;
 pub use self::task::Task;
 pub use self::template::{Rendered, Template};
+use crate::base::caps::Caps;
 use crate::base::{Digest, Json};
 
 /// The plugin that is built in.
@@ -55,6 +60,7 @@ pub struct Plan {
     /// Where it was read from, for advice. A run never reads the file again.
     pub file: String,
     pub budget: Budget,
+    pub caps: Caps,
     /// Kept for an amendment.
     pub vars: BTreeMap<String, Json>,
     /// The bytes that each plugin is pinned to.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::caps::Caps;
 use crate::base::json::{Part, Shape};
 use crate::base::{Json, names};
 
@@ -71,11 +72,14 @@ pub struct Scope<'a> {
     /// A step's output, by its id.
     pub output: &'a dyn Fn(&str) -> Option<&'a Json>,
     pub state: Option<&'a Json>,
+    /// On what is made of them.
+    pub caps: &'a Caps,
 }
 
 impl Scope<'_> {
     /// What is known before there is a run.
-    pub const EMPTY: Self = Self { input: None, run_id: None, output: &|_| None, state: None };
+    pub const EMPTY: Self =
+        Self { input: None, run_id: None, output: &|_| None, state: None, caps: &Caps::DEFAULT };
 }
 
 impl Reference {
@@ -157,5 +161,31 @@ mod tests {
             });
             assert_eq!(literal.collect::<String>(), text);
         }
+    }
+
+    #[test]
+    fn whatever_is_accepted_reads_the_same_when_written_out_again() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let pieces = ["$", "{", "}", ".", "é", " ", "${", "${input", "${steps.a.0}", "$${"];
+        let write = |token: &Token<'_>| match token {
+            Token::Text(text) => text.replace('$', "<dollar>"),
+            Token::Reference { root, path } => {
+                format!("${{{}}}", [&[*root], &path[..]].concat().join("."))
+            }
+        };
+        let mut references = 0;
+        for _ in 0..20_000 {
+            let text: String = (0..rng.u8(..8)).map(|_| rng.choice(pieces).unwrap()).collect();
+            let Ok(tokens) = tokenize(&text) else { continue };
+            let is_reference = |token: &&Token<'_>| matches!(token, Token::Reference { .. });
+            let written: String = tokens.iter().map(write).collect();
+            let again = tokenize(&written).unwrap();
+            assert!(
+                tokens.iter().filter(is_reference).eq(again.iter().filter(is_reference)),
+                "{text}"
+            );
+            references += tokens.iter().filter(is_reference).count();
+        }
+        assert!(references > 1000);
     }
 }

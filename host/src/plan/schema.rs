@@ -4,17 +4,33 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use super::task::is_within;
 use super::template::{Hole, point_to};
+use super::weight::{self, Unbounded};
 use crate::base::{Json, names, text};
 
-/// A step's schema. It is compiled on first use, as most of a plugin's steps go unused in a run.
+/// A check is quick if the value's bytes times the schema's weight stay below this.
+const QUICK_WORK: usize = 20_000_000;
+/// A tree of values takes up to thirty times the memory of its text.
+const QUICK_BYTES: usize = 512 << 10;
+
+/// A step's schema. It is parsed on first use, as most of a plugin's steps go unused in a run.
+///
+/// A schema is a program that a stranger wrote. So [`Schema::check`] may be called in the host's
+/// own process only for a value that it [`is_quick_for`](Schema::is_quick_for).
+#[derive(Default)]
 pub struct Schema {
+    source: Option<Json>,
     /// `None` accepts anything.
-    source: Option<Value>,
+    parsed: OnceLock<Option<Parsed>>,
+}
+
+struct Parsed {
+    tree: Value,
+    weight: Result<usize, Unbounded>,
     validator: OnceLock<Result<Validator, String>>,
 }
 
@@ -26,29 +42,74 @@ pub struct Mismatch {
     message: String,
 }
 
+impl Parsed {
+    fn validator(&self) -> Result<&Validator, &str> {
+        let build = || {
+            let patterns = PatternOptions::fancy_regex()
+                .backtrack_limit(weight::BACKTRACKS)
+                .size_limit(1 << 20);
+            // A plugin's schema must not make the host fetch anything.
+            jsonschema::options()
+                .offline()
+                .with_pattern_options(patterns)
+                .build(&self.tree)
+                .map_err(|e| describe(&e))
+        };
+        self.validator.get_or_init(build).as_ref().map_err(String::as_str)
+    }
+}
+
 impl Schema {
     pub fn new(source: Option<&Json>) -> Self {
+        Self { source: source.cloned(), parsed: OnceLock::new() }
+    }
+
+    pub fn source(&self) -> Option<&Json> {
+        self.source.as_ref()
+    }
+
+    fn parsed(&self) -> Option<&Parsed> {
         let is_note = |keyword: &String| ["$schema", "title", "description"].contains(&&**keyword);
         let accepts_all = |schema: &Value| match schema {
             Value::Object(keywords) => keywords.keys().all(is_note),
             other => *other == true,
         };
-        let source = source.map(|json| json.part().approximate());
-        Self { source: source.filter(|schema| !accepts_all(schema)), validator: OnceLock::new() }
+        let parse = || {
+            let tree = Some(self.source.as_ref()?.part().approximate())
+                .filter(|tree| !accepts_all(tree))?;
+            Some(Parsed { weight: weight::of(&tree), tree, validator: OnceLock::new() })
+        };
+        self.parsed.get_or_init(parse).as_ref()
     }
 
-    /// Fails if this is not a valid schema.
-    pub fn compile(&self) -> Result<Option<&Validator>, &str> {
-        let Some(source) = &self.source else { return Ok(None) };
-        // A plugin's schema must not make the host fetch anything.
-        let build = || jsonschema::options().offline().build(source).map_err(|e| describe(&e));
-        self.validator.get_or_init(build).as_ref().map(Some).map_err(String::as_str)
+    /// Fails if this is not a valid schema, as far as that can be found out quickly.
+    pub fn vet(&self) -> Result<(), &str> {
+        match self.parsed() {
+            Some(parsed @ Parsed { weight: Ok(_), .. }) => parsed.validator().map(drop),
+            Some(Parsed { weight: Err(Unbounded::Elsewhere), .. }) => {
+                Err("it refers to another document")
+            }
+            Some(_) | None => Ok(()),
+        }
+    }
+
+    pub fn is_quick_for(&self, json: &Json) -> bool {
+        let bytes = json.as_str().len();
+        let is_quick =
+            |weight: usize| bytes <= QUICK_BYTES && weight.saturating_mul(bytes) <= QUICK_WORK;
+        self.parsed().is_none_or(|parsed| parsed.weight.is_ok_and(is_quick))
     }
 
     /// Checks a value, but passes whatever may turn on the `holes`.
     pub fn check(&self, json: &Json, holes: &[Hole]) -> Result<(), Mismatch> {
-        let invalid = |why: &str| Mismatch { pointer: String::new(), message: why.to_owned() };
-        let Some(validator) = self.compile().map_err(invalid)? else { return Ok(()) };
+        let invalid = |why| Mismatch {
+            pointer: String::new(),
+            message: format!("the schema is invalid: {why}"),
+        };
+        let Some(validator) = self.parsed().map(Parsed::validator).transpose().map_err(invalid)?
+        else {
+            return Ok(());
+        };
         let value = json.part().approximate();
         if validator.is_valid(&value) {
             return Ok(());
@@ -65,7 +126,7 @@ impl Schema {
 
     /// The keys that a value may have, if the schema rules out all others.
     pub fn only_keys(&self) -> Option<Vec<&str>> {
-        let schema = self.source.as_ref()?;
+        let schema = &self.parsed()?.tree;
         let is_closed = schema.get("additionalProperties")? == false
             && schema.get("patternProperties").is_none();
         is_closed.then(|| keys_of(schema.get("properties")))
@@ -77,7 +138,8 @@ impl Schema {
             Kind::AdditionalProperties { unexpected } if !unexpected.is_empty() => {
                 let siblings =
                     error.schema_path().as_str().replace("/additionalProperties", "/properties");
-                let known = keys_of(self.source.as_ref().and_then(|s| s.pointer(&siblings)));
+                let known =
+                    keys_of(self.parsed().and_then(|parsed| parsed.tree.pointer(&siblings)));
                 point_to(&mut pointer, &unexpected[0]);
                 format!("there is no such key; {}", names::suggest(&unexpected[0], known))
             }

@@ -121,7 +121,8 @@ impl Template {
         let mut out =
             Output { scope, json: String::new(), pointer: String::new(), holes: Vec::new() };
         let json = out.value(self).and_then(|()| {
-            Json::parse(&out.json).map_err(|why| format!("the step's input is refused: {why}"))
+            Json::parse_within(&out.json, scope.caps.input, scope.caps.json_depth)
+                .map_err(|why| format!("the step's input is refused: {why}"))
         });
         match json {
             Ok(json) => Ok(Rendered { json, holes: out.holes }),
@@ -193,7 +194,11 @@ impl Output<'_> {
                 self.json.push('}');
             }
         }
-        caps::DOCUMENT.check("the step's input", self.json.len()).map_err(|over| over.to_string())
+        self.scope
+            .caps
+            .input
+            .check("the step's input", self.json.len())
+            .map_err(|over| over.to_string())
     }
 
     fn child(&mut self, key: &str, template: &Template) -> Result<(), String> {

@@ -15,7 +15,7 @@ pub fn check(text: &str, vars: &[(String, String)]) -> Result<Checked, PlanError
         let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
         Schema::new(Some(&schema.into()))
     };
-    let export = |input, output| Export { summary: String::new(), input, output };
+    let export = |input, output| Export { input, output, ..Export::default() };
     let greeting =
         closed(json!({ "name": { "type": "string" }, "times": { "type": "integer" } }), &["name"]);
     let exports = BTreeMap::from([

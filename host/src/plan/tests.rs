@@ -75,6 +75,20 @@ fn mistakes_in_a_grant_are_located() {
         ("grants.g = { http = 'https://me:pw@a.test' }", "user name or password"),
         ("grants.g = { http = '${vars.hots}' }", "did you mean `host`?"),
         ("grants.g = { htpp = '' }", "did you mean `http`?"),
+        ("grants.g.http = 'https://a*.test'", "a misplaced `*`"),
+        ("grants.g.http = 'https://*.*.test'", "a misplaced `*`"),
+        ("grants.g = { http = 'https://*', headers.a = '${secret.A}' }", "a host of its own"),
+        ("grants.g.command = 'git push'", "there is no shell"),
+        ("grants.g.command = []", "there is no shell"),
+        ("grants.g.command = ['${secret.A}']", "cannot hold a secret"),
+        (
+            "grants.g = { command = ['git'], args = 'a)|(b' }",
+            "not a regular expression: unopened group",
+        ),
+        ("grants.g = { command = ['git'], env.STEPWELL_KEY = '' }", "each command's own key"),
+        ("grants.g = { command = ['git'], methods = [] }", "unknown key `methods`"),
+        ("caps.stat = 1", "did you mean `state`?"),
+        ("caps.state = '1 ton'", "is not a size"),
         ("grants.g = {}", "needs http"),
         ("grants.'a b' = { dir = '.' }", "not a valid name"),
         ("grants.g.dir = '.'\ngrants.G = { dir = '.' }", "in case alone"),
@@ -126,12 +140,7 @@ fn what_does_not_work_yet_is_refused_and_not_ignored() {
         mistakes.iter().map(|m| (*m, "this version")).collect::<Vec<_>>()
     };
     refused(STEP, &unsupported(&["tools = []"]), "");
-    let elsewhere = [
-        "[tools.t]",
-        "grants.g.command = ['git']",
-        "grants.g = { http = 'https://a.test', meter = {} }",
-        "grants.g.http = 'https://*.a.test'",
-    ];
+    let elsewhere = ["[tools.t]", "grants.g = { http = 'https://a.test', meter = {} }"];
     refused("", &unsupported(&elsewhere), STEP);
 }
 

@@ -60,9 +60,15 @@ impl Resumption {
         plan.edit_tasks(|role, task| task.pinned = pins.get(&role.to_string()).copied());
         self.snapshot.plan = Arc::new(plan);
         self.reopen(&unstarted);
-        // An approval was for the call as it was.
+        let working = self.snapshot.working_plan();
+        let lanes: HashMap<_, _> =
+            working.steps.iter().map(|step| (&step.id, &step.lane)).collect();
         self.edit_current(|step| {
+            // An approval was for the call as it was.
             step.clearance.approved.take_if(|_| changed.contains(&step.number));
+            if let Some(lane) = lanes.get(&step.path).filter(|_| !step.status.is_finished()) {
+                step.move_to(lane);
+            }
         });
         Ok(())
     }

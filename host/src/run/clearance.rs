@@ -18,8 +18,6 @@ pub struct Clearance {
     passed: usize,
     /// The epoch in which the latest sweep counts.
     epoch: Option<u64>,
-    /// An operator has said that the next attempt needs no checks.
-    pub(super) is_waived: bool,
 }
 
 impl Clearance {
@@ -33,13 +31,14 @@ impl Clearance {
             return None;
         }
         if self.epoch.replace(epoch) != Some(epoch) {
-            self.passed = 0;
-            self.sweeps += u32::from(!self.is_waived);
+            (self.passed, self.sweeps) = (0, self.sweeps + 1);
         }
-        if self.is_waived {
-            self.passed = requires.len();
-        }
-        requires.get(self.passed).map(|name| (name.as_str(), self.sweeps - 1))
+        Some((requires.get(self.passed)?, self.sweep_in(epoch)?))
+    }
+
+    /// Counts all checks as passed in an epoch, on an operator's word. That lapses like any sweep.
+    pub(super) fn waive(&mut self, requires: &[String], epoch: u64) {
+        (self.passed, self.epoch) = (requires.len(), Some(epoch));
     }
 
     pub(super) fn pass(&mut self) {
@@ -66,10 +65,5 @@ impl Clearance {
     /// The world may have changed since the latest sweep.
     pub(super) fn lapse(&mut self) {
         self.epoch = None;
-    }
-
-    /// The world may have changed since the latest sweep or waiver.
-    pub(super) fn revoke(&mut self) {
-        (self.epoch, self.is_waived) = (None, false);
     }
 }

@@ -36,6 +36,7 @@ words! {
     Kind {
         Http = "http",
         File = "file",
+        Command = "command",
     }
 }
 
@@ -57,6 +58,11 @@ impl Impact {
             400..500 => Self::None,
             500.. => Self::Possible,
         }
+    }
+
+    /// A command that fails may have done part of its work.
+    pub fn of_exit(status: i32) -> Self {
+        if status == 0 { Self::Certain } else { Self::Possible }
     }
 }
 
@@ -121,7 +127,7 @@ impl Effect {
     pub fn settle(&mut self, answer: Answer, impact: Impact) {
         let was_made = match answer.head {
             Head::Error { code, .. } => code == ErrorCode::Unreadable,
-            Head::Http { .. } | Head::Entries(_) | Head::Done => true,
+            Head::Http { .. } | Head::Exit { .. } | Head::Entries(_) | Head::Done => true,
         };
         self.status = if was_made { EffectStatus::Done } else { EffectStatus::Failed };
         (self.answer, self.impact, self.note) = (Some(answer), impact, None);
@@ -148,7 +154,12 @@ impl Effect {
                 let message = "an operator found that this did not happen".to_owned();
                 (Head::Error { code: ErrorCode::Failed, message }, Bytes::new(), Impact::None)
             }
+            (Resolution::Done { status, body }, Some(Grant::Command(_))) => {
+                let status = status.map_or(0, i32::from);
+                (Head::Exit { status, stdout_bytes: body.len() }, body, Impact::of_exit(status))
+            }
             (Resolution::Done { status, body }, Some(Grant::Http(grant))) => {
+                let status = status.unwrap_or(200);
                 let impact = Impact::of_status(status, &grant.no_effect);
                 (Head::Http { status, headers: Vec::new() }, body, impact)
             }
@@ -163,8 +174,8 @@ impl Effect {
 /// An operator's word on an effect in doubt.
 #[derive(Clone, Debug)]
 pub enum Resolution {
-    /// It happened. An HTTP request was answered like this.
-    Done { status: u16, body: Bytes },
+    /// It happened. A request or a command was answered like this, by default with success.
+    Done { status: Option<u16>, body: Bytes },
     /// It did not happen, and should.
     Resend,
     /// It did not happen, and the step should get an error.
@@ -188,6 +199,11 @@ pub enum Head {
         status: u16,
         headers: Vec<(String, String)>,
     },
+    /// A command has ended. The body is its stdout, and then its stderr.
+    Exit {
+        status: i32,
+        stdout_bytes: usize,
+    },
     /// A file was read into the body, or changed.
     Done,
     Entries(Vec<FolderEntry>),
@@ -202,6 +218,7 @@ impl Head {
     pub fn brief(&self) -> String {
         match self {
             Self::Http { status, .. } => status.to_string(),
+            Self::Exit { status, .. } => format!("exit {status}"),
             Self::Done | Self::Entries(_) => "ok".to_owned(),
             Self::Error { code, .. } => code.to_string(),
         }

@@ -6,12 +6,14 @@ use serde_json::Value;
 
 use super::{Reason, Snapshot, Step, Trouble};
 use crate::base::Json;
+use crate::base::caps::Caps;
 use crate::plan::{Plan, Role, Scope, StepPlan, Task, Template};
 
 pub struct Inputs {
     input: Json,
     run_id: Json,
     null: Json,
+    caps: Caps,
     /// Has a key for each step whose output is used. Other outputs are not kept in memory.
     outputs: HashMap<String, Json>,
     /// During an undo, what each step saved last.
@@ -40,6 +42,7 @@ impl Inputs {
                 .filter_map(|step| Some((step.path.clone(), step.state.clone()?)))
                 .collect(),
             null,
+            caps: plan.caps,
         };
         snapshot.steps.iter().for_each(|step| inputs.record(step));
         inputs
@@ -76,6 +79,7 @@ impl Inputs {
             run_id: Some(&self.run_id),
             output: &|id| self.output(id),
             state: self.states.get(Role::of(path).step_id()).or(Some(&self.null)),
+            caps: &self.caps,
         })
     }
 }

@@ -48,6 +48,14 @@ impl Step {
         }
     }
 
+    /// Puts the step in a lane. If another was holding it, that is over.
+    pub(super) fn move_to(&mut self, lane: &str) {
+        if self.lane != lane && self.seat() == Some(Seat::Held) {
+            self.turn(StepStatus::Queued);
+        }
+        lane.clone_into(&mut self.lane);
+    }
+
     /// What becomes of a step whose lane has no room for the attempt that it was to make.
     #[must_use]
     pub fn held(mut self, is_first: bool) -> Self {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, Step, Trouble};
-use crate::base::{Timestamp, caps};
+use super::{Launch, Reason, Step, Trouble};
+use crate::base::Timestamp;
+use crate::base::caps::{Cap, OverCap};
 
 /// A run's leases, as its machine and its attempts share them.
 pub type SharedLeases = Arc<Mutex<Leases>>;
@@ -36,15 +37,33 @@ pub struct Lease {
     pub holder: String,
     /// The holder's restarts and round at that time.
     taken_in: (u32, u32),
+    taken_at: Timestamp,
+    /// The round in which the holder first took it, before any renewal.
+    first_round: u32,
     /// Whether its expiry is the holder's to deal with. This follows from the holder's state.
     #[serde(skip)]
     is_returnable: bool,
 }
 
 impl Lease {
-    /// Whether `holder` took it in its current round.
-    pub fn is_from_round_of(&self, holder: &Step) -> bool {
+    /// Whether `holder` took or renewed it in its current round.
+    fn is_from_round_of(&self, holder: &Step) -> bool {
         self.taken_in == (holder.restarts, holder.round)
+    }
+
+    /// Whether `holder` had no need of it before its current round.
+    pub fn began_in_round_of(&self, holder: &Step) -> bool {
+        self.first_round == holder.round
+    }
+
+    /// Whether it may be newer than what an attempt is saying, because that is a repetition.
+    fn may_outdate(&self, Launch { step, clock, is_first, .. }: &Launch) -> bool {
+        !is_first
+            && if self.holder == step.path {
+                self.is_from_round_of(step)
+            } else {
+                self.taken_at >= *clock
+            }
     }
 }
 
@@ -59,26 +78,36 @@ impl Leases {
         &mut self,
         name: String,
         hold: Hold,
-        step: &Step,
-        is_repeat: bool,
-    ) -> Result<(), Trouble> {
-        match self.held.get(&name) {
-            Some(known) if is_repeat && known.hold.expires_at >= hold.expires_at => return Ok(()),
-            None if self.held.len() >= caps::LEASES => {
-                let message =
-                    format!("the run holds the cap of {} leases; release some", caps::LEASES);
-                return Err(Trouble::new(Reason::Limit, message));
+        launch: &Launch,
+        now: Timestamp,
+        cap: Cap,
+    ) -> Result<(), OverCap> {
+        let Step { path, restarts, round, .. } = &launch.step;
+        let first_round = match self.held.get(&name) {
+            Some(known)
+                if known.may_outdate(launch) && known.hold.expires_at >= hold.expires_at =>
+            {
+                return Ok(());
             }
-            Some(_) | None => {}
-        }
-        let (holder, taken_in) = (step.path.clone(), (step.restarts, step.round));
-        self.held.insert(name, Lease { hold, holder, taken_in, is_returnable: false });
+            Some(known) if known.holder == *path => known.first_round.min(*round),
+            Some(_) => *round,
+            None => {
+                cap.check("the number of the run's leases", self.held.len() + 1).map(|()| *round)?
+            }
+        };
+        let (holder, taken_in) = (path.clone(), (*restarts, *round));
+        let lease =
+            Lease { hold, holder, taken_in, taken_at: now, first_round, is_returnable: false };
+        self.held.insert(name, lease);
         self.version += 1;
         Ok(())
     }
 
-    pub fn release(&mut self, name: &str) {
-        self.version += u64::from(self.held.remove(name).is_some());
+    /// Notes a release. One that is repeated must not end what another step has taken since.
+    pub fn release(&mut self, name: &str, launch: &Launch) {
+        self.remove(|held, lease| {
+            held == name && (lease.holder == launch.step.path || !lease.may_outdate(launch))
+        });
     }
 
     /// Fails if a lease has expired that cannot go back to its step.

@@ -60,7 +60,8 @@ impl Resumption {
         let from_start = step.status.is_finished() || step.round == 0;
         // The step takes these again. A renewable one stays, so that the step is told.
         self.snapshot.leases.remove(|_, lease| {
-            let is_retaken = from_start || (lease.is_from_round_of(&step) && !lease.hold.renewable);
+            let is_retaken =
+                from_start || (lease.began_in_round_of(&step) && !lease.hold.renewable);
             lease.holder == path && lease.hold.expires_at <= now && is_retaken
         });
         self.written.remove(&number);
@@ -101,11 +102,10 @@ impl Resumption {
                 Change::Reset(step.number),
             ]);
             let mut clearance = step.clearance;
-            clearance.revoke();
             clearance.approved.take_if(|_| step.status.is_finished());
             let restarts = step.restarts + u32::from(step.round > 0 || step.clock.is_some());
             let fresh = Step::new(step.number, step.path.clone(), step.lane.clone());
-            *step = Step { clearance, restarts, fuel: step.fuel, ..fresh };
+            *step = Step { clearance, restarts, fuel: step.fuel, start: step.start, ..fresh };
         });
         self.changes.append(&mut resets);
     }
@@ -119,16 +119,15 @@ impl Resumption {
         owner: Option<WorkerId>,
     ) -> Vec<Change> {
         let overrides = self.snapshot.overrides.with(limits, self.snapshot.next_number);
-        if force {
-            self.snapshot.leases.waive(self.now);
-            self.record_due_steps();
-        }
         self.edit_current(|step| {
             requeue(step);
-            // What waits for word from outside has its checks run when that comes.
-            let is_idle = matches!(step.wait, Some(Wait::Approval | Wait::Signal(_)));
-            step.clearance.is_waived = force && !is_idle && !step.status.is_finished();
+            step.clearance.lapse();
         });
+        if force {
+            self.snapshot.leases.waive(self.now);
+            // A run that is left for a worker changes hands once more.
+            self.waive_checks(self.snapshot.run.epoch + if owner.is_some() { 1 } else { 2 });
+        }
 
         let Self { snapshot: Snapshot { steps, leases, .. }, mut changes, edited, now, .. } = self;
         changes.extend(edited.into_iter().map(|index| Change::Step(steps[index].clone())));
@@ -138,18 +137,28 @@ impl Resumption {
         changes
     }
 
-    /// Gives a record to each step that is about to begin and has checks, to hold its waiver.
-    fn record_due_steps(&mut self) {
+    /// Waives the checks of the steps that wait for no other step, nor for word from outside.
+    fn waive_checks(&mut self, epoch: u64) {
         let plan = self.snapshot.working_plan();
         let Snapshot { steps, next_number, .. } = &mut self.snapshot;
-        for position in Agenda::new(&plan, steps).due_to_begin() {
-            let planned = &plan.steps[position];
+        let agenda = Agenda::new(&plan, steps);
+        for planned in agenda.due_to_begin().map(|position| &plan.steps[position]) {
             if !planned.requires.is_empty() {
-                self.edited.insert(steps.len());
                 steps.push(Step::new(*next_number, planned.id.clone(), planned.lane.clone()));
                 *next_number += 1;
             }
         }
+        self.edit_current(|step| {
+            let due = agenda.position(&step.path).filter(|&position| agenda.is_due(position));
+            let requires = due.map_or(&[][..], |position| &plan.steps[position].requires);
+            if requires.is_empty() || matches!(step.wait, Some(Wait::Approval | Wait::Signal(_))) {
+                return;
+            }
+            step.clearance.waive(requires, epoch);
+            if step.wait == Some(Wait::Checks) {
+                step.turn(StepStatus::Queued);
+            }
+        });
     }
 
     /// Lets `edit` change the steps that the run is working on. Their checks are left to lapse.

@@ -1,5 +1,6 @@
 //! The words for where a run, a step or an effect stands. They are stored and printed as they are.
 
+use crate::base::caps::OverCap;
 use crate::base::{Json, caps, text};
 
 /// Defines an enum whose variants are written as fixed words.
@@ -169,5 +170,11 @@ impl Trouble {
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         let message = text::clip(message.as_ref(), caps::MESSAGE_BYTES).into_owned();
         Self { reason, message, data: None }
+    }
+}
+
+impl From<OverCap> for Trouble {
+    fn from(over: OverCap) -> Self {
+        Self::new(Reason::Limit, over.to_string())
     }
 }

@@ -9,8 +9,10 @@ use crate::plan::Role;
 /// A step that has begun, or was skipped.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// Counts a run's steps in the order in which they began.
+    /// Counts a run's steps in the order in which they got their records.
     pub number: u32,
+    /// Counts them from 1 in the order in which their code first ran, which a wait may change.
+    pub start: u32,
     pub path: String,
     pub lane: String,
     pub status: StepStatus,
@@ -75,6 +77,7 @@ impl Step {
     pub fn new(number: u32, path: String, lane: String) -> Self {
         Self {
             number,
+            start: 0,
             path,
             lane,
             status: StepStatus::Pending,

@@ -205,7 +205,7 @@ fn a_wide_plan_runs_within_the_cap_and_no_checkpoint_grows_with_it() {
     let step = |n| format!("{{ id = 's{n}', uses = 'std.any', needs = [] }},");
     let (mut machine, mut flying) =
         started(&format!("steps = [{}]", (0..500).map(step).collect::<String>()));
-    assert_eq!(flying.len(), caps::PARALLEL_ROUNDS);
+    assert_eq!(flying.len(), caps::Caps::DEFAULT.parallel_rounds.amount);
     while let Some(launch) = flying.pop() {
         let transition = end(&mut machine, &launch, done(), T0);
         assert!(transition.changes.len() <= 4 && transition.launches.len() <= 1);

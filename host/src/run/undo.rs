@@ -51,8 +51,9 @@ impl Snapshot {
     }
 
     fn undo_plan(&self) -> Plan {
-        let started = self.steps.iter().rev().filter(|step| step.has_started());
-        self.plan.undoing(started.map(|step| step.path.as_str()))
+        let mut started: Vec<_> = self.steps.iter().filter(|step| step.has_started()).collect();
+        started.sort_by_key(|step| step.start);
+        self.plan.undoing(started.iter().rev().map(|step| step.path.as_str()))
     }
 }
 

@@ -24,7 +24,6 @@ impl Step {
     ) -> Option<Round> {
         self.fuel = self.fuel.saturating_add(attempt.fuel).min(MAX_COUNT);
         self.has_open_writes = attempt.has_open_writes.unwrap_or(self.has_open_writes);
-        self.clearance.is_waived = false;
         let outcome = match &attempt.ending {
             Ending::Done(output) => {
                 self.status = StepStatus::Done;
@@ -38,7 +37,7 @@ impl Step {
                     Some(names) => {
                         self.wait_for(Wait::Signal(names.clone()));
                         self.wake_at = sleep.map(|timeout| now + timeout);
-                        self.clearance.revoke();
+                        self.clearance.lapse();
                     }
                     None => self.wait_until(now + sleep.unwrap_or_default(), now),
                 }

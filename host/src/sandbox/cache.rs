@@ -1,21 +1,24 @@
-//! Compiles components, and keeps the machine code on the local disk.
+//! Keeps machine code on the local disk.
 //!
 //! wasmtime runs what it deserialises without looking. So the cache is used only if nobody else can
-//! write to it, and each file starts with a checksum. A cache that fails is no error, only slow.
+//! write to it, and each file ends with a checksum. A cache that fails is no error, only slow.
 
-use std::fs;
+use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use bytes::Bytes;
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::base::{Digest, folders, text};
+use super::{LoadError, trap};
+use crate::base::{Digest, folders};
+
+const CHECKSUM_BYTES: u64 = size_of::<Digest>() as u64;
 
 #[derive(Clone)]
 pub struct Cache {
@@ -38,65 +41,67 @@ impl Cache {
         spawn_blocking(move || cache.read(hash)).await.ok()?
     }
 
-    /// The error follows the file's name in a sentence.
-    pub async fn compile(&self, hash: Digest, bytes: Bytes) -> Result<Component, String> {
-        check_header(&bytes)?;
-        let cache = self.clone();
-        let compile = move || {
-            let component = Component::from_binary(&cache.engine, &bytes).map_err(|error| {
-                let why = text::clip(&format!("{error:#}"), 400).into_owned();
-                format!("is damaged or cut short ({why}); build it again")
-            })?;
-            if let Err(error) = cache.write(hash, &component) {
-                tracing::warn!("compiled code is not cached, so every start is slow: {error:#}");
-            }
-            Ok(component)
+    /// A private file for the compiler to write to, in the cache if that can be used.
+    pub fn new_file(&self) -> Result<NamedTempFile> {
+        let in_cache = || {
+            let folder = self.folder.as_ref().context("this user has no cache folder")?;
+            folders::create_private(folder)?;
+            ensure!(is_private(folder), "others can write to {}", folder.display());
+            Ok(NamedTempFile::new_in(folder)?)
         };
-        spawn_blocking(compile).await.map_err(|error| format!("cannot be compiled: {error}"))?
+        in_cache().or_else(|error: anyhow::Error| {
+            tracing::warn!("compiled code is not cached, so every start is slow: {error:#}");
+            NamedTempFile::new()
+                .context("there is no folder to put compiled code in; set STEPWELL_CACHE_DIR")
+        })
     }
 
-    #[allow(unsafe_code)]
+    /// Loads what the compiler has written to a new file, and keeps it if the file is in the cache.
+    pub async fn put(&self, hash: Digest, mut file: NamedTempFile) -> Result<Component, LoadError> {
+        let cache = self.clone();
+        let put = move || {
+            let checksum = checksum(hash, file.reopen()?)?;
+            file.write_all(&checksum.0)?;
+            let component = cache.load(file.path());
+            if let Some(folder) = cache.folder.filter(|folder| file.path().starts_with(folder)) {
+                file.persist(folder.join(hash.to_string())).ok();
+            }
+            anyhow::Ok(component)
+        };
+        let loaded = spawn_blocking(put).await.map_err(anyhow::Error::from).flatten();
+        let loaded = loaded.context("cannot keep compiled code").map_err(LoadError::Unavailable)?;
+        loaded.map_err(|error| {
+            LoadError::Invalid(format!("is too large for the sandbox: {}", trap::brief(&error)))
+        })
+    }
+
     fn read(&self, hash: Digest) -> Option<Component> {
         let path = self.folder.as_ref().filter(|folder| is_private(folder))?.join(hash.to_string());
-        let file = fs::read(&path).ok().filter(|_| is_private(&path))?;
-        let (stored, code) = file.split_first_chunk()?;
-        if Digest(*stored) != checksum(hash, code) {
-            return None;
-        }
-        // SAFETY: only this user can have written the file, and its checksum shows that it is the
-        // whole of what `write` made of this plugin.
-        unsafe { Component::deserialize(&self.engine, code) }.ok()
+        let mut file = File::open(&path).ok().filter(|_| is_private(&path))?;
+        let code_bytes = file.metadata().ok()?.len().checked_sub(CHECKSUM_BYTES)?;
+        let (found, mut stored) = (checksum(hash, (&file).take(code_bytes)).ok()?, Digest([0; _]));
+        file.read_exact(&mut stored.0).ok()?;
+        (found == stored).then(|| self.load(&path).ok())?
     }
 
-    fn write(&self, hash: Digest, component: &Component) -> Result<()> {
-        let Some(folder) = &self.folder else { return Ok(()) };
-        folders::create_private(folder)?;
-        anyhow::ensure!(is_private(folder), "others can write to {}", folder.display());
-        let code = component.serialize()?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&checksum(hash, &code).0)?;
-        file.write_all(&code)?;
-        file.persist(folder.join(hash.to_string()))?;
-        Ok(())
+    /// Maps the file, so that only code which runs takes memory. A `noexec` mount forbids that.
+    #[allow(unsafe_code)]
+    fn load(&self, path: &Path) -> wasmtime::Result<Component> {
+        // SAFETY: only this user can have written the file. It is new from the compiler, or its
+        // checksum shows that it is all that the compiler made of this plugin. A file in the cache
+        // is replaced or removed, but never changed.
+        unsafe {
+            Component::deserialize_file(&self.engine, path)
+                .or_else(|_| Component::deserialize(&self.engine, fs::read(path)?))
+        }
     }
 }
 
-fn checksum(plugin: Digest, code: &[u8]) -> Digest {
-    Digest::of_parts([&plugin.0, code])
+fn checksum(plugin: Digest, code: impl Read) -> io::Result<Digest> {
+    Digest::of_stream(plugin.0.chain(code))
 }
 
 fn is_private(path: &Path) -> bool {
     let user = rustix::process::geteuid().as_raw();
     fs::metadata(path).is_ok_and(|file| file.uid() == user && file.mode() & 0o022 == 0)
-}
-
-/// Tells the usual mix-ups apart, which the compiler's own errors do not.
-fn check_header(bytes: &[u8]) -> Result<(), String> {
-    let what = match bytes {
-        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => "is a core module, not a component",
-        [0, b'a', b's', b'm', ..] => return Ok(()),
-        [] => "is empty",
-        _ => "is not WebAssembly",
-    };
-    Err(format!("{what}; make a plugin with `stepwell build`"))
 }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::bindings::steps::{self, Checkpoint, Failure, Outcome, SignalWait, Wait};
+use crate::base::caps::{Cap, Caps};
 use crate::base::json::JsonError;
-use crate::base::{Json, caps, names, text};
+use crate::base::{Json, names, text};
 use crate::run::{Ending, Launch, Reason, RunId, Signal, Trouble, Wake};
 
 pub fn context(run: RunId, launch: &Launch) -> steps::Context {
@@ -28,13 +29,16 @@ pub fn context(run: RunId, launch: &Launch) -> steps::Context {
     }
 }
 
-pub fn ending_of(result: Result<Outcome, Failure>) -> Ending {
+pub fn ending_of(result: Result<Outcome, Failure>, caps: &Caps) -> Ending {
     let ending = match result {
-        Ok(Outcome::Done(output)) => document("output", &output).map(Ending::Done),
-        Ok(Outcome::Again(checkpoint)) => again(checkpoint),
+        Ok(Outcome::Done(output)) => {
+            document("output", &output, caps.output, caps).map(Ending::Done)
+        }
+        Ok(Outcome::Again(checkpoint)) => again(checkpoint, caps),
         Err(Failure { message, retry, data }) => {
             // The failure matters more than its details, so bad ones are left out.
-            let data = data.and_then(|data| Json::parse(&data).ok());
+            let data =
+                data.and_then(|data| Json::parse_within(&data, caps.output, caps.json_depth).ok());
             let trouble = Trouble { data, ..Trouble::new(Reason::Error, message) };
             Ok(if retry { Ending::Retry(trouble) } else { Ending::Stopped(trouble) })
         }
@@ -42,12 +46,12 @@ pub fn ending_of(result: Result<Outcome, Failure>) -> Ending {
     ending.unwrap_or_else(Ending::Stopped)
 }
 
-fn again(Checkpoint { state, wait }: Checkpoint) -> Result<Ending, Trouble> {
+fn again(Checkpoint { state, wait }: Checkpoint, caps: &Caps) -> Result<Ending, Trouble> {
     let (sleep, signals) = match wait {
         Wait::Nothing => (None, None),
         Wait::SleepMs(millis) => (Some(millis), None),
         Wait::Signal(wait) => {
-            check_signal_wait(&wait)?;
+            check_signal_wait(&wait, caps)?;
             (wait.timeout_ms, Some(wait.names))
         }
         Wait::Calls(_) => {
@@ -57,21 +61,19 @@ fn again(Checkpoint { state, wait }: Checkpoint) -> Result<Ending, Trouble> {
         }
     };
     Ok(Ending::Again {
-        state: document("state", &state)?,
+        state: document("state", &state, caps.state, caps)?,
         sleep: sleep.map(Duration::from_millis),
         signals,
     })
 }
 
 /// Refuses a wait that nothing could end.
-fn check_signal_wait(SignalWait { names, timeout_ms }: &SignalWait) -> Result<(), Trouble> {
+fn check_signal_wait(
+    SignalWait { names, timeout_ms }: &SignalWait,
+    caps: &Caps,
+) -> Result<(), Trouble> {
     let refuse = |reason, what: String| Trouble::new(reason, format!("the step waits for {what}"));
-    if names.len() > caps::SIGNAL_NAMES {
-        return Err(refuse(
-            Reason::Limit,
-            format!("more than the cap of {} signals", caps::SIGNAL_NAMES),
-        ));
-    }
+    caps.signal_names.check("the number of signals that the step waits for", names.len())?;
     if names.is_empty() && timeout_ms.is_none() {
         return Err(refuse(
             Reason::BadOutput,
@@ -86,8 +88,8 @@ fn check_signal_wait(SignalWait { names, timeout_ms }: &SignalWait) -> Result<()
     })
 }
 
-fn document(what: &str, text: &str) -> Result<Json, Trouble> {
-    Json::parse(text).map_err(|why| {
+pub fn document(what: &str, text: &str, size: Cap, caps: &Caps) -> Result<Json, Trouble> {
+    Json::parse_within(text, size, caps.json_depth).map_err(|why| {
         let reason =
             if matches!(why, JsonError::Syntax(_)) { Reason::BadOutput } else { Reason::Limit };
         Trouble::new(reason, format!("the step's {what} is refused: {why}"))

@@ -5,44 +5,68 @@ use std::num::NonZeroUsize;
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine, PoolingAllocationConfig, Result};
 
-use super::memory::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES};
+use crate::base::caps::{self, OverCap};
 
 /// Deep enough to reach the step's own code from inside the panic machinery.
 const BACKTRACE_FRAMES: NonZeroUsize = NonZeroUsize::new(40).unwrap();
 /// One seat in the pool is one memory and this many tables, which suits a usual component.
 const TABLES_PER_SEAT: u32 = 4;
+/// Of memories or of tables, as WebAssembly's validator allows.
+const MOST_PER_MODULE: u32 = 100;
 const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 /// A used memory is reset by hand up to here, which is cheaper than faulting its pages in again.
 const RESIDENT_BYTES: usize = 256 << 10;
 
-/// A deterministic engine with room for `seats` instances at once.
-pub fn new(seats: u32) -> Result<Engine> {
-    let mut config = Config::new();
-    config
-        .consume_fuel(true)
-        .cranelift_nan_canonicalization(true)
-        .relaxed_simd_deterministic(true)
-        .wasm_backtrace_max_frames(Some(BACKTRACE_FRAMES));
-    Engine::new(config.clone().allocation_strategy(pool(seats))).or_else(|_| {
-        // The pool reserves a terabyte of address space. Where that is refused, guests take what
-        // they use, and pay for it with bounds checks.
-        let spare = 16 << 20;
-        Engine::new(config.memory_reservation(spare).memory_reservation_for_growth(spare))
-    })
+/// What the host's own frames may take, on top of the guest's.
+const HOST_STACK_BYTES: usize = 1 << 20;
+
+/// How guests' memories are laid out, which compiled code depends on.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    /// Each has 4 GiB of address space, and needs no bounds checks.
+    Sparse,
+    /// Each takes about what it uses.
+    Dense,
+}
+
+impl Layout {
+    /// The settings of a deterministic engine.
+    pub fn config(self) -> Config {
+        let (mut config, stack) = (Config::new(), caps::host().stack.amount);
+        config
+            .consume_fuel(true)
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .max_wasm_stack(stack)
+            .async_stack_size((stack + HOST_STACK_BYTES).next_multiple_of(1 << 16))
+            .wasm_backtrace_max_frames(Some(BACKTRACE_FRAMES));
+        if let Self::Dense = self {
+            config.memory_reservation(16 << 20).memory_reservation_for_growth(16 << 20);
+        }
+        config
+    }
+}
+
+/// An engine with room for `seats` instances at once. Their pool reserves a terabyte of address
+/// space, which some machines refuse.
+pub fn new(seats: u32) -> Result<(Engine, Layout)> {
+    match Engine::new(Layout::Sparse.config().allocation_strategy(pool(seats))) {
+        Ok(engine) => Ok((engine, Layout::Sparse)),
+        Err(_) => Ok((Engine::new(&Layout::Dense.config())?, Layout::Dense)),
+    }
 }
 
 /// Reusing mappings makes a fresh instance several times cheaper than mapping it anew.
 fn pool(seats: u32) -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(seats)
-        .total_core_instances(seats * MAX_INSTANCES)
+        .total_core_instances(seats * caps::host().instances.amount as u32)
         .total_stacks(seats)
         .total_memories(seats)
         .total_tables(seats * TABLES_PER_SEAT)
-        .max_memories_per_component(MAX_MEMORIES)
-        .max_memories_per_module(MAX_MEMORIES)
-        .max_tables_per_component(MAX_TABLES)
-        .max_tables_per_module(MAX_TABLES)
+        // `seats_for` applies the caps on these, with a better error.
+        .max_memories_per_module(MOST_PER_MODULE)
+        .max_tables_per_module(MOST_PER_MODULE)
         .table_elements(MAX_TABLE_ELEMENTS)
         .max_component_instance_size(16 << 20)
         .max_core_instance_size(16 << 20)
@@ -53,10 +77,10 @@ fn pool(seats: u32) -> PoolingAllocationConfig {
 }
 
 /// How many seats one instance of a component takes.
-pub fn seats_for(component: &Component) -> u32 {
-    let most = MAX_MEMORIES.max(MAX_TABLES.div_ceil(TABLES_PER_SEAT));
+pub fn seats_for(component: &Component) -> Result<u32, OverCap> {
     let needs = component.resources_required();
-    needs.map_or(most, |needs| {
-        needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_SEAT)).clamp(1, most)
-    })
+    let (memories, tables) = needs.map_or((1, 0), |needs| (needs.num_memories, needs.num_tables));
+    caps::host().memories.check("the number of its memories", memories as usize)?;
+    caps::host().tables.check("the number of its tables", tables as usize)?;
+    Ok(memories.max(tables.div_ceil(TABLES_PER_SEAT)).max(1))
 }

@@ -1,30 +1,18 @@
 //! The host's side of one instance.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-
 use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
 use tokio::sync::{mpsc, oneshot};
 use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, Result, Store, format_err};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::memory::MemoryCap;
-use super::wasi;
-use crate::base::{Digest, Timestamp, caps};
+use super::meter::{self, Meter};
+use super::wasi::{Clock, Wasi};
+use crate::base::caps::{self, Caps};
+use crate::base::{Digest, Timestamp};
 use crate::ledger::Request;
 use crate::run::{Answer, Hold, Level};
-
-/// For instantiating and for `describe`. Instantiation costs differ by platform, so they are kept
-/// apart from a round's fuel.
-pub const STARTUP_FUEL: u64 = 1_000_000_000;
-/// A busy guest gives way this often, which is about once a millisecond at the slowest.
-const YIELD_FUEL: u64 = 500_000;
-/// What one call may copy out of the guest. Above every finer cap, so that those speak first.
-pub const CALL_BYTES: usize = 4 * caps::DOCUMENT.0;
-/// WASI streams and pollables live in the host's memory.
-pub const MAX_HANDLES: usize = 10_000;
 
 /// What a guest asks of the task that drives it.
 pub enum Message {
@@ -36,52 +24,54 @@ pub enum Message {
     Complaint(String),
 }
 
-/// The guest's time, which only the ledger moves.
-#[derive(Clone)]
-pub struct Clock(Arc<AtomicI64>);
-
-impl Clock {
-    pub fn now(&self) -> Timestamp {
-        Timestamp(self.0.load(Ordering::Relaxed))
-    }
+/// What an instance starts with.
+pub struct Setting {
+    pub clock: Timestamp,
+    pub seed: Digest,
+    /// Whether the round has not been attempted before.
+    pub is_first: bool,
+    pub memory: u64,
+    pub caps: Caps,
 }
 
 pub struct Guest {
     pub messages: mpsc::UnboundedSender<Message>,
+    pub caps: Caps,
     pub clock: Clock,
+    pub seed: Digest,
     pub random: ChaCha20Rng,
-    seed: Digest,
+    pub meter: Meter,
+    pub wasi: Wasi,
+    pub handles: ResourceTable,
     memory: MemoryCap,
-    /// Made on first use, since most guests never touch WASI.
-    wasi: Option<WasiCtx>,
-    handles: ResourceTable,
 }
 
 impl Guest {
     /// A store with the start-up fuel in it, and the receiver of its guest's messages.
     pub fn store(
         engine: &Engine,
-        clock: Timestamp,
-        seed: Digest,
-        memory: u64,
+        setting: Setting,
     ) -> Result<(Store<Self>, mpsc::UnboundedReceiver<Message>)> {
+        let Setting { clock, seed, is_first, memory, caps } = setting;
         let (messages, inbox) = mpsc::unbounded_channel();
         let mut handles = ResourceTable::new();
-        handles.set_max_capacity(MAX_HANDLES);
+        handles.set_max_capacity(caps.handles.amount);
         let guest = Self {
             messages,
-            clock: Clock(Arc::new(clock.0.into())),
-            random: random_stream(seed, "host"),
+            caps,
+            clock: Clock::new(clock, is_first),
             seed,
-            memory: MemoryCap::new(memory),
-            wasi: None,
+            random: random_stream(seed, "host"),
+            meter: Meter::default(),
+            wasi: Wasi::default(),
             handles,
+            memory: MemoryCap::new(memory),
         };
         let mut store = Store::new(engine, guest);
         store.limiter(|guest| &mut guest.memory);
-        store.set_hostcall_fuel(CALL_BYTES);
-        store.set_fuel(STARTUP_FUEL)?;
-        store.fuel_async_yield_interval(Some(YIELD_FUEL))?;
+        store.set_hostcall_fuel(caps.host_call_bytes.amount);
+        meter::refuel(&mut store, caps::host().start_fuel.amount as u64)?;
+        meter::install(&mut store)?;
         Ok((store, inbox))
     }
 
@@ -90,7 +80,7 @@ impl Guest {
         let (reply, answer) = oneshot::channel();
         self.messages.send(Message::Effect(request, reply)).ok();
         let answer = answer.await.map_err(|_| format_err!("effects can be made only in `run`"))?;
-        self.clock.0.store(answer.at.0, Ordering::Relaxed);
+        self.clock.advance_to(answer.at);
         Ok(answer)
     }
 }
@@ -98,12 +88,4 @@ impl Guest {
 /// One of the independent streams that a round's seed gives.
 pub fn random_stream(seed: Digest, name: &str) -> ChaCha20Rng {
     ChaCha20Rng::from_seed(Digest::of_parts([&seed.0, name.as_bytes()]).0)
-}
-
-impl WasiView for Guest {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        let ctx =
-            self.wasi.get_or_insert_with(|| wasi::context(&self.clock, self.seed, &self.messages));
-        WasiCtxView { ctx, table: &mut self.handles }
-    }
 }

@@ -25,10 +25,9 @@ impl Guest {
         })
     }
 
-    async fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<()> {
-        caps::LEASE_NAME.check("the name of a lease", name.len())?;
+    fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<()> {
+        self.caps.lease_name.check("the name of a lease", name.len())?;
         self.messages.send(Message::Lease(name, hold)).ok();
-        give_way(0).await;
         Ok(())
     }
 }
@@ -39,15 +38,6 @@ fn error_of(answer: Answer) -> EffectError {
         _ => (ErrorCode::Unreadable, "the recorded answer is of another kind".to_owned()),
     };
     EffectError { code: code.to_string(), message }
-}
-
-/// Host calls burn no fuel, so a guest that loops on them would otherwise never yield.
-async fn give_way(bytes: usize) {
-    if bytes > caps::MESSAGE_BYTES {
-        tokio::task::yield_now().await;
-    } else {
-        tokio::task::coop::consume_budget().await;
-    }
 }
 
 impl types::Host for Guest {}
@@ -113,35 +103,39 @@ impl commands::Host for Guest {
     async fn run(
         &mut self,
         grant: String,
-        _: Vec<String>,
-        _: Vec<u8>,
+        args: Vec<String>,
+        stdin: Vec<u8>,
     ) -> Result<Result<commands::Output, EffectError>> {
-        Ok(Err(error_of(self.ask(Request::Command { grant }).await?)))
+        Ok(match self.ask(Request::Command { grant, args, stdin: stdin.into() }).await? {
+            Answer { head: Head::Exit { status, stdout_bytes }, body, .. } => {
+                let (stdout, stderr) = body.split_at(stdout_bytes.min(body.len()));
+                Ok(commands::Output { status, stdout: stdout.into(), stderr: stderr.into() })
+            }
+            other => Err(error_of(other)),
+        })
     }
 }
 
 impl leases::Host for Guest {
     async fn hold(&mut self, name: String, expires_unix_ms: u64, renewable: bool) -> Result<()> {
         let expires_at = Timestamp(0) + Duration::from_millis(expires_unix_ms);
-        self.lease(name, Some(Hold { expires_at, renewable })).await
+        self.lease(name, Some(Hold { expires_at, renewable }))
     }
 
     async fn release(&mut self, name: String) -> Result<()> {
-        self.lease(name, None).await
+        self.lease(name, None)
     }
 }
 
 impl host::Host for Guest {
     async fn now_unix_ms(&mut self) -> Result<u64> {
-        give_way(0).await;
         Ok(self.clock.now().since_epoch().as_millis() as u64)
     }
 
     async fn random(&mut self, len: u32) -> Result<Vec<u8>> {
-        caps::RANDOM.check("a call for random bytes", len as usize)?;
+        self.caps.random.check("a call for random bytes", len as usize)?;
         let mut bytes = vec![0; len as usize];
         self.random.fill_bytes(&mut bytes);
-        give_way(bytes.len()).await;
         Ok(bytes)
     }
 
@@ -155,12 +149,10 @@ impl host::Host for Guest {
         self.messages
             .send(Message::Log(level, text::clip(&message, caps::MESSAGE_BYTES).into_owned()))
             .ok();
-        give_way(message.len()).await;
         Ok(())
     }
 
     async fn tools(&mut self) -> Result<Vec<host::ToolInfo>> {
-        give_way(0).await;
         Ok(Vec::new())
     }
 }

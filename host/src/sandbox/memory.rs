@@ -2,13 +2,8 @@
 
 use wasmtime::{ResourceLimiter, Result};
 
+use crate::base::caps;
 use crate::base::units::Size;
-
-/// Instances, memories and tables cost the host even when they are empty. Stock toolchains make a
-/// few dozen core instances at most.
-pub const MAX_INSTANCES: u32 = 256;
-pub const MAX_MEMORIES: u32 = 16;
-pub const MAX_TABLES: u32 = 64;
 
 pub struct MemoryCap {
     cap: u64,
@@ -70,14 +65,14 @@ impl ResourceLimiter for MemoryCap {
     }
 
     fn instances(&self) -> usize {
-        MAX_INSTANCES as usize
+        caps::host().instances.amount
     }
 
     fn memories(&self) -> usize {
-        MAX_MEMORIES as usize
+        caps::host().memories.amount
     }
 
     fn tables(&self) -> usize {
-        MAX_TABLES as usize
+        caps::host().tables.amount
     }
 }

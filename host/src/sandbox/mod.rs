@@ -2,12 +2,17 @@
 
 mod bindings;
 mod cache;
+pub mod compile;
 mod contract;
 mod engine;
+mod foreign;
 mod guest;
 mod imports;
 mod memory;
+mod meter;
+mod outline;
 mod plugin;
+pub mod referee;
 mod round;
 mod trap;
 mod wasi;
@@ -19,11 +24,13 @@ use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
-use wasmtime::component::{HasSelf, Linker};
+use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::cache::Cache;
+use self::compile::Compiler;
 use self::guest::Guest;
-pub use self::plugin::Plugin;
+pub use self::outline::Import;
+pub use self::plugin::{Kind, Plugin};
 use crate::base::Digest;
 
 /// Bounds the memory of a worker that meets ever new plugins.
@@ -38,13 +45,14 @@ pub struct Sandbox {
     /// A round waits here for room in the engine's pool.
     seats: Arc<Semaphore>,
     cache: Cache,
+    compiler: Compiler,
     plugins: Mutex<HashMap<Digest, Arc<OnceCell<Arc<Plugin>>>>>,
 }
 
 /// Why a plugin could not be loaded.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    /// Its bytes could not be had.
+    /// Its bytes could not be had, or this machine could not compile anything.
     #[error(transparent)]
     Unavailable(anyhow::Error),
     /// Its bytes are no plugin. The text follows the file's name in a sentence.
@@ -56,12 +64,17 @@ impl Sandbox {
     /// A sandbox for a process that executes up to `concurrency` runs at once.
     pub fn new(concurrency: u16) -> Result<Self> {
         let seats = (2 * u32::from(concurrency)).clamp(FEWEST_SEATS, MOST_SEATS);
-        let engine = engine::new(seats)?;
+        let (engine, layout) = engine::new(seats)?;
         let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        wasi::add_to_linker(&mut linker)?;
         bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        let seats = Arc::new(Semaphore::new(seats as usize));
-        Ok(Self { linker, seats, cache: Cache::open(engine), plugins: Mutex::default() })
+        Ok(Self {
+            linker,
+            seats: Arc::new(Semaphore::new(seats as usize)),
+            cache: Cache::open(engine),
+            compiler: Compiler::new(layout),
+            plugins: Mutex::default(),
+        })
     }
 
     /// Gives the plugin with this hash. `bytes` is awaited only if it has to be compiled.
@@ -71,16 +84,29 @@ impl Sandbox {
         bytes: impl Future<Output = Result<Bytes>>,
     ) -> Result<Arc<Plugin>, LoadError> {
         let load = || async {
-            let component = match self.cache.get(hash).await {
-                Some(component) => component,
-                None => {
-                    let bytes = bytes.await.map_err(LoadError::Unavailable)?;
-                    self.cache.compile(hash, bytes).await.map_err(LoadError::Invalid)?
-                }
-            };
+            let component = self.component(hash, bytes).await?;
             Plugin::new(self, &component, hash).await.map(Arc::new).map_err(LoadError::Invalid)
         };
         self.slot(hash).get_or_try_init(load).await.cloned()
+    }
+
+    /// What a component imports, whether or not it can be loaded.
+    pub async fn imports(&self, bytes: Bytes) -> Result<Vec<Import>, LoadError> {
+        Ok(outline::imports(&self.component(Digest::of(&bytes), async { Ok(bytes) }).await?))
+    }
+
+    async fn component(
+        &self,
+        hash: Digest,
+        bytes: impl Future<Output = Result<Bytes>>,
+    ) -> Result<Component, LoadError> {
+        if let Some(component) = self.cache.get(hash).await {
+            return Ok(component);
+        }
+        let bytes = bytes.await.map_err(LoadError::Unavailable)?;
+        let file = self.cache.new_file().map_err(LoadError::Unavailable)?;
+        self.compiler.compile(&bytes, file.as_file()).await?;
+        self.cache.put(hash, file).await
     }
 
     fn slot(&self, hash: Digest) -> Arc<OnceCell<Arc<Plugin>>> {

@@ -1,29 +1,46 @@
-//! A component that is known to be a plugin.
+//! A component that the host can run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use wasmtime::component::Component;
+use wasmtime::component::{Component, InstancePre};
 
-use super::bindings::{PluginPre, steps};
-use super::guest::Guest;
-use super::{Sandbox, engine};
-use crate::base::{Digest, Json, Timestamp, caps, text};
+use super::bindings::{PluginIndices, steps};
+use super::foreign::Foreign;
+use super::guest::{Guest, Setting};
+use super::memory::OutOfMemory;
+use super::{Sandbox, engine, outline, trap};
+use crate::base::caps::{self, Caps};
+use crate::base::{Digest, Json, Timestamp, text};
 use crate::plan::{Catalogue, Export, Schema};
 
-const INTERFACE: &str = "stepwell:plugin/steps@0.1";
-/// `describe` serves steps of any `memory`, so it gets more than the default.
-const DESCRIBE_MEMORY: u64 = 1 << 30;
 /// Fuel does not end a WASI sleep.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A plugin that is ready to be instantiated.
 pub struct Plugin {
-    pub(super) pre: PluginPre<Guest>,
+    pub(super) pre: InstancePre<Guest>,
+    pub(super) entry: Entry,
     pub catalogue: Arc<Catalogue>,
     seats: Seats,
+}
+
+/// How its steps are called.
+pub(super) enum Entry {
+    Steps(PluginIndices),
+    Foreign(Foreign),
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// It exports the steps of `plugin.wit`.
+    Plugin,
+    /// It knows nothing of Stepwell.
+    Component,
 }
 
 /// The engine's pool, and how much of it one instance takes.
@@ -36,31 +53,65 @@ impl Seats {
 }
 
 impl Plugin {
-    /// Links a component and asks it for its steps. The error follows the file's name in a sentence.
+    /// Links a component and finds its steps. The error follows the file's name in a sentence.
     pub(super) async fn new(
         sandbox: &Sandbox,
         component: &Component,
         hash: Digest,
     ) -> Result<Self, String> {
-        let brief = |error: wasmtime::Error| text::clip(&format!("{error:#}"), 400).into_owned();
-        let linked = sandbox.linker.instantiate_pre(component);
-        let linked = linked
-            .map_err(|error| format!("needs an import that stepwell lacks: {}", brief(error)))?;
-        let pre = PluginPre::new(linked).map_err(|error| {
-            format!("does not export `{INTERFACE}` as stepwell defines it: {}", brief(error))
+        let (engine, shape) = (component.engine(), component.component_type());
+        let contract = shape
+            .exports(engine)
+            .map(|(name, _)| name)
+            .find(|name| name.starts_with(outline::CONTRACT));
+        let mut missing: Vec<_> = outline::imports(component)
+            .into_iter()
+            .filter(|import| !import.provided)
+            .map(|import| import.name)
+            .collect();
+        if let Some(objection) = contract
+            .into_iter()
+            .chain(missing.iter().map(String::as_str))
+            .find_map(outline::other_version)
+        {
+            return Err(objection);
+        }
+        if !missing.is_empty() {
+            missing.truncate(10);
+            return Err(format!("needs an import that stepwell lacks: `{}`", missing.join("`, `")));
+        }
+        let pre = sandbox.linker.instantiate_pre(component);
+        let pre = pre.map_err(|error| {
+            format!("needs an import that stepwell lacks: {}", trap::brief(&error))
         })?;
-        let seats = Seats(sandbox.seats.clone(), engine::seats_for(component));
-        let seat = seats.take().await;
-        let steps = match tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&pre)).await {
-            Ok(Ok(steps)) => steps,
-            Ok(Err(error)) => {
-                return Err(format!("failed while listing its steps: {}", error.root_cause()));
-            }
-            Err(_) => return Err("did not list its steps in time".to_owned()),
+        let seats = engine::seats_for(component).map_err(|over| format!("is refused: {over}"))?;
+        let seats = Seats(sandbox.seats.clone(), seats);
+
+        let (entry, exports) = if contract.is_some() {
+            let indices = PluginIndices::new(&pre).map_err(|error| {
+                format!(
+                    "does not export its steps as plugin.wit defines them: {}",
+                    trap::brief(&error)
+                )
+            })?;
+            let _seat = seats.take().await;
+            let steps = tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&pre, &indices)).await;
+            (
+                Entry::Steps(indices),
+                exports_of(steps.map_err(|_| "did not list its steps in time")??)?,
+            )
+        } else {
+            let (foreign, exports) = Foreign::survey(&pre)?;
+            (Entry::Foreign(foreign), exports)
         };
-        drop(seat);
-        let catalogue = Arc::new(Catalogue { plugin: hash, exports: exports_of(steps)? });
-        Ok(Self { pre, catalogue, seats })
+        Ok(Self { pre, entry, catalogue: Arc::new(Catalogue { plugin: hash, exports }), seats })
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.entry {
+            Entry::Steps(_) => Kind::Plugin,
+            Entry::Foreign(_) => Kind::Component,
+        }
     }
 
     /// Waits for room for one instance. Hold the result while an attempt runs.
@@ -69,12 +120,33 @@ impl Plugin {
     }
 }
 
-async fn describe(pre: &PluginPre<Guest>) -> wasmtime::Result<Vec<steps::StepInfo>> {
-    // Nobody listens to this guest, so an effect traps.
-    let (mut store, _) =
-        Guest::store(pre.engine(), Timestamp(0), Digest([0; 32]), DESCRIBE_MEMORY)?;
-    let instance = pre.instantiate_async(&mut store).await?;
-    instance.stepwell_plugin_steps().call_describe(&mut store).await
+async fn describe(
+    pre: &InstancePre<Guest>,
+    indices: &PluginIndices,
+) -> Result<Vec<steps::StepInfo>, String> {
+    let (memory, mut caps) = (caps::host().describe_memory, Caps::DEFAULT);
+    // The catalogue stays in memory for as long as the plugin does.
+    caps.host_call_bytes.amount = 8 * caps::host().schema.amount;
+    let setting = Setting {
+        clock: Timestamp(0),
+        seed: Digest([0; 32]),
+        is_first: true,
+        memory: memory.amount as u64,
+        caps,
+    };
+    let described = async {
+        // Nobody listens to this guest, so an effect traps.
+        let (mut store, _) = Guest::store(pre.engine(), setting)?;
+        let instance = pre.instantiate_async(&mut store).await?;
+        indices.load(&mut store, &instance)?.stepwell_plugin_steps().call_describe(&mut store).await
+    };
+    described.await.map_err(|error| match error.is::<OutOfMemory>() {
+        true => format!("is refused: {}", memory.passed_by("listing its steps")),
+        false => format!(
+            "failed while listing its steps: {}",
+            trap::explain(&error, None, &caps, Default::default()).message
+        ),
+    })
 }
 
 fn exports_of(steps: Vec<steps::StepInfo>) -> Result<BTreeMap<String, Export>, String> {
@@ -86,16 +158,19 @@ fn exports_of(steps: Vec<steps::StepInfo>) -> Result<BTreeMap<String, Export>, S
         }
         let schema = |source: Option<String>| {
             let parse = |text: String| {
-                caps::SCHEMA.check("it", text.len())?;
-                Json::parse(&text)
+                Json::parse_within(&text, caps::host().schema, Caps::DEFAULT.json_depth)
             };
             match source.map(parse).transpose() {
                 Ok(json) => Ok(Schema::new(json.as_ref())),
                 Err(why) => Err(format!("has a schema for `{name}` that is refused: {why}")),
             }
         };
-        let export =
-            Export { summary, input: schema(input_schema)?, output: schema(output_schema)? };
+        let export = Export {
+            summary,
+            input: schema(input_schema)?,
+            output: schema(output_schema)?,
+            ..Export::default()
+        };
         if exports.insert(name, export).is_some() {
             return Err(format!("has two steps named `{shown}`"));
         }

@@ -11,20 +11,24 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 use wasmtime::Store;
 
-use super::Plugin;
-use super::bindings::steps::{self, Failure, Outcome};
 use super::contract::{context, ending_of};
-use super::guest::{Guest, Message};
+use super::foreign::Returned;
+use super::guest::{Guest, Message, Setting};
+use super::plugin::Entry;
 use super::trap::{self, LastWords};
+use super::{Plugin, meter};
+use crate::base::Json;
 use crate::ledger::{Gate, Halt, Leash};
-use crate::run::{Attempt, Ending, Launch, Level, RunId};
+use crate::run::{Attempt, Ending, Launch, Level, Reason, RunId, Trouble};
 
 /// How long log lines and reads wait for a commit to ride on before they get their own.
 const FLUSH_DELAY: Duration = Duration::from_millis(200);
 
 /// How a guest ended by itself.
 enum Exit {
-    Returned(Result<Outcome, Failure>),
+    Returned(Ending),
+    /// A program has failed, as this says.
+    Failed(String),
     /// Before the round's fuel was set.
     FailedToStart(wasmtime::Error),
     Trapped(wasmtime::Error),
@@ -39,48 +43,76 @@ impl Plugin {
         gate: Gate<'_>,
         leash: &Leash,
     ) -> Result<Attempt> {
-        let Launch { clock, seed, limits, .. } = *launch;
-        let (mut store, inbox) = Guest::store(self.pre.engine(), clock, seed, limits.memory)?;
+        let (&Launch { clock, seed, limits, is_first, .. }, caps) = (launch, gate.caps());
+        let setting = Setting { clock, seed, is_first, memory: limits.memory, caps: *caps };
+        let (mut store, inbox) = Guest::store(self.pre.engine(), setting)?;
         let mut host = Host { gate, inbox, last_words: LastWords::default() };
-        let context = context(run, launch);
-        let mut exit = host
-            .serve(pin!(self.call(&mut store, &launch.task.export, &context, limits.fuel)), leash)
-            .await;
+        let mut exit = host.serve(pin!(self.call(&mut store, run, launch)), leash).await;
         let burnt = limits.fuel.saturating_sub(store.get_fuel()?);
-        drop(store);
+        let refusal = store.into_data().wasi.http.last_refusal;
         while let Ok(message) = host.inbox.try_recv() {
             let noted = host.note(message);
             exit = exit.and_then(|exit| noted.map(|()| exit));
         }
 
         let Host { mut gate, last_words, .. } = host;
-        let trapped = |error, fuel| Ending::Stopped(trap::explain(&error, fuel, last_words));
-        let (ending, fuel) = match exit {
-            Ok(Exit::Returned(result)) => (gate.returned(ending_of(result)), burnt),
-            Ok(Exit::Trapped(error)) => (trapped(error, Some(limits.fuel)), burnt),
-            Ok(Exit::FailedToStart(error)) => (trapped(error, None), 0),
+        let (mut ending, fuel) = match exit {
+            Ok(Exit::Returned(ending)) => (gate.returned(ending), burnt),
+            Ok(Exit::Failed(how)) => (
+                gate.returned(Ending::Stopped(Trouble::new(Reason::Error, last_words.before(how)))),
+                burnt,
+            ),
+            Ok(Exit::Trapped(error)) => {
+                (Ending::Stopped(trap::explain(&error, Some(limits.fuel), caps, last_words)), burnt)
+            }
+            Ok(Exit::FailedToStart(error)) => {
+                (Ending::Stopped(trap::explain(&error, None, caps, last_words)), 0)
+            }
             Err(Halt::End(ending)) => (ending, 0),
             Err(Halt::Fault(error)) => return Err(error),
         };
+        // The errors of `wasi:http` have no room for a cause, so the step could not pass this on.
+        if let (Ending::Stopped(trouble) | Ending::Retry(trouble), Some(refusal)) =
+            (&mut ending, refusal)
+        {
+            trouble.message += &format!("\nits latest request was refused: {refusal}");
+        }
         Ok(gate.close(ending, fuel))
     }
 
-    async fn call(
-        &self,
-        store: &mut Store<Guest>,
-        export: &str,
-        context: &steps::Context,
-        fuel: u64,
-    ) -> Exit {
-        let started = self.pre.instantiate_async(&mut *store).await;
-        match started.and_then(|instance| store.set_fuel(fuel).map(|()| instance)) {
-            Ok(instance) => {
-                let returned =
-                    instance.stepwell_plugin_steps().call_run(store, export, context).await;
-                returned.map_or_else(Exit::Trapped, Exit::Returned)
-            }
-            Err(error) => Exit::FailedToStart(error),
+    async fn call(&self, store: &mut Store<Guest>, run: RunId, launch: &Launch) -> Exit {
+        let (export, null) = (&launch.task.export, Json::null());
+        let input = launch.step.input.as_ref().unwrap_or(&null);
+        if let Entry::Foreign(foreign) = &self.entry {
+            foreign.prepare(store.data_mut(), export, input);
         }
+        let started = self.pre.instantiate_async(&mut *store).await;
+        let instance = match started
+            .and_then(|instance| meter::refuel(store, launch.limits.fuel).map(|()| instance))
+        {
+            Ok(instance) => instance,
+            Err(error) => return Exit::FailedToStart(error),
+        };
+        let called = async {
+            Ok(match &self.entry {
+                Entry::Steps(indices) => {
+                    let (plugin, context) =
+                        (indices.load(&mut *store, &instance)?, context(run, launch));
+                    let result = plugin
+                        .stepwell_plugin_steps()
+                        .call_run(&mut *store, export, &context)
+                        .await?;
+                    Exit::Returned(ending_of(result, &store.data().caps))
+                }
+                Entry::Foreign(foreign) => {
+                    match foreign.call(store, &instance, export, input).await? {
+                        Returned::Ending(ending) => Exit::Returned(ending),
+                        Returned::Failed(how) => Exit::Failed(how),
+                    }
+                }
+            })
+        };
+        called.await.unwrap_or_else(Exit::Trapped)
     }
 }
 

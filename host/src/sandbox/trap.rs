@@ -6,11 +6,9 @@ use serde_json::json;
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Error, FrameInfo, Trap, WasmBacktrace};
 
-use super::guest::{CALL_BYTES, MAX_HANDLES, STARTUP_FUEL};
 use super::memory::OutOfMemory;
-use crate::base::caps::OverCap;
+use crate::base::caps::{self, Caps, OverCap};
 use crate::base::text;
-use crate::base::units::Size;
 use crate::run::{Reason, Trouble};
 
 const SHOWN_FRAMES: usize = 10;
@@ -22,6 +20,11 @@ const STDERR_LINES: usize = 6;
 pub struct LastWords(VecDeque<String>);
 
 impl LastWords {
+    /// Those lines, and then the cause.
+    pub fn before(self, cause: String) -> String {
+        self.0.into_iter().chain([cause]).collect::<Vec<_>>().join("\n")
+    }
+
     /// A log message at the error level, which stands alone.
     pub fn logged(&mut self, message: &str) {
         self.0 = [text::clip(message, 2000).into_owned()].into();
@@ -37,30 +40,34 @@ impl LastWords {
 }
 
 /// `fuel` is the round's, or `None` if the guest was still starting up.
-pub fn explain(error: &Error, fuel: Option<u64>, last_words: LastWords) -> Trouble {
-    let cause = error.root_cause().to_string();
+pub fn explain(error: &Error, fuel: Option<u64>, caps: &Caps, last_words: LastWords) -> Trouble {
+    let (cause, host) = (error.root_cause().to_string(), caps::host());
+    let limit = |over: OverCap| (Reason::Limit, over.to_string());
     let (reason, message) = match (error.downcast_ref::<Trap>(), fuel) {
         (Some(Trap::OutOfFuel), Some(fuel)) => {
             (Reason::OutOfFuel, format!("the round used all of its `fuel`, which is {fuel}"))
         }
-        (Some(Trap::OutOfFuel), None) => (
-            Reason::Limit,
-            format!("the plugin used more than the cap of {STARTUP_FUEL} fuel to start"),
-        ),
+        (Some(Trap::OutOfFuel), None) => limit(host.start_fuel.passed_by("starting the plugin")),
+        // Endless recursion is a fault of the step, whatever the cap.
+        (Some(Trap::StackOverflow), _) => {
+            (Reason::Trap, format!("call stack exhausted: {}", host.stack.passed_by("it")))
+        }
         _ if error.is::<OutOfMemory>() => (Reason::Memory, cause),
         _ if error.is::<OverCap>() => (Reason::Limit, cause),
         _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
-            (Reason::Limit, format!("the step holds more than the cap of {MAX_HANDLES} handles"))
+            limit(caps.handles.passed_by("the step's WASI handles"))
         }
-        // wasmtime keeps this error's type to itself.
+        // wasmtime keeps the types of these errors to itself.
         _ if cause.starts_with("too much data is being copied") => {
-            let cap = Size(CALL_BYTES as u64);
-            (Reason::Limit, format!("the step handed over more than the cap of {cap} in one call"))
+            limit(caps.host_call_bytes.passed_by("what the step handed over in one call"))
         }
-        _ => {
-            let lines: Vec<String> = last_words.0.into_iter().chain([cause]).collect();
-            (Reason::Trap, lines.join("\n"))
+        _ if cause.contains("instance count too high") => {
+            limit(host.instances.passed_by("the plugin's core instances"))
         }
+        _ if cause.starts_with("requested len") => {
+            limit(caps.random.passed_by("a call for random bytes"))
+        }
+        _ => (Reason::Trap, last_words.before(cause)),
     };
     let frames = error.downcast_ref::<WasmBacktrace>().map(frames).unwrap_or_default();
     let data =
@@ -81,4 +88,9 @@ fn frames(backtrace: &WasmBacktrace) -> String {
     let lines: Vec<String> = backtrace.frames().iter().map(line).collect();
     let machinery = lines.iter().rposition(|line| line.contains("::panicking::"));
     lines.into_iter().skip(machinery.map_or(0, |last| last + 1)).take(SHOWN_FRAMES).collect()
+}
+
+/// An error with its causes, short enough to quote.
+pub fn brief(error: &Error) -> String {
+    text::clip(&format!("{error:#}"), 400).into_owned()
 }

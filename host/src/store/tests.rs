@@ -93,6 +93,7 @@ async fn what_is_stored_comes_back_whole() {
     let (store, run) = (&fixture.store, fixture.paused("r").await);
     let json = Json::from(serde_json::json!([AWKWARD]));
     let step = Step {
+        start: 7,
         status: StepStatus::Failed,
         trouble: Some(Trouble { data: Some(json.clone()), ..Trouble::new(Reason::Error, AWKWARD) }),
         input: Some(json.clone()),

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::ledger::{Gate, Leash, RunLink, StopSignal};
 use crate::run::{Attempt, Ending, Launch, Reason, Trouble};
-use crate::sandbox::{LoadError, Sandbox};
+use crate::sandbox::{LoadError, Sandbox, referee};
 
 /// Makes one attempt. An error means that the store has failed or the run has changed hands.
 pub async fn attempt(
@@ -32,12 +32,15 @@ pub async fn attempt(
         Ok(export) => export,
         Err(why) => return Ok(stopped(Reason::Trap, why).into()),
     };
-    if launch.step.round == 0
-        && let Some(input) = &launch.step.input
-        && let Err(mismatch) = export.input.check(input, &[])
-    {
-        let message = format!("the input does not fit {}: {mismatch}", task.uses());
-        return Ok(stopped(Reason::BadInput, message).into());
+    if let Some(input) = launch.step.input.as_ref().filter(|_| launch.step.round == 0) {
+        let misfit = |how| {
+            Trouble::new(Reason::BadInput, format!("the input does not fit {}: {how}", task.uses()))
+        };
+        match leash.off_the_clock(referee::check(&export.input, input, misfit)).await.transpose()? {
+            None => return Ok(Ending::Interrupted.into()),
+            Some(Some(trouble)) => return Ok(Ending::Stopped(trouble).into()),
+            Some(None) => {}
+        }
     }
 
     let Some(_seat) = leash.off_the_clock(plugin.seat()).await else {
@@ -45,11 +48,25 @@ pub async fn attempt(
     };
     let gate = Gate::open(link, launch, &leash).await?;
     let mut attempt = plugin.attempt(link.run, launch, gate, &leash).await?;
-    if let Ending::Done(output) = &attempt.ending
-        && let Err(mismatch) = export.output.check(output, &[])
-    {
-        let message = format!("the output does not fit the schema of {}: {mismatch}", task.uses());
-        attempt.ending = stopped(Reason::BadOutput, message);
+    if let Ending::Done(output) = &attempt.ending {
+        let misfit = |how| {
+            Trouble::new(
+                Reason::BadOutput,
+                format!("the output does not fit the schema of {}: {how}", task.uses()),
+            )
+        };
+        // A stop does not throw a finished round away for a check that is quick.
+        let check = referee::check(&export.output, output, misfit);
+        let verdict = if export.output.is_quick_for(output) {
+            Some(check.await)
+        } else {
+            leash.off_the_clock(check).await
+        };
+        match verdict.transpose()? {
+            None => (attempt.ending, attempt.fuel) = (Ending::Interrupted, 0),
+            Some(Some(trouble)) => attempt.ending = Ending::Stopped(trouble),
+            Some(None) => {}
+        }
     }
     Ok(attempt)
 }

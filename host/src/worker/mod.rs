@@ -110,7 +110,13 @@ impl Worker {
         };
         let driven = Box::pin(Driver::drive(self, run, epoch, notices, slot)).await;
         self.switchboard.runs.lock().remove(&(run, epoch));
-        driven.or_else(|error| if error.is::<Deposed>() { Ok(()) } else { Err(error) })
+        match driven {
+            Err(error) if error.is::<Deposed>() => {
+                tracing::warn!(%run, "{error}");
+                Ok(())
+            }
+            driven => driven,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The steps that every plan can use as `std.NAME`.
 
+mod command;
 mod files;
 mod flow;
 mod http;
@@ -13,4 +14,5 @@ stepwell_sdk::export!(
     files::read,
     files::write,
     files::append,
+    command::command,
 );

@@ -13,10 +13,10 @@ use crate::sandbox::Sandbox;
 
 #[derive(Args)]
 pub struct BuildArgs {
-    /// The folder with the plugin's Cargo.toml
+    /// The folder with the plugin's Cargo.toml, app.py, or package.json and app.js
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Where to write the plugin [default: DIR/CRATE.wasm]
+    /// Where to write the plugin [default: DIR/NAME.wasm, after the crate or else the folder]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }

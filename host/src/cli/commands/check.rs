@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::base::{Json, text};
 use crate::cli::{Context, Exit, inputs, out, render};
 use crate::control::{LoadedPlan, load_plan};
-use crate::plan::{Given, StepPlan};
+use crate::plan::{Given, Plan, StepPlan, Task};
 use crate::sandbox::Sandbox;
 
 /// A plan and what it is given, for `check` and `run`.
@@ -27,11 +27,15 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub async fn load(&self, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
-        let input =
-            self.input.as_deref().map(|text| inputs::read_json("--input", text)).transpose()?;
         let plan =
             load_plan(sandbox, &self.plan, Given { vars: &self.vars, amended: None }).await?;
         plan.warnings.iter().for_each(|warning| out::warning(warning));
+        let caps = &plan.checked.plan.caps;
+        let input = self
+            .input
+            .as_deref()
+            .map(|text| inputs::read_json("--input", text, caps.input, caps.json_depth))
+            .transpose()?;
         Ok((plan, input))
     }
 }
@@ -49,28 +53,33 @@ impl CheckArgs {
             checked.admit(input)?;
         }
         let plan = &checked.plan;
-        let needs =
-            |step: &StepPlan| step.needs.iter().map(|&at| &*plan.steps[at].id).collect::<Vec<_>>();
         if context.json {
-            let step = |step: &StepPlan| json!({ "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs(step), "grants": step.task.grants });
-            let steps: Vec<_> = plan.steps.iter().map(step).collect();
-            out::json(&json!({ "plan": plan.name, "plugins": plan.plugins, "steps": steps }))?;
+            out::json(&outline(plan))?;
         } else {
-            let row = |step: &StepPlan| {
-                [
-                    step.id.clone(),
-                    step.task.uses(),
-                    step.lane.clone(),
-                    needs(step).join(", "),
-                    step.task.grants.join(", "),
-                ]
-            };
-            out::result(render::headed(
-                ["STEP", "USES", "LANE", "NEEDS", "GRANTS"],
-                plan.steps.iter().map(row),
+            out::result(format_args!(
+                "{}\n\nok: the plan {} is valid",
+                render::plan(plan),
+                text::escape(&plan.name)
             ))?;
-            out::result(format_args!("ok: the plan {} is valid", text::escape(&plan.name)))?;
         }
         Ok(Exit::Ok)
     }
+}
+
+fn outline(plan: &Plan) -> Value {
+    let task = |task: &Task| json!({ "uses": task.uses(), "grants": task.grants });
+    let step = |step: &StepPlan| {
+        let needs: Vec<_> = step.needs.iter().map(|&at| &plan.steps[at].id).collect();
+        json!({
+            "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs, "grants": step.task.grants,
+            "requires": step.requires, "approve": step.approve, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
+        })
+    };
+    json!({
+        "plan": plan.name,
+        "plugins": plan.plugins,
+        "steps": Value::from_iter(plan.steps.iter().map(step)),
+        "checks": Value::from_iter(plan.checks.iter().map(|(name, check)| (name, task(check)))),
+        "grants": Value::from_iter(plan.grants.iter().map(|(name, grant)| (name, grant.to_string()))),
+    })
 }

@@ -15,10 +15,18 @@ pub struct DecideArgs {
     #[arg(help = PATH)]
     path: String,
     /// Refuse unless the SHA-256 of the step's input starts with this
-    #[arg(long, value_name = "HEX")]
+    #[arg(long, value_name = "HEX", value_parser = parse_hash)]
     input_hash: Option<String>,
     #[command(flatten)]
     why: Why,
+}
+
+/// A shorter start would fit another input by chance, and an unset shell variable would fit all.
+fn parse_hash(text: &str) -> Result<String, &'static str> {
+    let is_hash = text.len() >= 8 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    is_hash
+        .then(|| text.to_owned())
+        .ok_or("give 8 or more hex digits of the hash, as `show` prints them")
 }
 
 impl DecideArgs {

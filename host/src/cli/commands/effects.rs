@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::base::{Timestamp, units};
-use crate::cli::{Context, Exit, render};
-use crate::store::EffectFilter;
+use crate::cli::{Context, Exit, out, render};
+use crate::store::{EffectFilter, Selection};
 
 #[derive(Args)]
 pub struct EffectsArgs {
@@ -39,6 +39,9 @@ impl EffectsArgs {
         if let Some(lane) = &lane {
             control.find_lane(lane, None, false).await?;
         }
+        let slips =
+            control.unknown_names(Selection { plan: plan.clone(), ..Selection::default() }).await?;
+        slips.iter().for_each(|slip| out::warning(slip));
         let since = since.map(|age| Timestamp::now().earlier_by(age));
         let filter =
             EffectFilter { run, plan, lane, since, writes_only: writes, unsettled_only: false };

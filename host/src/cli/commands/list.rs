@@ -20,7 +20,7 @@ pub struct ListArgs {
 impl ListArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let control = context.open().await?;
-        let filter = RunFilter::Matching(self.selectors.into());
+        let filter = RunFilter::Matching(self.selectors.selection(&control).await?);
         let runs = control.list(filter, self.limit).await?;
         let store = format!("store: {}", text::escape(&control.store.location()));
         if context.json {

@@ -6,6 +6,7 @@ mod completions;
 mod decide;
 mod effects;
 mod history;
+mod inspect;
 mod lane;
 mod list;
 mod logs;
@@ -93,10 +94,13 @@ pub enum Command {
     /// Execute queued and orphaned runs
     #[command(after_help = "Example: stepwell worker --concurrency 8")]
     Worker(worker::WorkerArgs),
-    /// Check a plan and its plugins, and run nothing
+    /// Check a plan and its plugins, say what each step may touch, and run nothing
     #[command(after_help = "Example: stepwell check plan.toml --input @input.json")]
     Check(check::CheckArgs),
-    /// Build a Rust crate into a plugin
+    /// List a component's steps, their schemas, and its imports
+    #[command(after_help = "Example: stepwell inspect forge.wasm")]
+    Inspect(inspect::InspectArgs),
+    /// Build a project in Rust, Python or JavaScript into a plugin
     #[command(after_help = "Example: stepwell build plugins/forge")]
     Build(build::BuildArgs),
     /// Print a script that completes commands and flags in a shell
@@ -128,6 +132,7 @@ impl Command {
             Self::Completions(args) => args.execute(),
             Self::Worker(args) => args.execute(context).await,
             Self::Check(args) => args.execute(context).await,
+            Self::Inspect(args) => args.execute(context).await,
             Self::Build(args) => args.execute(context).await,
         }
     }

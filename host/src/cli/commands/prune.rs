@@ -8,7 +8,7 @@ use clap::Args;
 
 use crate::base::units;
 use crate::cli::context::Why;
-use crate::cli::render::count;
+use crate::cli::render::{self, count};
 use crate::cli::{Context, Exit, out};
 
 #[derive(Args)]
@@ -22,7 +22,13 @@ pub struct PruneArgs {
 
 impl PruneArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let pruned = context.open_to_act(&self.why).await?.prune(self.older_than).await?;
+        let (pruned, doubts) = context.open_to_act(&self.why).await?.prune(self.older_than).await?;
+        if !doubts.is_empty() {
+            let doubts = render::effects(&doubts);
+            out::note(format_args!(
+                "These writes were still in doubt, and their records are gone:\n{doubts}"
+            ));
+        }
         if context.json {
             out::json(&pruned)?;
         } else {

@@ -1,7 +1,7 @@
 //! `stepwell resolve`.
 
 use anyhow::Result;
-use clap::{ArgGroup, Args, value_parser};
+use clap::{ArgGroup, Args};
 
 use super::RUN;
 use crate::cli::context::Why;
@@ -24,10 +24,10 @@ pub struct ResolveArgs {
     /// It did not happen: the step gets the error `failed`
     #[arg(long)]
     fail: bool,
-    /// With --done, the HTTP status of the answer [default: 200]
-    #[arg(long, value_name = "N", conflicts_with_all = ["resend", "fail"], value_parser = value_parser!(u16).range(200..600))]
+    /// With --done, the HTTP status or the exit status [default: 200, or 0]
+    #[arg(long, value_name = "N", conflicts_with_all = ["resend", "fail"])]
     status: Option<u16>,
-    /// With --done, the body of the answer [default: empty]
+    /// With --done, the body of the answer, or the command's stdout [default: empty]
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["resend", "fail"])]
     body: Option<String>,
     #[command(flatten)]
@@ -39,10 +39,9 @@ impl ResolveArgs {
         let resolution = match (self.resend, self.fail) {
             (true, _) => Resolution::Resend,
             (_, true) => Resolution::Fail,
-            _ => Resolution::Done {
-                status: self.status.unwrap_or(200),
-                body: self.body.unwrap_or_default().into(),
-            },
+            _ => {
+                Resolution::Done { status: self.status, body: self.body.unwrap_or_default().into() }
+            }
         };
         let control = context.open_to_act(&self.why).await?;
         let id = control.find(&self.run).await?;

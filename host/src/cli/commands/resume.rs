@@ -105,7 +105,8 @@ impl ResumeArgs {
         match one {
             Some(id) => resumer.one(id).await,
             None => {
-                let ids = resumer.control.resumable(self.target.selectors.into()).await?;
+                let selection = self.target.selectors.selection(&resumer.control).await?;
+                let ids = resumer.control.resumable(selection).await?;
                 resumer.many(ids).await
             }
         }

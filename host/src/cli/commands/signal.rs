@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::RUN;
+use crate::base::caps::{self, Caps};
 use crate::base::{Json, names, text};
 use crate::cli::context::Why;
 use crate::cli::{Context, Exit, inputs, out};
@@ -28,8 +29,17 @@ pub struct SignalArgs {
 
 impl SignalArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let payload =
-            self.payload.map(|text| inputs::read_json("the payload", &text)).transpose()?;
+        let payload = self
+            .payload
+            .map(|text| {
+                inputs::read_json(
+                    "the payload",
+                    &text,
+                    caps::host().payload,
+                    Caps::DEFAULT.json_depth,
+                )
+            })
+            .transpose()?;
         let signal =
             Signal { name: self.name.clone(), payload: payload.unwrap_or_else(Json::null) };
         let control = context.open_to_act(&self.why).await?;

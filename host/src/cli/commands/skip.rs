@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::{PATH, RUN};
 use crate::cli::context::Why;
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, out};
 
 #[derive(Args)]
 pub struct SkipArgs {
@@ -22,6 +22,12 @@ impl SkipArgs {
         let control = context.open_to_act(&self.why).await?;
         let id = control.find(&self.run).await?;
         let verdict = control.skip(id, &self.path).await?;
+        if verdict.is_ok() {
+            out::note(format_args!(
+                "skipped {}; its output is null, and what it wrote stands",
+                self.path
+            ));
+        }
         context.print_verdict(&control, id, verdict).await
     }
 }

@@ -51,8 +51,8 @@ impl StopArgs {
         let verb = if goal == Goal::Cancel { "cancel" } else { "pause" };
         let action = format!("{verb}{}", if self.urgency.now { " --now" } else { "" });
         let Some(run) = &self.target.run else {
-            let stopped =
-                control.stop_selected(self.target.selectors.into(), request, &action).await?;
+            let selection = self.target.selectors.selection(&control).await?;
+            let stopped = control.stop_selected(selection, request, &action).await?;
             return context.print_selection(&control, stopped).await.map(|()| Exit::Ok);
         };
         let id = control.find(run).await?;

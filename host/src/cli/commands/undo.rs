@@ -40,34 +40,30 @@ impl UndoArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let control = context.open_to_act(&self.why).await?;
         let id = control.find(&self.run).await?;
-        if let Err(forbidden) = control.preview_undo(id).await? {
-            return context.print_verdict(&control, id, Err(forbidden)).await;
+        if self.dry_run {
+            return self.print(context, &control, id).await.map(|()| Exit::Ok);
         }
-        let exit = if self.dry_run {
-            Exit::Ok
-        } else if self.detach {
-            control.undo(id, None).await.map(|_| Exit::Ok)?
-        } else {
-            let foreground = Foreground::start(&control, Arc::new(Sandbox::new(1)?), 1).await?;
-            let started = control.undo(id, Some(foreground.id())).await?;
-            foreground.stay(context, started).await?.progress().into()
+        let foreground = match self.detach {
+            true => None,
+            false => Some(Foreground::start(&control, Arc::new(Sandbox::new(1)?), 1).await?),
         };
+        let exit =
+            match (control.undo(id, foreground.as_ref().map(Foreground::id)).await?, foreground) {
+                (Err(forbidden), _) => {
+                    return context.print_verdict(&control, id, Err(forbidden)).await;
+                }
+                (Ok(run), Some(foreground)) => {
+                    foreground.stay(context, run).await?.progress().into()
+                }
+                (Ok(_), None) => Exit::Ok,
+            };
         self.print(context, &control, id).await.map(|()| exit)
     }
 
     async fn print(&self, context: &Context, control: &Control, id: RunId) -> Result<()> {
-        let run = control.report(id, false).await?;
-        let Ok(preview) = control.preview_undo(id).await? else {
-            return context.print_standing(&run);
-        };
-        let shell = context.shell();
-        let end = match self.dry_run {
-            true => format!(
-                "Nothing was changed. To undo:\n  {}",
-                shell.command("undo", &run.summary.handle, "")
-            ),
-            false => render::standing(&run, &shell),
-        };
-        context.print(format!("{}\n\n{end}", render::undo(&preview)), &UndoReport { run, preview })
+        let (run, preview) = (control.report(id, false).await?, control.preview_undo(id).await?);
+        let end = if self.dry_run { render::dry_run } else { render::standing };
+        let text = format!("{}\n\n{}", render::undo(&preview), end(&run, &context.shell()));
+        context.print(text, &UndoReport { run, preview })
     }
 }

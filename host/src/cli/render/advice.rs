@@ -126,6 +126,16 @@ impl Adviser<'_> {
             };
             [self.shell.command("lane resume", lane, &scope), why.to_owned()]
         });
+        let is_paused = |lane: &String| paused_lanes.iter().any(|(paused, _)| paused == lane);
+        let full = steps
+            .iter()
+            .find(|step| step.waits_for == Some(Awaited::Lane) && !is_paused(&step.lane));
+        let lanes = lanes.chain(full.map(|step| {
+            [
+                self.shell.command("lane limit", &step.lane, "none"),
+                "its lane is full; lift the limit".to_owned(),
+            ]
+        }));
         let unanswered = steps
             .iter()
             .filter(|step| !step.signals.iter().any(|name| queued_signals.contains(name)));

@@ -1,5 +1,6 @@
 //! Lanes.
 
+use super::audit::handle;
 use super::run::cell;
 use super::shell::quote;
 use super::standing::latency;
@@ -23,10 +24,15 @@ pub fn lanes(lanes: &[LaneReport]) -> String {
                 .unwrap_or_default(),
         ]
     };
-    headed(
-        ["LANE", "STATE", "LIMIT", "RUNNING", "WAITING", "WRITES 1H", "LAST WRITE"],
-        lanes.iter().map(row),
-    )
+    let heading = ["LANE", "STATE", "LIMIT", "RUNNING", "WAITING", "WRITES 1H", "LAST WRITE"];
+    let pause = |name: &String, LanePause { run, at, actor, reason }: &LanePause| {
+        let scope = run.as_ref().map_or("all runs".to_owned(), |run| handle(Some(run)));
+        [name.clone(), scope, at.to_string(), actor.clone(), reason.clone().unwrap_or_default()]
+    };
+    let pauses = lanes.iter().flat_map(|lane| lane.pauses.iter().map(|one| pause(&lane.name, one)));
+    let pauses =
+        headed(["PAUSED", "FOR", "WHEN", "WHO", "WHY"], pauses.collect::<Vec<_>>().into_iter());
+    format!("{}\n\n{pauses}", headed(heading, lanes.iter().map(row))).trim_end().to_owned()
 }
 
 /// One lane after an act on it, with the pauses that are left.
@@ -58,7 +64,7 @@ pub fn lane_stop(
     let headline =
         format!("paused: lane {}{scope}, with {} waiting", lane.name, count(lane.waiting, "step"));
     let doubts = effects.iter().map(|listed| {
-        let (effect, run) = (&listed.effect, super::audit::handle(listed.run.as_ref()));
+        let (effect, run) = (&listed.effect, handle(listed.run.as_ref()));
         [
             "in doubt".to_owned(),
             format!("{}  run {run}  {}  sent {}", effect.key.short(), effect.summary, effect.at),
@@ -68,6 +74,13 @@ pub fn lane_stop(
         [shell.command("effects --lane", &lane.name, "--writes"), "see what it did".to_owned()],
         [resume(lane, run, shell), "let it go on".to_owned()],
     ];
+    let blocked = (!effects.is_empty()).then(|| {
+        [
+            shell.plain("list --status blocked"),
+            "then find the runs that ask about a write in doubt".to_owned(),
+        ]
+    });
+    let next = next.into_iter().chain(blocked);
     let facts = table("  ", [["took".to_owned(), latency(*pause)]].into_iter().chain(doubts));
     format!("{}\n{facts}\nNext:\n{}", text::escape(&headline), table("  ", next))
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod audit;
 mod lane;
+mod plan;
 mod remedy;
 mod run;
 mod shell;
@@ -13,11 +14,12 @@ mod wait;
 
 pub use audit::{effects, history};
 pub use lane::{lane, lane_stop, lanes};
+pub use plan::{inspection, plan};
 pub use run::{details, introduction, line, list};
 pub use shell::Shell;
 pub use standing::standing;
 pub use table::{headed, table};
-pub use undo::{undo, writes};
+pub use undo::{dry_run, undo, writes};
 pub use wait::{awaited, wait_advice};
 
 /// `1 step`, `2 steps`.

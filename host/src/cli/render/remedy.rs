@@ -52,7 +52,8 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
             vec![resume("", "try again; writes that were made are not sent again"), swap, skip]
         }
         Reason::BadInput => vec![amend, skip],
-        Reason::BadOutput | Reason::Limit => vec![swap.or(amend), skip],
+        Reason::BadOutput => vec![swap.or(amend), skip],
+        Reason::Limit => vec![swap, amend, skip],
         Reason::Diverged => {
             vec![restart(&step.path, "begin the round afresh; its writes may repeat"), swap, skip]
         }

@@ -126,11 +126,14 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
             add("wrote", format!("{}  {}  {answer}", effect.key.short(), effect.summary));
         }
     }
-    for effect in doubts(report) {
-        let (key, summary, at) = (effect.key.short(), &effect.summary, effect.at);
-        add("in doubt", format!("{key}  {summary}  sent {at}"));
-    }
+    facts.extend(doubt_rows(report));
     facts
+}
+
+pub(super) fn doubt_rows(report: &Report) -> impl Iterator<Item = [String; 2]> {
+    doubts(report).map(|EffectReport { key, summary, at, .. }| {
+        ["in doubt".to_owned(), format!("{}  {summary}  sent {at}", key.short())]
+    })
 }
 
 pub(super) fn latency(pause: PauseReport) -> String {

@@ -1,9 +1,11 @@
 //! What an undo runs, and lists of writes.
 
 use super::run::cell;
-use super::{count, headed, table};
+use super::standing::doubt_rows;
+use super::{Shell, count, headed, table};
 use crate::base::Json;
-use crate::control::{EffectReport, UndoPreview};
+use crate::control::{EffectReport, Report, UndoPreview};
+use crate::plan::Role;
 
 /// A list of writes shows this many of its latest.
 const WRITES: usize = 100;
@@ -17,10 +19,27 @@ pub fn undo(UndoPreview { undo_steps, writes_without_undo }: &UndoPreview) -> St
         0 => "No step that started has an undo.".to_owned(),
         _ => headed(["UNDO", "USES", "STATUS", "INPUT"], rows),
     };
+    let partial = undo_steps.iter().filter(|step| step.is_partial).map(|step| {
+        let id = Role::of(&step.path).step_id();
+        format!("\n{id} did not finish, so its undo sees null for its output, and only its last checkpoint.")
+    });
+    let steps = steps + &partial.collect::<String>();
     match writes_without_undo.len() {
         0 => steps,
         _ => format!("{steps}\n\nThese writes have no undo:\n{}", writes(writes_without_undo)),
     }
+}
+
+/// How a dry run ends.
+pub fn dry_run(report: &Report, shell: &Shell) -> String {
+    let command = |verb| [shell.command(verb, &report.summary.handle, "")];
+    let cancel = (!report.summary.status.is_final()).then(|| command("cancel"));
+    let doubts = match table("  ", doubt_rows(report)) {
+        rows if rows.is_empty() => rows,
+        rows => format!("These may or may not have happened, and no undo can tell:\n{rows}\n\n"),
+    };
+    let commands = table("  ", cancel.into_iter().chain([command("undo")]));
+    format!("{doubts}Nothing was changed. To undo:\n{commands}")
 }
 
 pub fn writes(writes: &[EffectReport]) -> String {

@@ -64,7 +64,7 @@ fn call(method: &str, path: &str) -> Call {
     let url = format!("http://api.grant/{path}");
     let request =
         Request::Http { method: method.to_owned(), url, headers: Vec::new(), body: Bytes::new() };
-    Permits { grants: &plan.grants, held: &["api".to_owned()] }.permit(request).unwrap()
+    Permits { plan: &plan, held: &["api".to_owned()] }.permit(request).unwrap()
 }
 
 #[test]

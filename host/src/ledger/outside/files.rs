@@ -13,15 +13,16 @@ use cap_std::fs::{Metadata, MetadataExt, OpenOptions};
 
 use super::folder::{Folder, blocking, finding, refusal};
 use super::{Channel, Finding, Sent};
-use crate::base::{Digest, caps};
+use crate::base::Digest;
+use crate::base::caps::{Cap, OverCap};
 use crate::ledger::call::{FileCall, FileOp, Refusal};
-use crate::run::{Effect, ErrorCode, FolderEntry, Head, Impact};
+use crate::run::{Effect, FolderEntry, Head, Impact};
 
 /// Starts the name of a staged file. Steps can neither see nor use such names.
 pub const STAGING_PREFIX: &str = ".stepwell-";
 
-pub fn open(call: &FileCall, key: Digest) -> Box<dyn Channel> {
-    Box::new(FileChannel(Arc::new(Job { call: call.clone(), key })))
+pub fn open(call: &FileCall, key: Digest, cap: Cap) -> Box<dyn Channel> {
+    Box::new(FileChannel(Arc::new(Job { call: call.clone(), key, cap })))
 }
 
 struct FileChannel(Arc<Job>);
@@ -55,6 +56,7 @@ impl Channel for FileChannel {
 struct Job {
     call: FileCall,
     key: Digest,
+    cap: Cap,
 }
 
 impl Job {
@@ -106,7 +108,7 @@ impl Job {
         let (folder, path) = (Folder::open(&self.call)?, &self.call.path);
         let finding = match &self.call.op {
             FileOp::Write(_) if folder.0.try_exists(witness)? => Finding::Absent,
-            FileOp::Write(data) => match self.content(&folder) {
+            FileOp::Write(data) => match self.content(&folder, data.len()) {
                 Ok(content) if content == *data => Finding::Landed,
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => changed(),
@@ -130,17 +132,17 @@ impl Job {
         Ok((path.with_file_name(format!("{STAGING_PREFIX}{}", self.key)), path))
     }
 
-    /// The file's bytes, up to one past the cap.
-    fn content(&self, folder: &Folder) -> io::Result<Vec<u8>> {
+    /// The file's bytes, up to one more than `most`.
+    fn content(&self, folder: &Folder, most: usize) -> io::Result<Vec<u8>> {
         let file = folder.open_file(&self.call.path, OpenOptions::new().read(true))?;
         let mut content = Vec::new();
-        file.take(caps::BODY.0 as u64 + 1).read_to_end(&mut content)?;
+        file.take(most as u64 + 1).read_to_end(&mut content)?;
         Ok(content)
     }
 
     fn read(&self, folder: &Folder) -> io::Result<Sent> {
-        let content = self.content(folder)?;
-        Ok(match caps::BODY.check("the file", content.len()) {
+        let content = self.content(folder, self.cap.amount)?;
+        Ok(match self.cap.check("the file", content.len()) {
             Ok(()) => Sent::done(Head::Done, content),
             Err(over) => self.unreadable(&over),
         })
@@ -154,7 +156,7 @@ impl Job {
             // A file that has gone since it was listed is left out.
             let Ok(metadata) = entry.metadata() else { continue };
             bytes += name.len() + size_of::<FolderEntry>();
-            if let Err(over) = caps::BODY.check("the listing", bytes) {
+            if let Err(over) = self.cap.check("the listing", bytes) {
                 return Ok(self.unreadable(&over));
             }
             if !name.starts_with(STAGING_PREFIX) {
@@ -166,10 +168,8 @@ impl Job {
         Ok(Sent::done(Head::Entries(entries), Bytes::new()))
     }
 
-    fn unreadable(&self, over: &caps::OverCap) -> Sent {
-        let why = format!("cannot {} `{}`: {over}", self.call.op.verb(), self.call.path.display());
-        let head = Refusal::new(ErrorCode::Unreadable, why).into_head();
-        Sent::Answered { head, body: Bytes::new(), impact: Impact::None }
+    fn unreadable(&self, over: &OverCap) -> Sent {
+        Sent::unreadable(&format!("`{}` is there", self.call.path.display()), over, Impact::None)
     }
 }
 

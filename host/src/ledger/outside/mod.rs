@@ -1,18 +1,26 @@
 //! The world beyond the gate. All that touches it is behind [`Outside`], so it can be replaced.
 
 mod append;
+mod clients;
+mod command;
 mod files;
 mod folder;
 mod http;
+mod redact;
 mod secrets;
+pub mod warden;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 pub(super) use self::files::STAGING_PREFIX;
+use self::redact::Redacting;
+use self::secrets::Secrets;
 use super::call::{Action, Call, FileOp, Refusal};
 use crate::base::Digest;
-use crate::run::{Effect, Head, Impact};
+use crate::base::caps::OverCap;
+use crate::plan::Grant;
+use crate::run::{Effect, ErrorCode, Head, Impact};
 
 /// Something that calls can be made to.
 #[async_trait]
@@ -67,6 +75,12 @@ impl Sent {
     fn done(head: Head, body: impl Into<Bytes>) -> Self {
         Self::Answered { head, body: body.into(), impact: Impact::Certain }
     }
+
+    /// A call that was made, as `what` says, but whose answer is too large.
+    fn unreadable(what: &str, over: &OverCap, impact: Impact) -> Self {
+        let head = Refusal::new(ErrorCode::Unreadable, format!("{what}, but {over}")).into_head();
+        Self::Answered { head, body: Bytes::new(), impact }
+    }
 }
 
 /// What a file shows about an unsettled effect on it.
@@ -78,24 +92,38 @@ pub enum Finding {
     Unknown(String),
 }
 
-/// The real network and the real file system.
+/// The real network, file system and programs.
 #[derive(Default)]
 pub struct World {
-    clients: http::Clients,
+    clients: clients::Clients,
     appends: append::Queues,
 }
 
 #[async_trait]
 impl Outside for World {
     async fn open(&self, call: &Call, key: Digest) -> Result<Box<dyn Channel>, Unopened> {
-        match &call.action {
-            Action::Http(call) => self.clients.open(call, key),
-            Action::File(call) => match &call.op {
+        let secrets = Secrets::fetch(&call.secrets);
+        let opened = match &call.action {
+            Action::Http(http) => http::open(&self.clients, http, key, &secrets, call.cap).await,
+            Action::Command(command) => command::open(command, key, &secrets, call.cap),
+            Action::File(file) => match &file.op {
                 FileOp::Append(data) => {
-                    self.appends.open(call, data.clone()).await.map_err(Unopened::Refused)
+                    self.appends.open(file, data.clone()).await.map_err(Unopened::Refused)
                 }
-                _ => Ok(files::open(call, key)),
+                _ => Ok(files::open(file, key, call.cap)),
             },
+        };
+        Redacting::wrap(opened, secrets)
+    }
+}
+
+/// Fails if this machine lacks a file that a grant names.
+pub fn check_grant(grant: &Grant) -> Result<(), String> {
+    match grant {
+        Grant::Http(grant) => {
+            grant.ca_file.iter().try_for_each(|file| clients::read_authorities(file).map(drop))
         }
+        Grant::Command(grant) => command::find_program(grant).map(drop),
+        Grant::Dir(_) => Ok(()),
     }
 }

@@ -107,7 +107,7 @@ fn look_up(name: &str) -> Result<String, String> {
     let file = env::var_os("STEPWELL_SECRETS_DIR").map(|folder| PathBuf::from(folder).join(name));
     let value = match (env::var(&variable), file) {
         (Ok(value), _) if !value.is_empty() => value,
-        (_, Some(file)) if file.exists() => text::read(&file, caps::REQUEST_HEAD)
+        (_, Some(file)) if file.exists() => text::read(&file, caps::host().plan)
             .map_err(|error| format!("the secret {name} is unusable: {error:#}"))?,
         _ => String::new(),
     };

@@ -1,19 +1,32 @@
 //! The URL matcher and the path rules, with no network and no files.
 
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
 use super::*;
+use crate::ledger::FileOp;
 use crate::plan::testing::plan;
-use crate::run::ErrorCode;
+use crate::run::ErrorCode::{self, Invalid};
 
 const GRANTS: &str = "[grants]
 api = { http = 'https://a.test/repos/acme/' }
 Deep = { http = 'https://a.test/repos/acme/app', methods = ['GET', 'POST'] }
 spare = { http = 'https://b.test' }
+sub = { http = 'https://*.w.test/v1' }
+any = { http = 'http://*:8080' }
+near = { http = 'http://127.0.0.1:8080/open' }
+git = { command = ['git', 'push'], args = 'origin|v[0-9]+' }
+date = { command = ['./date'] }
 docs = { dir = 'docs' }";
 
 /// The grant and the summary of the call, or the refusal's code.
 fn permit(request: Request) -> Result<String, ErrorCode> {
-    let held = ["api", "Deep", "docs"].map(str::to_owned);
-    let call = Permits { grants: &plan(GRANTS).grants, held: &held }.permit(request);
+    static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| plan(GRANTS));
+    let held = ["api", "Deep", "sub", "any", "near", "git", "date", "docs"].map(str::to_owned);
+    let call = Permits { plan: &PLAN, held: &held }.permit(request);
     call.map(|call| format!("{}: {}", call.grant, call.summary())).map_err(|refusal| refusal.code)
 }
 
@@ -109,4 +122,86 @@ fn a_path_must_be_relative_and_must_not_climb() {
         assert_eq!(read(path), Err(Denied), "{path}");
     }
     assert_eq!([read(""), read("."), read("a\0")], [Err(Invalid), Err(Invalid), Err(Invalid)]);
+}
+
+#[test]
+fn whatever_path_is_allowed_stays_in_its_folder() {
+    let pieces = ["/", "//", ".", "..", "\\", "a", " ", "~", "\0", ".stepwell-", "é"];
+    let mut rng = fastrand::Rng::with_seed(7);
+    let paths = (0..5000).map(|_| (0..rng.u8(..7)).map(|_| rng.choice(pieces).unwrap()).collect());
+    let allowed: Vec<_> = paths
+        .flat_map(|path| permit(Request::File { grant: "docs".to_owned(), path, op: FileOp::Read }))
+        .collect();
+    for call in &allowed {
+        let mut names = call.strip_prefix("docs: read /plans/docs/").unwrap().split('/');
+        assert!(
+            names.all(|name| !["", ".", ".."].contains(&name)
+                && !name.starts_with(".stepwell-")
+                && !name.contains('\0')),
+            "{call}"
+        );
+    }
+    assert!(allowed.len() > 1000);
+}
+
+#[test]
+fn a_wildcard_covers_whole_labels_and_public_addresses() {
+    for (url, grant) in [
+        ("https://A.b.W.test/v1/x", "sub"),
+        ("http://anything.test:8080/", "any"),
+        ("http://11.0.0.1:8080/", "any"),
+        ("http://127.0.0.1:8080/open", "near"),
+    ] {
+        assert_eq!(http("GET", url), Ok(format!("{grant}: GET {}", url.to_lowercase())));
+    }
+    let denied = "https://w.test/v1 https://xw.test/v1 https://.w.test/v1 https://a.w.test.b.test/v1 https://a.w.test/v2
+                  https://a.w.test:444/v1 http://a.w.test/v1 http://anything.test/ http://sub.grant/ http://any.grant:8080/
+                  http://127.0.0.1:8080/ http://2130706433:8080/ http://0x7f.1:8080/ http://[::ffff:127.0.0.1]:8080/";
+    for url in denied.split_whitespace() {
+        assert_eq!(http("GET", url), Err(Denied), "{url}");
+    }
+}
+
+#[test]
+fn whatever_host_is_allowed_ends_as_its_wildcard_does() {
+    let pieces = [
+        "a", ".", "w", ".w.test", "w.test", "@", ":", "#", "?", "/", "\\", "%2e", "。", "443",
+        "/v1",
+    ];
+    let mut rng = fastrand::Rng::with_seed(8);
+    let mut allowed = 0;
+    for _ in 0..20_000 {
+        let host: String = (0..rng.u8(1..5)).map(|_| rng.choice(pieces).unwrap()).collect();
+        if let Ok(call) = http("GET", &format!("https://{host}/v1")) {
+            let sent = Url::parse(call.strip_prefix("sub: GET ").unwrap()).unwrap();
+            assert!(
+                sent.domain().unwrap().ends_with(".w.test")
+                    && sent.port().is_none()
+                    && sent.path().starts_with("/v1"),
+                "{host}"
+            );
+            allowed += 1;
+        }
+    }
+    assert!(allowed > 200);
+}
+
+#[test]
+fn each_argument_must_match_whole() {
+    let run = |grant: &str, args: &[&str]| {
+        permit(Request::Command {
+            grant: grant.to_owned(),
+            args: args.iter().map(|&a| a.to_owned()).collect(),
+            stdin: Bytes::new(),
+        })
+    };
+    assert_eq!(run("git", &["origin", "v12"]).as_deref(), Ok("git: git push origin v12"));
+    assert_eq!(run("date", &[]).as_deref(), Ok("date: /plans/date"));
+    for argument in ["--force", "origin --force", "xv1", "v1\n", ""] {
+        assert_eq!(run("git", &["origin", argument]), Err(Denied), "{argument}");
+    }
+    assert_eq!(
+        [run("date", &["x"]), run("docs", &[]), run("git", &["\0"])],
+        [Err(Denied), Err(Denied), Err(Invalid)]
+    );
 }

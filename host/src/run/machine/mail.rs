@@ -50,7 +50,7 @@ impl Machine {
                 Letter::Deny { step, input, message } => self.deny(step, input, &message, now),
                 Letter::Skip { path } => self.skip(&path),
                 Letter::LaneOpen { step } => self.call(step),
-                Letter::LanePaused { step, .. } => self.revoke_clearance(step),
+                Letter::LanePaused { step, .. } => self.lapse_clearance(step),
             }
             self.next.changes.push(Change::Consume(number));
         }
@@ -82,7 +82,10 @@ impl Machine {
 
     /// Whether a queued signal would end a wait.
     pub(super) fn has_signal_to_hand_out(&self) -> bool {
-        self.active.values().any(|step| self.inbox.find(step).is_some())
+        let waiting = self.queues.waiting_for(Awaited::Signal);
+        waiting
+            .iter()
+            .any(|number| self.active.get(number).and_then(|step| self.inbox.find(step)).is_some())
     }
 
     fn take_if(&mut self, number: u32, fits: impl FnOnce(&Step) -> bool) -> Option<Step> {
@@ -132,11 +135,11 @@ impl Machine {
         self.keep(step);
     }
 
-    fn revoke_clearance(&mut self, number: u32) {
+    fn lapse_clearance(&mut self, number: u32) {
         if let Some(step) =
             self.active.get_mut(&number).filter(|step| step.clearance.is_perishable())
         {
-            step.clearance.revoke();
+            step.clearance.lapse();
             self.changed.insert(number);
         }
     }

@@ -44,6 +44,7 @@ pub struct Machine {
     leases: SharedLeases,
     inbox: Inbox,
     next_number: u32,
+    latest_start: u32,
     /// Steps that have a record and have not ended, by number.
     active: BTreeMap<u32, Step>,
     queues: Queues,
@@ -105,6 +106,7 @@ impl Machine {
             leases: Arc::new(leases.into()),
             inbox: Inbox::new(run.mail_read),
             next_number,
+            latest_start: steps.iter().map(|step| step.start).max().unwrap_or(0),
             active: BTreeMap::new(),
             queues: Queues::default(),
             executing: 0,

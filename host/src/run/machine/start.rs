@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Machine, Turn};
-use crate::base::{Digest, Timestamp, caps};
+use crate::base::{Digest, Timestamp};
 use crate::plan::{Budget, Role, StepPlan, Task};
 use crate::run::{Change, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key};
 
@@ -12,7 +12,7 @@ impl Machine {
     /// Starts what can start. The launches come with the next checkpoint.
     pub fn start(&mut self, now: Timestamp) {
         while !self.is_halted()
-            && self.executing < caps::PARALLEL_ROUNDS
+            && self.executing < self.plan.caps.parallel_rounds.amount
             && let Some(turn) = self.queues.ready.pop_front()
         {
             let step = match turn {
@@ -48,18 +48,15 @@ impl Machine {
     }
 
     fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
-        if step.input.is_none() {
-            step.lane.clone_from(&planned.lane);
-            if self.inputs.skips(planned) {
-                step.status = StepStatus::Skipped;
-                return Ok(false);
-            }
+        if step.input.is_none() && self.inputs.skips(planned) {
+            step.status = StepStatus::Skipped;
+            return Ok(false);
         }
         self.give_input(step, &planned.task)?;
         let is_unbegun = step.round == 0 && step.clock.is_none();
         if planned.approve && is_unbegun && step.clearance.approved != Some(step.input_hash()) {
             step.wait_for(Wait::Approval);
-            step.clearance.revoke();
+            step.clearance.lapse();
             return Ok(false);
         }
         Ok(self.has_passed_checks(step, planned))
@@ -92,6 +89,10 @@ impl Machine {
         let is_first = step.clock.is_none();
         if is_first {
             step.cue.expired_leases = self.leases.lock().returned_to(step, now);
+        }
+        if is_first && step.round == 0 {
+            self.latest_start += 1;
+            step.start = self.latest_start;
         }
         let clock = *step.clock.get_or_insert(now);
         step.status = StepStatus::Running;

@@ -135,7 +135,11 @@ fn a_step_that_is_skipped_early_still_keeps_the_order() {
 
 fn hold(machine: &Machine, launch: &Launch, until_ms: u64, renewable: bool) {
     let hold = Hold { expires_at: at(until_ms), renewable };
-    machine.leases().lock().hold("lock".to_owned(), hold, &launch.step, !launch.is_first).unwrap();
+    machine
+        .leases()
+        .lock()
+        .hold("lock".to_owned(), hold, launch, launch.clock, caps::Caps::DEFAULT.leases)
+        .unwrap();
 }
 
 #[test]
@@ -186,4 +190,34 @@ fn a_limit_given_to_resume_is_exact_for_steps_that_have_begun_and_a_floor_for_la
     let fuel =
         |step, fuel| overrides.apply(step, crate::plan::Limits { fuel, ..Default::default() }).fuel;
     assert_eq!([fuel(0, 100), fuel(1, 100), fuel(1, 2)], [5, 100, 5]);
+}
+
+#[test]
+fn a_repeated_round_applies_what_was_lost_and_leaves_what_came_later() {
+    let steps =
+        "steps = [{ id = 'a', uses = 'std.any' }, { id = 'b', uses = 'std.any', needs = [] }]";
+    let (mut machine, launches) = started(steps);
+    hold(&machine, &launches[0], 50, false);
+    let next = end(&mut machine, &launches[0], again(0), T0).launches.remove(0);
+    let repeat = end(&mut machine, &next, Ending::Interrupted, T0).launches.remove(0);
+    hold(&machine, &repeat, 10, false);
+    assert!(machine.leases().lock().test(at(10)).is_err());
+
+    hold(&machine, &launches[1], 90, false);
+    hold(&machine, &repeat, 10, false);
+    let mut leases = machine.leases().lock();
+    leases.release("lock", &repeat);
+    assert!(leases.test(at(89)).is_ok() && leases.test(at(90)).is_err());
+}
+
+#[test]
+fn a_signal_for_a_step_that_waits_for_others_does_not_keep_the_run_due() {
+    let plan =
+        "steps = [{ id = 'a', uses = 'std.any', approve = true }, { id = 'b', uses = 'std.any' }]";
+    let wait = Some(Wait::Signal(vec!["go".to_owned()]));
+    let parked =
+        Step { status: StepStatus::Waiting, wait, ..Step::new(0, "b".to_owned(), String::new()) };
+    let mut machine = Machine::new(snapshot(plan, vec![parked]), T0);
+    assert!(read(&mut machine, Letter::Signal(signal("go", 1))).is_empty());
+    assert_eq!(standing(&machine, T0).due_at, None);
 }

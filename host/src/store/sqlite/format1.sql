@@ -81,6 +81,7 @@ CREATE TABLE mail_ids (run INTEGER, id TEXT, PRIMARY KEY (run, id)) STRICT, WITH
 CREATE TABLE steps (
     run             INTEGER NOT NULL,
     number          INTEGER NOT NULL,
+    start           INTEGER NOT NULL,
     round           INTEGER NOT NULL,
     clock           INTEGER,
     take            INTEGER NOT NULL,

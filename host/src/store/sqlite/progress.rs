@@ -24,8 +24,9 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
         unless_default(&step.clearance),
         unless_default(&step.cue),
         step.state,
-        step.path,
         step.lane,
+        step.path,
+        step.start,
         step.status,
         step.seat(),
         step.is_spent(),
@@ -40,16 +41,16 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
     // from one round straight to the next sets only what a round can change.
     let onward = "UPDATE steps SET round = ?3, clock = ?4, take = ?5, retries = ?6, crashes = ?7,
                       restarts = ?8, has_open_writes = ?9, fuel = ?10, clearance = ?11, cue = ?12, state = ?13
-                  WHERE run = ?1 AND number = ?2 AND status = 'running'";
-    if step.status == StepStatus::Running && db.prepare_cached(onward)?.execute(&values[..13])? > 0
+                  WHERE run = ?1 AND number = ?2 AND lane = ?14 AND status = 'running'";
+    if step.status == StepStatus::Running && db.prepare_cached(onward)?.execute(&values[..14])? > 0
     {
         return Ok(());
     }
     let whole = "INSERT OR REPLACE INTO steps (
                      run, number, round, clock, take, retries, crashes, restarts, has_open_writes, fuel,
-                     clearance, cue, state, path, lane, status, seat, spent, wait, wake_at, reason,
-                     message, data, output
-                 ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                     clearance, cue, state, lane, path, start, status, seat, spent, wait, wake_at,
+                     reason, message, data, output
+                 ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     execute(db, whole, values)
 }
 

@@ -42,6 +42,7 @@ pub fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
     };
     Ok(Step {
         number: row.get("number")?,
+        start: row.get("start")?,
         path: row.get("path")?,
         lane: row.get("lane")?,
         status: row.get("status")?,

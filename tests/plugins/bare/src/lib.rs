@@ -8,20 +8,17 @@ wit_bindgen::generate!({ path: "../../../wit", world: "plugin" });
 use exports::stepwell::plugin::steps::{
     Checkpoint, Context, Failure, Guest, Outcome, SignalWait, StepInfo, Wait,
 };
-use stepwell::plugin::{commands, host, http, leases};
+use stepwell::plugin::http;
 
 /// Each step's name and output schema.
-const STEPS: [(&str, Option<&str>); 14] = [
+const STEPS: [(&str, Option<&str>); 11] = [
     ("context", None),
     ("post-wasi-noise", None),
     ("print", None),
-    ("print-forever", None),
     ("print-and-trap", None),
     ("sleep", None),
-    ("hoard-handles", None),
-    ("hoard-random", None),
-    ("command", None),
-    ("hoard-leases", None),
+    ("post-after-sleep", None),
+    ("sockets", None),
     ("await-signal", None),
     ("not-json", None),
     ("off-schema", Some(r#"{"type": "integer"}"#)),
@@ -70,10 +67,6 @@ impl Guest for Bare {
                 );
                 output = format!("[{}, {}]", environment.len(), folders.len());
             }
-            ("print-forever", _) => {
-                let stdout = wasip2::cli::stdout::get_stdout();
-                while stdout.blocking_write_and_flush(b"more and more\n").is_ok() {}
-            }
             ("print-and-trap", _) => {
                 wasip2::cli::stderr::get_stderr().blocking_write_and_flush(b"my last words\n").ok();
                 core::arch::wasm32::unreachable();
@@ -81,21 +74,32 @@ impl Guest for Bare {
             ("sleep", _) => {
                 wasip2::clocks::monotonic_clock::subscribe_duration(100_000_000_000).block()
             }
-            ("hoard-handles", _) => loop {
-                std::mem::forget(wasip2::clocks::monotonic_clock::subscribe_duration(1));
-            },
-            ("hoard-random", _) => output = host::random(u32::MAX).len().to_string(),
-            ("command", _) => {
-                output = format!(
-                    "{:?}",
-                    commands::run("git", &[], &[])
-                        .err()
-                        .map(|error| error.code)
-                        .unwrap_or_default()
-                )
+            ("post-after-sleep", _) => {
+                use wasip2::clocks::monotonic_clock::{now, subscribe_duration};
+                let (began, nanos) = (now(), input.parse::<u64>().unwrap_or(0) * 1_000_000);
+                let ready = wasip2::io::poll::poll(&[
+                    &subscribe_duration(nanos + 1),
+                    &subscribe_duration(nanos),
+                ]);
+                let body =
+                    format!("{ready:?} after {} ms", (now() - began) / 1_000_000).into_bytes();
+                let (method, url) = ("POST".to_owned(), "http://api.grant/".to_owned());
+                http::send(&http::Request { method, url, headers: Vec::new(), body }).ok();
             }
-            ("hoard-leases", _) => {
-                (0..).for_each(|n: u64| leases::hold(&n.to_string(), u64::MAX, false))
+            ("sockets", _) => {
+                use wasip2::sockets::network::IpAddressFamily::Ipv4;
+                use wasip2::sockets::{
+                    instance_network, ip_name_lookup, tcp_create_socket, udp_create_socket,
+                };
+                let lookup = ip_name_lookup::resolve_addresses(
+                    &instance_network::instance_network(),
+                    "localhost",
+                );
+                let (tcp, udp) = (
+                    tcp_create_socket::create_tcp_socket(Ipv4),
+                    udp_create_socket::create_udp_socket(Ipv4),
+                );
+                output = format!("{:?}", [lookup.is_ok(), tcp.is_ok(), udp.is_ok()]);
             }
             ("await-signal", _) => {
                 return again(Wait::Signal(SignalWait { names: Vec::new(), timeout_ms: None }));

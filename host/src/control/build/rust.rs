@@ -1,49 +1,26 @@
-//! `build`: from a Rust crate to a plugin.
+//! A crate, built by cargo.
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use bytes::Bytes;
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use wit_component::ComponentEncoder;
 
-use crate::base::{Digest, caps, folders, text};
-use crate::plan::Catalogue;
-use crate::sandbox::Sandbox;
+use super::Product;
+use crate::base::{caps, folders, text};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
-/// A plugin on disk.
-pub struct Built {
-    pub path: PathBuf,
-    pub bytes: usize,
-    pub catalogue: Arc<Catalogue>,
-}
-
-/// Builds the crate in `folder`. The plugin goes to `out`, or else beside the crate's manifest.
-pub async fn build(sandbox: &Sandbox, folder: &Path, out: Option<PathBuf>) -> Result<Built> {
-    let manifest = folder.join("Cargo.toml").canonicalize();
-    let manifest = manifest.map_err(|_| {
-        anyhow!("there is no Cargo.toml in {}; name a plugin's folder", folder.display())
-    })?;
-    let module = tokio::task::spawn_blocking(move || compile(&manifest)).await??;
-
-    let core = text::read_bytes(&module, caps::COMPONENT)?;
+pub fn build(project: &Path) -> Result<Product> {
+    let module = compile(&project.join("Cargo.toml"))?;
+    let core = text::read_bytes(&module, caps::host().component)?;
     let encode = || ComponentEncoder::default().validate(true).module(&core)?.encode();
-    let component = Bytes::from(encode().context("the crate cannot be made a component")?);
-    let plugin = sandbox.load(Digest::of(&component), async { Ok(component.clone()) }).await;
-    let plugin =
-        plugin.map_err(|why| anyhow!("the crate {why}; is `stepwell_sdk::export!` missing?"))?;
-
-    let path = out.unwrap_or_else(|| folder.join(module.file_name().unwrap_or_default()));
-    replace(&path, &component).with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(Built { path, bytes: component.len(), catalogue: plugin.catalogue.clone() })
+    let component = encode().context("the crate cannot be made a component")?;
+    Ok(Product { component, name: module.file_name().unwrap_or_default().into() })
 }
 
 /// The part of cargo's messages that tells where a crate's files went.
@@ -103,15 +80,4 @@ fn toolchain_path(manifest: &Path) -> Result<OsString> {
          micromamba create -y -p {} -c conda-forge rust=1.96.0 rust-std-{TARGET}=1.96.0",
         spare.unwrap_or_default().display()
     )
-}
-
-/// A run that starts meanwhile sees the old plugin or the new one, never half of one.
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let path = std::path::absolute(path)?;
-    let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

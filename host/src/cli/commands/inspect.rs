@@ -1,0 +1,32 @@
+//! `stepwell inspect`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::cli::{Context, Exit, out, render};
+use crate::control::inspect;
+use crate::sandbox::Sandbox;
+
+#[derive(Args)]
+pub struct InspectArgs {
+    /// A component, or `std` for the built-in plugin
+    #[arg(value_name = "FILE.wasm")]
+    file: PathBuf,
+}
+
+impl InspectArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let inspection = inspect(&Sandbox::new(1)?, &self.file).await?;
+        if context.json {
+            out::json(&inspection)
+        } else {
+            out::result(render::inspection(&inspection))
+        }?;
+        match inspection.problem {
+            Some(problem) => bail!(problem),
+            None => Ok(Exit::Ok),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The host's own log, on stderr.
+
+use std::fmt;
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+/// A service's lines have a time and a level. Those of other commands read like their notes.
+pub fn start(is_service: bool) {
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(Level::INFO)
+        .log_internal_errors(false);
+    if is_service { log.with_target(false).init() } else { log.event_format(Note).init() }
+}
+
+struct Note;
+
+impl<S, N> FormatEvent<S, N> for Note
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        if *event.metadata().level() <= Level::WARN {
+            line.write_str("warning: ")?;
+        }
+        context.format_fields(line.by_ref(), event)?;
+        writeln!(line)
+    }
+}

@@ -1,0 +1,83 @@
+//! Python and JavaScript, built by their stock toolchains against this host's WIT.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use super::Product;
+use crate::base::{caps, text};
+
+const WIT: &str = include_str!("../../../wit/plugin.wit");
+
+struct Toolchain {
+    program: &'static str,
+    /// Where a project keeps its own copy, which comes before the one on the `PATH`.
+    local: &'static str,
+    install: &'static str,
+}
+
+pub fn build_python(project: &Path) -> Result<Product> {
+    let install = "python3 -m venv .venv && .venv/bin/pip install componentize-py";
+    Toolchain { program: "componentize-py", local: ".venv/bin", install }.build(
+        project,
+        |command, wit| {
+            let environment = project.join(".venv");
+            command.envs(environment.is_dir().then_some(("VIRTUAL_ENV", environment)));
+            command.arg("--quiet").arg("--wit-path").arg(wit).args([
+                "--world",
+                "plugin",
+                "componentize",
+                "app",
+                "--output",
+            ]);
+        },
+    )
+}
+
+pub fn build_javascript(project: &Path) -> Result<Product> {
+    let install = "npm install --save-dev @bytecodealliance/jco";
+    Toolchain { program: "jco", local: "node_modules/.bin", install }.build(
+        project,
+        |command, wit| {
+            // Otherwise the component would export an HTTP server too.
+            command
+                .args(["componentize", "app.js", "--disable", "fetch-event", "--wit"])
+                .arg(wit)
+                .args(["--world-name", "plugin", "--out"]);
+        },
+    )
+}
+
+impl Toolchain {
+    /// `arguments` adds all but the last, which is the file to write.
+    fn build(
+        &self,
+        project: &Path,
+        arguments: impl FnOnce(&mut Command, &Path),
+    ) -> Result<Product> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let (wit, out) = (scratch.path().join("plugin.wit"), scratch.path().join("out.wasm"));
+        std::fs::write(&wit, WIT)?;
+        let local = project.join(self.local).join(self.program);
+        let mut command =
+            Command::new(if local.exists() { &local } else { Path::new(self.program) });
+        arguments(&mut command, &wit);
+
+        let Self { program, install, .. } = self;
+        match command.arg(&out).current_dir(project).stdout(io::stderr()).status() {
+            Ok(status) if status.success() => {}
+            Ok(_) => bail!("{program} could not build {}", project.display()),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!(
+                    "building this plugin takes {program}; in {}, run\n{install}",
+                    project.display()
+                )
+            }
+            Err(error) => return Err(error).context(format!("cannot run {program}")),
+        }
+        let name = format!("{}.wasm", project.file_name().unwrap_or_default().display()).into();
+        Ok(Product { component: text::read_bytes(&out, caps::host().component)?, name })
+    }
+}

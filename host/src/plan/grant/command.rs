@@ -1,0 +1,128 @@
+//! Command grants.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::text::SecretText;
+use super::{Delivery, read_path};
+use crate::plan::source::Flaw;
+use crate::plan::table::{Node, Table};
+use crate::plan::vars::Vars;
+
+/// Permission to run one program, with no shell.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CommandGrant {
+    /// The program and its first arguments. A program with a `/` in it is absolute.
+    pub argv: Vec<SecretText>,
+    /// What each argument that a step adds must match, if it may add any.
+    pub args: Option<Pattern>,
+    pub cwd: PathBuf,
+    pub env: Vec<(String, SecretText)>,
+    pub delivery: Delivery,
+}
+
+/// A regular expression for a whole argument. It is compiled on first use.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Pattern {
+    pub source: String,
+    #[serde(skip)]
+    compiled: Arc<OnceLock<Option<Regex>>>,
+}
+
+impl Pattern {
+    fn read(node: &Node<'_>) -> Result<Self, Flaw> {
+        let pattern = Self { source: node.string()?.to_owned(), compiled: Arc::default() };
+        // Alone, too: a stray `)` would otherwise slip out from between the anchors.
+        Regex::new(&pattern.source).and_then(|_| pattern.compile()).map_err(|error| {
+            let why = error.to_string();
+            node.flaw(format!(
+                "`args` is not a regular expression: {}",
+                why.rsplit("error: ").next().unwrap_or_default()
+            ))
+        })?;
+        Ok(pattern)
+    }
+
+    fn compile(&self) -> Result<Regex, regex::Error> {
+        Regex::new(&format!(r"\A(?:{})\z", self.source))
+    }
+
+    pub fn matches(&self, argument: &str) -> bool {
+        self.compiled
+            .get_or_init(|| self.compile().ok())
+            .as_ref()
+            .is_some_and(|regex| regex.is_match(argument))
+    }
+}
+
+impl CommandGrant {
+    pub(super) const KEYS: [&str; 4] = ["command", "args", "cwd", "env"];
+    /// The variable that carries an effect's key.
+    pub const KEY_VARIABLE: &str = "STEPWELL_KEY";
+
+    pub(super) fn read(
+        table: &Table<'_>,
+        argv_node: &Node<'_>,
+        vars: &Vars,
+        folder: &Path,
+    ) -> Result<Self, Flaw> {
+        let text = |node: &Node<'_>| match SecretText::read(node, vars)? {
+            text if text.to_string().contains('\0') => {
+                Err(node.flaw("a command cannot be given a NUL"))
+            }
+            text => Ok(text),
+        };
+        let words = argv_node.list(|node| Ok(node.clone())).ok().filter(|words| !words.is_empty());
+        let words = words.ok_or_else(|| argv_node.flaw("there is no shell, so list the program and its arguments, like [\"git\", \"push\"]"))?;
+        let mut argv: Vec<_> = words.iter().map(text).collect::<Result<_, _>>()?;
+        if argv[0].plain().is_none_or(|program| program.is_empty() || program.contains('/')) {
+            argv[0] = read_path(&words[0], vars, folder)?.to_string_lossy().into_owned().into();
+        }
+        let variable = |node: &Node<'_>| match node.key {
+            Self::KEY_VARIABLE => {
+                Err(node.flaw(format!("`{}` carries each command's own key", node.key)))
+            }
+            name if name.is_empty() || name.contains(['=', '\0']) => {
+                Err(node.flaw(format!("`{name}` is not the name of a variable")))
+            }
+            name => Ok((name.to_owned(), text(node)?)),
+        };
+        Ok(Self {
+            argv,
+            args: table.optional("args", Pattern::read)?,
+            cwd: table
+                .optional("cwd", |node| read_path(node, vars, folder))?
+                .unwrap_or_else(|| folder.to_owned()),
+            env: table.section("env")?.iter().map(variable).collect::<Result<_, _>>()?,
+            delivery: Delivery::read(table)?,
+        })
+    }
+
+    /// The command with a step's arguments, as people would write it, and with no secret in it.
+    pub fn line(&self, args: &[String]) -> String {
+        let words = self.argv.iter().map(ToString::to_string).chain(args.iter().cloned());
+        let quoted = |word: String| {
+            if word.is_empty() || word.contains([' ', '"', '\n']) {
+                format!("{word:?}")
+            } else {
+                word
+            }
+        };
+        words.map(quoted).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl fmt::Display for CommandGrant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "run `{}` in {}, with any stdin and ", self.line(&[]), self.cwd.display())?;
+        match &self.args {
+            Some(pattern) => write!(f, "arguments that match `{}`", pattern.source),
+            None => f.write_str("no more arguments"),
+        }
+    }
+}

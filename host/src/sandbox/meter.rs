@@ -1,0 +1,66 @@
+//! Watches a guest's calls to the host, which burn no fuel.
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use wasmtime::{CallHook, CallHookHandler, Result, Store, StoreContextMut};
+
+use super::guest::Guest;
+
+/// A guest that computes gives way this often, which is about once a millisecond at the slowest.
+const YIELD_FUEL: u64 = 500_000;
+/// A guest that keeps the host busy gives way after this long.
+const TURN: Duration = Duration::from_millis(1);
+
+pub struct Meter {
+    calls: usize,
+    /// The fuel that the count began with.
+    fuel: u64,
+    turn_began: Instant,
+}
+
+impl Default for Meter {
+    fn default() -> Self {
+        Self { calls: 0, fuel: 0, turn_began: Instant::now() }
+    }
+}
+
+pub fn install(store: &mut Store<Guest>) -> Result<()> {
+    store.call_hook_async(Hook);
+    store.fuel_async_yield_interval(Some(YIELD_FUEL))
+}
+
+/// Sets the fuel, and counts calls from here on.
+pub fn refuel(store: &mut Store<Guest>, fuel: u64) -> Result<()> {
+    store.data_mut().meter = Meter { fuel, ..Meter::default() };
+    store.set_fuel(fuel)
+}
+
+struct Hook;
+
+#[async_trait]
+impl CallHookHandler<Guest> for Hook {
+    async fn handle_call_event(
+        &self,
+        mut store: StoreContextMut<'_, Guest>,
+        event: CallHook,
+    ) -> Result<()> {
+        if !matches!(event, CallHook::CallingHost) {
+            return Ok(());
+        }
+        let fuel_left = store.get_fuel()?;
+        let Guest { meter, caps, .. } = store.data_mut();
+        meter.calls += 1;
+        // Giving way for fuel is a call too, but not one that the guest has made.
+        let yields = meter.fuel.saturating_sub(fuel_left) / YIELD_FUEL;
+        caps.host_calls.check(
+            "the number of the round's calls to the host",
+            meter.calls.saturating_sub(yields as usize),
+        )?;
+        if meter.turn_began.elapsed() >= TURN {
+            tokio::task::yield_now().await;
+            meter.turn_began = Instant::now();
+        }
+        Ok(())
+    }
+}
