@@ -1,15 +1,19 @@
 //! Stepwell runs the steps of an agent's job as sandboxed WebAssembly components.
 //!
-//! Each module may use only those after it in this list: [`cli`], [`control`], [`worker`],
+//! Each module may use only those after it in this list: [`cli`], [`drill`], [`control`], [`worker`],
 //! [`sandbox`], [`ledger`], [`store`], [`run`], [`plan`], [`base`].
 
 mod base;
 mod cli;
 mod control;
+mod drill;
 mod ledger;
 mod plan;
 mod run;
 mod sandbox;
+#[cfg(test)]
+#[path = "../../tests/simulation/mod.rs"]
+mod simulation;
 mod store;
 mod worker;
 

@@ -15,8 +15,11 @@ from wit_world.imports import http
 
 def report(event: dict[str, Any]) -> dict[str, Any]:
     """Reports an event to the grant `api`."""
+    # The build takes a snapshot of all that runs on import. A generator that was made up there
+    # would give the same numbers in every run, so this one is made in the step.
+    dice = random.Random()
     # All of these come from the host, and are the same on every attempt at the round.
-    event = {**event, "id": str(uuid.uuid4()), "at": time.time(), "sample": random.random()}
+    event = {**event, "id": str(uuid.uuid4()), "at": time.time(), "sample": dice.random()}
     headers = [("content-type", "application/json")]
     request = http.Request("POST", "http://api.grant/events", headers, json.dumps(event).encode())
     try:
@@ -45,8 +48,5 @@ class Steps(exports.Steps):
         ]
 
     def run(self, name: str, context: Context) -> Outcome:
-        # The build takes a snapshot of the interpreter, with this generator seeded already.
-        # Without a new seed, it would give the same numbers in every run.
-        random.seed()
         function, _ = STEPS[name]
         return Outcome_Done(json.dumps(function(json.loads(context.input))))

@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod evidence;
 mod fleet;
 mod measure;
 mod sandbox;
@@ -24,7 +25,7 @@ const COUNTER: &str = "steps = [{ id = 'count', uses = 'probe.count', with = '${
 
 /// Arguments select groups of figures by name, as in `cargo bench -- rounds pause`.
 fn main() {
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 9] = [
         ("rounds", round_rates),
         ("pause", pause_now),
         ("start", warm_start),
@@ -32,6 +33,8 @@ fn main() {
         ("idle", fleet::idle_runs),
         ("python", sandbox::python),
         ("crowd", sandbox::crowded_pause),
+        ("drill", evidence::drill),
+        ("replay", evidence::replay),
     ];
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

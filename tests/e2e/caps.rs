@@ -71,7 +71,7 @@ fn each_cap_gives_its_error_while_the_worker_stays_small_and_does_other_work() {
         );
         site.stepwell(&format!("wait after-{what}")).exits(0);
         #[cfg(target_os = "linux")]
-        assert!(worker.peak_mib() <= 64 + 100, "{what}: {} MiB", worker.peak_mib());
+        assert!(worker.peak_mib().unwrap() <= 64.0 + 100.0, "{what}: {:?} MiB", worker.peak_mib());
     }
     assert!(
         site.stepwell("logs log")

@@ -137,3 +137,31 @@ fn check_says_all_that_each_step_may_touch() {
     }
     assert!(!listed.contains("unused"));
 }
+
+#[test]
+fn long_names_in_shared_types_do_not_blow_up_in_the_host() {
+    let function = |types: &str, signature: &str, core: &str| {
+        component(&format!(
+            r#"(core module $m (memory (export "m") 1) (func (export "f") {core}) (func (export "r") (param i32 i32 i32 i32) (result i32) (i32.const 0)))
+               (core instance $i (instantiate $m)) {types}
+               (func (export "f") {signature} (canon lift (core func $i "f") (memory (core memory $i "m")) (realloc (core func $i "r"))))"#
+        ))
+    };
+    let name = "a".repeat(20_000);
+    let types = format!(
+        r#"(type $own (enum "{name}")) (export $e "e" (type $own)) (type $t (tuple {}))"#,
+        "$e ".repeat(64)
+    );
+    let site = function(
+        &types,
+        &format!("(result (tuple {}))", "$t ".repeat(64)),
+        "(result i32) (i32.const 0)",
+    );
+    site.stepwell("check plan.toml").exits(2).says("STEPWELL_CAP_SCHEMA");
+
+    let types =
+        format!(r#"(type $own (record (field "{name}" (option u8)))) (export $r "r" (type $own))"#);
+    let site = function(&types, r#"(param "all" (list $r))"#, "(param i32 i32)");
+    site.edit_plan("'p.f'", &format!("'p.f', with.all = [{}]", "{},".repeat(3000)));
+    site.stepwell("run plan.toml").exits(5).says("the function's arguments reached");
+}

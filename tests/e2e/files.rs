@@ -199,3 +199,19 @@ fn an_append_that_waits_for_the_lock_follows_a_rotation() {
         ("old\n".into(), "new\n".into())
     );
 }
+
+#[test]
+fn a_grant_that_covers_the_hosts_own_folders_does_not_reach_them() {
+    let site = Site::scripted(None, "");
+    site.edit_plan("dir = 'files'", "dir = '.'");
+    site.set_env("STEPWELL_SECRETS_DIR", "secrets");
+    std::os::unix::fs::symlink("store", site.path("link")).unwrap();
+    let ops = json!([{ "read": "store/stepwell.db" }, { "append": ["link/x", ""] }, { "write": ["secrets/A", ""] }, { "write": ["stores", ""] }]);
+    let results = site.run(json!({ "ops": ops })).exits(0).json()["output"].clone();
+    let is_denied = results
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|result| crate::text(result).contains("which no step reaches"));
+    assert_eq!(is_denied.collect::<Vec<_>>(), [true, true, true, false]);
+}

@@ -88,6 +88,7 @@ fn a_program_reads_its_input_from_stdin_and_prints_its_output() {
         [output("run", json!("text")), output("run", json!("silence"))],
         [json!("plain text\n"), json!(null)]
     );
+    assert_eq!(crate::text(&output("run", json!("long"))).len(), 105_000);
     assert_stopped(
         &call("run", json!("fail")).says("no such luck").says("status 1").json(),
         "failed",
@@ -140,6 +141,6 @@ fn wasi_http_gets_keys_and_recording_however_a_body_is_ended() {
         .finish()
         .exits(1)
         .says("HttpRequestDenied")
-        .says("http = \"http://other.test/\"");
+        .says("http = \"http://other.test/x\"");
     assert_eq!(server.bodies(), ["ab", "ab", "cd"]);
 }

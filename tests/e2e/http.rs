@@ -67,7 +67,7 @@ fn a_request_outside_the_grant_is_denied_with_the_fix_and_never_sent() {
     let run = site.run(json!({ "ops": ops })).exits(0).json();
     let results: Vec<_> = run["output"].as_array().unwrap().iter().map(text).collect();
     assert!(results.iter().all(|result| result.starts_with("denied: ")), "{results:?}");
-    assert!(results[0].contains(&format!("http = \"{}/\"", other.url)));
+    assert!(results[0].contains(&format!("http = \"{}/", other.url)));
     assert!(results[1].contains("add \"DELETE\" to `methods` under [grants.api]"));
     assert_eq!((allowed.count(), other.count(), &run["effects"]), (0, 0, &json!([])));
     site.stepwell("logs r").says(results[0]);

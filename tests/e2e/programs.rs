@@ -16,8 +16,9 @@ fn scripted(script: &str, grant: &str) -> Site {
     site
 }
 
-/// Starts a child and a grandchild that would live for an hour, and waits for them.
-const FAMILY: &str = "sh -c 'sleep 3600 & echo $! >grandchild; wait' & echo $$ >child; wait";
+/// Signals its own group, and then starts a child and a grandchild that would live for an hour, and waits for them.
+const FAMILY: &str =
+    "trap '' TERM; kill 0; sh -c 'sleep 3600 & echo $! >grandchild; wait' & echo $$ >child; wait";
 
 fn await_family(site: &Site) -> [String; 2] {
     ["child", "grandchild"].map(|file| {
@@ -65,6 +66,7 @@ fn a_command_gets_its_arguments_as_they_are_its_key_and_a_clean_environment() {
 fn an_argument_that_is_not_granted_is_denied_with_the_line_that_would_allow_it() {
     for (grant, line) in [
         ("", "args = '\\-\\-force'"),
+        ("args = \"it's\"", r#"args = "it's|\\-\\-force""#),
         ("args = '\\w+'", "args = '\\w+|\\-\\-force' under [grants.sh]"),
     ] {
         let site = scripted("touch ran", grant);

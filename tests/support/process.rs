@@ -51,20 +51,11 @@ impl Job {
         waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap();
     }
 
-    /// The most memory that it has had resident.
-    #[cfg(target_os = "linux")]
-    pub fn peak_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-            >> 10
+    /// The most memory that it has had resident, while it lives and where Linux says.
+    pub fn peak_mib(&self) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
+        let kib = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+        Some(kib.parse::<f64>().ok()? / 1024.0)
     }
 
     pub fn has_ended(&mut self) -> bool {

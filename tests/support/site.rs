@@ -57,6 +57,7 @@ impl Site {
         let mut plugins = String::new();
         for (name, folder) in [
             ("probe", "tests/plugins/probe"),
+            ("actor", "tests/plugins/actor"),
             ("bare", "tests/plugins/bare"),
             ("greedy", "tests/plugins/greedy"),
             ("plain", "tests/plugins/plain"),

@@ -105,6 +105,11 @@ pub fn host() -> &'static HostCaps {
     HOST.get().unwrap_or(&HostCaps::DEFAULT)
 }
 
+/// All names and schemas of one plugin, which stay in memory for as long as it does.
+pub fn catalogue_bytes() -> usize {
+    8 * host().schema.amount
+}
+
 /// Takes this process's caps from its environment.
 pub fn configure_host() -> Result<(), String> {
     let mut caps = HostCaps::DEFAULT;

@@ -16,6 +16,11 @@ pub fn cache() -> Option<PathBuf> {
     chosen.map(PathBuf::from).or_else(|| dirs::cache_dir().map(|cache| cache.join("stepwell")))
 }
 
+/// The folder with a file for each secret, if there is one.
+pub fn secrets() -> Option<PathBuf> {
+    std::env::var_os("STEPWELL_SECRETS_DIR").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 /// Creates a folder and those above it, for this user's eyes only.
 pub fn create_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -6,6 +6,7 @@
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::sync::mpsc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
@@ -74,8 +75,13 @@ impl Bounds {
             }
             child.wait_with_output().await
         };
-        let ended = tokio::time::timeout(self.time.duration(), work).await;
-        let output = ended.map_err(|_| self.time.passed_by(self.what))??;
+        // A helper takes real time. A blocking task measures that, and holds a virtual clock still.
+        let (_running, ended) = mpsc::channel::<()>();
+        let timer = tokio::task::spawn_blocking(move || ended.recv_timeout(self.time.duration()));
+        let output = tokio::select! {
+            output = work => output?,
+            _ = timer => return Err(self.time.passed_by(self.what).into()),
+        };
         let said = String::from_utf8_lossy(&output.stderr);
         let said = text::clip(said.trim(), 600).into_owned();
         let lacks_memory = [

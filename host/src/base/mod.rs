@@ -8,7 +8,7 @@ pub mod helper;
 pub mod json;
 pub mod names;
 pub mod text;
-mod time;
+pub mod time;
 pub mod units;
 
 pub use digest::Digest;

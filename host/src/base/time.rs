@@ -1,10 +1,30 @@
 //! Wall-clock time, as it is stored.
 
-use std::fmt;
+use std::cell::Cell;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize, Serializer};
+use tokio::time::Instant;
+
+thread_local! {
+    /// While this thread is in virtual time: one moment on the wall's clock and on the runtime's.
+    static ORIGIN: Cell<Option<(Timestamp, Instant)>> = const { Cell::new(None) };
+}
+
+/// Runs work on this thread alone, under a clock that starts at `start` and stands still, but for
+/// a jump to the next timer whenever all tasks wait.
+pub fn in_virtual_time<T>(start: Timestamp, work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build()?;
+    let done = runtime.block_on(async {
+        ORIGIN.set(Some((start, Instant::now())));
+        work.await
+    });
+    ORIGIN.set(None);
+    Ok(done)
+}
 
 /// Milliseconds since the Unix epoch. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -12,11 +32,13 @@ pub struct Timestamp(pub i64);
 
 impl Timestamp {
     /// The end of the year 9999, which is the last time that RFC 3339 can write.
-    const LAST: i64 = 253_402_300_799_999;
+    pub const LAST: Self = Self(253_402_300_799_999);
 
-    /// Reads the system clock.
+    /// Reads the system clock, or this thread's virtual one.
     pub fn now() -> Self {
-        SystemTime::now().into()
+        ORIGIN
+            .get()
+            .map_or_else(|| SystemTime::now().into(), |(start, origin)| start + origin.elapsed())
     }
 
     /// The time since the Unix epoch.
@@ -65,7 +87,7 @@ impl Add<Duration> for Timestamp {
 
     fn add(self, duration: Duration) -> Self {
         let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
-        Self(self.0.saturating_add(millis).min(Self::LAST))
+        Self(self.0.saturating_add(millis)).min(Self::LAST)
     }
 }
 
@@ -80,7 +102,7 @@ impl Sub for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = SystemTime::UNIX_EPOCH + Self(self.0.min(Self::LAST)).since_epoch();
+        let time = SystemTime::UNIX_EPOCH + Self::LAST.min(*self).since_epoch();
         humantime::format_rfc3339_seconds(time).fmt(f)
     }
 }

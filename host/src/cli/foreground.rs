@@ -12,10 +12,11 @@ use super::signals::{Interrupt, Interrupts};
 use super::{Context, Exit, out, render};
 use crate::base::text;
 use crate::control::{Control, Started, Summary};
+use crate::drill::live;
 use crate::ledger::World;
 use crate::run::{Change, Goal, RunId, Status, WorkerId};
 use crate::sandbox::Sandbox;
-use crate::store::RunFilter;
+use crate::store::{RunFilter, Store};
 use crate::worker::{Settings, Worker};
 
 /// A worker for the runs that this command names, and for no others.
@@ -27,11 +28,30 @@ pub struct Foreground {
     shown: Arc<OnceLock<Arc<Progress>>>,
     attending: VecDeque<(RunId, JoinHandle<Result<Summary>>)>,
     pauses: JoinSet<Result<()>>,
+    /// Whether runs are paused and resumed between all of their rounds.
+    is_drill: bool,
 }
 
 impl Foreground {
     /// From here on, Ctrl-C pauses instead of killing.
     pub async fn start(
+        control: &Control,
+        sandbox: Arc<Sandbox>,
+        concurrency: usize,
+    ) -> Result<Self> {
+        Self::start_on(control.store.clone(), control, sandbox, concurrency).await
+    }
+
+    /// The same, for the run of a live drill.
+    pub async fn start_drill(control: &Control, sandbox: Arc<Sandbox>) -> Result<Self> {
+        Ok(Self {
+            is_drill: true,
+            ..Self::start_on(live::stuttering(control), control, sandbox, 1).await?
+        })
+    }
+
+    async fn start_on(
+        store: Arc<dyn Store>,
         control: &Control,
         sandbox: Arc<Sandbox>,
         concurrency: usize,
@@ -44,9 +64,13 @@ impl Foreground {
             }
         });
         let settings = Settings { concurrency, patience: Duration::MAX, observer };
-        let worker =
-            Worker::start(control.store.clone(), sandbox, Arc::new(World::default()), settings)
-                .await?;
+        let worker = Worker::start(
+            store,
+            sandbox,
+            Arc::new(World::new(&control.store.location())),
+            settings,
+        )
+        .await?;
         Ok(Self {
             control: control.clone(),
             worker,
@@ -54,6 +78,7 @@ impl Foreground {
             shown,
             attending: VecDeque::new(),
             pauses: JoinSet::new(),
+            is_drill: false,
         })
     }
 
@@ -119,9 +144,16 @@ impl Foreground {
     }
 
     fn attend(&mut self, run: Started) {
-        let (control, worker) = (self.control.clone(), self.worker.clone());
-        self.attending
-            .push_back((run.id, tokio::spawn(async move { control.attend(&worker, run).await })));
+        let (control, worker, is_drill) =
+            (self.control.clone(), self.worker.clone(), self.is_drill);
+        let attend = async move {
+            if is_drill {
+                live::attend(&control, &worker, run).await
+            } else {
+                control.attend(&worker, run).await
+            }
+        };
+        self.attending.push_back((run.id, tokio::spawn(attend)));
     }
 
     /// Waits for the first of the attended runs to stop, and pauses them all on a signal.

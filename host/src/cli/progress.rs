@@ -63,6 +63,15 @@ impl Progress {
         self.bar.inc(count);
     }
 
+    /// Sets both numbers. In a pipe, it says them at each tenth of the way.
+    pub fn reach(&self, done: usize, total: usize, unit: &str) {
+        self.bar.set_length(total as u64);
+        self.bar.set_position(done as u64);
+        if self.bar.is_hidden() && done.is_multiple_of(total.div_ceil(10).max(100)) {
+            out::note(format_args!("{done} of {total} {unit}"));
+        }
+    }
+
     /// Prints a line that stays.
     pub fn note(&self, line: &str) {
         self.above(|| out::note(line));

@@ -1,6 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::base::Timestamp;
@@ -36,5 +36,14 @@ impl Interrupts {
         let request =
             StopRequest::new(goal, Timestamp::now(), StopRequest::DEFAULT_BUDGET, is_urgent);
         Interrupt { request, is_urgent }
+    }
+}
+
+/// Runs work that is safe to drop. Signals that were caught once never end the process again.
+pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut interrupts = Interrupts::catch()?;
+    tokio::select! {
+        done = work => done,
+        _ = interrupts.next(Goal::Pause) => bail!("interrupted"),
     }
 }

@@ -3,11 +3,14 @@
 mod attend;
 mod audit;
 pub mod build;
+mod doctor;
 mod find;
 mod inspect;
 mod lanes;
 mod lint;
 mod load;
+mod record;
+mod replay;
 mod report;
 mod resolve;
 mod resume;
@@ -18,15 +21,19 @@ mod stop;
 mod undo;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 pub use self::audit::{ListedAct, ListedEffect};
+pub use self::doctor::{Diagnosis, PlanHealth, Problem};
 pub use self::inspect::{Inspection, inspect};
 pub use self::lanes::{LaneReport, LaneStop};
 pub use self::load::{LoadedPlan, load_plan};
+pub use self::record::{Record, Scene};
+pub use self::replay::{Difference, Replay};
 pub use self::resume::{Resumed, WaysOut};
 pub use self::shapes::{EffectReport, Report, StepReport, Summary};
 pub use self::start::{Order, Started};

@@ -54,7 +54,7 @@ impl Control {
             let step = detail.steps.iter().find(|step| step.number == effect.id.step);
             let take = step.map_or(effect.take, Step::take_on_resume);
             let flag = match &resolution {
-                Resolution::Done { .. } => "--done",
+                Resolution::Done { .. } | Resolution::Answered(..) => "--done",
                 Resolution::Resend => "--resend",
                 Resolution::Fail => "--fail",
             };

@@ -20,6 +20,11 @@ impl Control {
         Ok(outcome(&self.store.run(id).await?, request.goal))
     }
 
+    /// Asks for a stop, and leaves it to the run's worker.
+    pub async fn request_stop(&self, id: RunId, request: StopRequest, action: &str) -> Result<()> {
+        self.lodge(self.store.run(id).await?, request, self.act(action)).await.map(drop)
+    }
+
     /// Stops all selected runs that can be stopped, within one budget, and gives their ids.
     pub async fn stop_selected(
         &self,
@@ -27,11 +32,9 @@ impl Control {
         request: StopRequest,
         action: &str,
     ) -> Result<Vec<RunId>> {
-        use Status::{Blocked, Cancelling, Failed, Paused, Pausing, Queued, Running, Waiting};
+        use Status::{Pausing, Queued, Running, Waiting};
         let eligible: &[Status] = match request.goal {
-            Goal::Cancel => {
-                &[Queued, Running, Waiting, Pausing, Paused, Cancelling, Blocked, Failed]
-            }
+            Goal::Cancel => &Status::UNFINISHED,
             Goal::Pause | Goal::HandBack => &[Queued, Running, Waiting, Pausing],
         };
         self.stop_each(self.select(selection, eligible).await?, request, action).await

@@ -78,21 +78,17 @@ impl Book {
         }
     }
 
+    pub fn next_ordinal(&self) -> u32 {
+        self.next.ordinal
+    }
+
     /// Moves on to the next ordinal, with the call that the step makes there.
     pub fn turn(&mut self, call: &Call, now: Timestamp) -> Turn {
         let (id, request) = (self.next, call.fingerprint());
         self.next.ordinal += 1;
         let mut entry = match self.entries.remove(&id.ordinal) {
             Some(kept) if id.ordinal < self.kept && kept.request != request => {
-                let changed =
-                    if kept.summary == call.summary() { ", with other content" } else { "" };
-                return Turn::Diverged(format!(
-                    "effect {} of round {} was `{}`, but the step now asks for `{}`{changed}",
-                    id.ordinal,
-                    id.round,
-                    kept.summary,
-                    call.summary(),
-                ));
+                return Turn::Diverged(departure(&kept, call));
             }
             Some(mut kept) if id.ordinal < self.kept => {
                 if self.reopened == Some(id.ordinal) {
@@ -134,13 +130,8 @@ impl Book {
 
     /// The step has returned. Fails if it has not accounted for a write that it made before.
     pub fn close(&mut self) -> Result<Vec<Change>, String> {
-        if let Some((ordinal, write)) =
-            self.entries.iter().find(|(at, e)| **at < self.kept && e.write)
-        {
-            return Err(format!(
-                "the step ended round {} without reaching effect {ordinal}, `{}`, which is recorded",
-                write.id.round, write.summary
-            ));
+        if let Some(write) = self.entries.range(..self.kept).map(|(_, e)| e).find(|e| e.write) {
+            return Err(omission(write));
         }
         Ok(std::mem::take(&mut self.entries).into_values().filter_map(abandon).collect())
     }
@@ -176,6 +167,22 @@ impl Book {
         effect.doubt(why_open(&same));
         Entry { effect, is_new: false, consequences: vec![Change::Continued(same.id)] }
     }
+}
+
+/// Says how a call differs from the one that is recorded in its place.
+pub fn departure(Effect { id, summary, .. }: &Effect, call: &Call) -> String {
+    let (asked, EffectId { round, ordinal, .. }) = (call.summary(), id);
+    let changed = if *summary == asked { ", with other content" } else { "" };
+    format!(
+        "effect {ordinal} of round {round} was `{summary}`, but the step now asks for `{asked}`{changed}"
+    )
+}
+
+/// Says that a step has returned before a recorded write.
+pub fn omission(Effect { id: EffectId { round, ordinal, .. }, summary, .. }: &Effect) -> String {
+    format!(
+        "the step ended round {round} without reaching effect {ordinal}, `{summary}`, which is recorded"
+    )
 }
 
 fn why_open(write: &Effect) -> String {

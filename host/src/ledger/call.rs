@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::Method;
 use reqwest::header::HeaderMap;
-use url::Url;
+use url::{Url, form_urlencoded};
 
 use crate::base::caps::Cap;
 use crate::base::{Digest, Timestamp, text};
@@ -229,7 +229,8 @@ impl HttpCall {
         !matches!(self.method, Method::GET | Method::HEAD)
     }
 
-    /// Where the call goes, if its grant's URL is `base`. The grant's query always goes with it.
+    /// Where the call goes, if its grant's URL is `base`. The grant's query always goes with it,
+    /// in place of the step's values for the same keys.
     pub fn destination(&self, base: &Url) -> Url {
         let mut url = if plan::wildcard_of(base).is_some() { &self.url } else { base }.clone();
         match (grant_named_by(&self.url), self.url.path()) {
@@ -239,7 +240,14 @@ impl HttpCall {
             }
             (None, path) => url.set_path(path),
         }
-        let queries: Vec<_> = base.query().into_iter().chain(self.url.query()).collect();
+        // Servers differ in which of two values for a key they take.
+        let is_free = |pair: &&str| {
+            form_urlencoded::parse(pair.as_bytes()).all(|(key, _)| {
+                base.query_pairs().all(|(pinned, _)| !pinned.eq_ignore_ascii_case(&key))
+            })
+        };
+        let own = self.url.query().into_iter().flat_map(|query| query.split('&')).filter(is_free);
+        let queries: Vec<_> = base.query().into_iter().chain(own).collect();
         url.set_query(Some(queries.join("&")).filter(|_| !queries.is_empty()).as_deref());
         url.set_fragment(None);
         url

@@ -113,7 +113,7 @@ impl Courier<'_, '_> {
         if !self.entry.effect.is_unsettled() {
             self.test_leases()?;
         }
-        let opening = self.link.outside.open(self.call, self.entry.effect.key);
+        let opening = self.link.outside.open(self.call, &self.entry.effect);
         let mut channel = match self.leash.until_cut(opening).await? {
             Ok(channel) => channel,
             Err(Unopened::Secret(why)) => return Err(Halt::blocked(Reason::MissingSecret, why)),

@@ -1,9 +1,10 @@
 //! What an attempt has to record, until the next commit takes it.
 
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::Instant;
 
 use super::{Deposed, RunLink};
 use crate::base::{Timestamp, caps, text};

@@ -16,11 +16,13 @@ mod outside;
 mod permit;
 mod proof;
 
-pub use call::{FileOp, Request};
-pub use gate::Gate;
+pub use call::{Call, FileOp, Refusal, Remedy, Request};
+pub use gate::{Gate, LiveGate, ReplayGate};
 pub use leash::{Leash, StopSignal};
 pub use link::{Allowance, Deposed, Notices, RunLink};
-pub use outside::{Outside, World, check_grant, warden};
+pub use outside::{
+    Channel, Finding, Outside, Sent, Staging, Unopened, World, check_grant, check_secrets, warden,
+};
 pub use permit::Permits;
 
 use crate::run::{Ending, Reason, Trouble};

@@ -82,9 +82,22 @@ impl Plan {
     /// Finds the task at any path, quickly.
     pub fn task_finder<'a>(&'a self) -> impl Fn(&str) -> Option<&'a Arc<Task>> {
         let steps: HashMap<&str, _> = self.steps.iter().map(|step| (&*step.id, step)).collect();
-        move |path| match Role::of(path) {
-            Role::Planned(id) => Some(&steps.get(id)?.task),
-            Role::Undo { of } => Some(&steps.get(of)?.undo.as_ref()?.task),
+        move |path| self.task_for(Role::of(path), |id| steps.get(id).copied())
+    }
+
+    /// The task at one path.
+    pub fn task_at(&self, path: &str) -> Option<&Arc<Task>> {
+        self.task_for(Role::of(path), |id| self.steps.iter().find(|step| step.id == id))
+    }
+
+    fn task_for<'a>(
+        &'a self,
+        role: Role<'_>,
+        step: impl Fn(&str) -> Option<&'a StepPlan>,
+    ) -> Option<&'a Arc<Task>> {
+        match role {
+            Role::Planned(id) => Some(&step(id)?.task),
+            Role::Undo { of } => Some(&step(of)?.undo.as_ref()?.task),
             Role::Check { name, .. } => self.checks.get(name),
         }
     }

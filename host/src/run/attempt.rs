@@ -14,6 +14,8 @@ pub struct Launch {
     pub task: Arc<Task>,
     /// The step's key.
     pub key: Digest,
+    /// The hash of the run's plan.
+    pub plan: Digest,
     pub plugin: Digest,
     /// The step's limits, with no more fuel than the run's budget has left.
     pub limits: Limits,
@@ -50,12 +52,30 @@ pub enum Ending {
     Interrupted,
 }
 
+impl Ending {
+    /// A hash of what the round returned, if it is over. Rounds are stored with this.
+    pub fn outcome(&self) -> Option<Digest> {
+        match self {
+            Self::Done(output) => Some(Digest::of_parts([b"done", output.as_str().as_bytes()])),
+            Self::Again { state, sleep, signals } => {
+                let sleep = sleep.map_or(u128::MAX, |sleep| sleep.as_millis()).to_le_bytes();
+                let names = signals.iter().flatten().map(String::as_bytes);
+                Some(Digest::of_parts(
+                    [b"again", state.as_str().as_bytes(), &sleep].into_iter().chain(names),
+                ))
+            }
+            Self::Retry(_) | Self::Stopped(_) | Self::Interrupted => None,
+        }
+    }
+}
+
 /// The report of an attempt.
 #[derive(Debug)]
 pub struct Attempt {
     pub ending: Ending,
     /// Zero if the attempt was cut or timed out, so that totals do not depend on timing.
     pub fuel: u64,
+    pub took: Duration,
     /// A target's `Retry-After`.
     pub not_before: Option<Timestamp>,
     /// Whether the step leaves a write that may or may not have taken effect, if that is known.
@@ -72,6 +92,7 @@ impl From<Ending> for Attempt {
         Self {
             ending,
             fuel: 0,
+            took: Duration::ZERO,
             not_before: None,
             has_open_writes: None,
             unsaved: Vec::new(),

@@ -75,6 +75,16 @@ pub enum Change {
     Act(Act),
 }
 
+impl Change {
+    /// The step that this stores, if any.
+    pub fn step(&self) -> Option<&Step> {
+        match self {
+            Self::Step(step) | Self::Begin { step, .. } => Some(step),
+            _ => None,
+        }
+    }
+}
+
 /// Where a run stands after a change of owner.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Standing {
@@ -127,10 +137,13 @@ pub struct Round {
     pub round: u32,
     /// The step's restarts at the time, which went into the round's seed.
     pub restarts: u32,
-    pub plugin: Digest,
+    /// The hash of the plan that the run had then, which pins the plugin and the grants.
+    pub plan: Digest,
     pub clock: Timestamp,
     pub cue: Cue,
     pub fuel: u64,
+    /// How long the attempt took that ended it.
+    pub took_ms: u64,
     /// A hash of what the round returned.
     pub outcome: Digest,
 }

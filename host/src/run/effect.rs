@@ -150,6 +150,7 @@ impl Effect {
         self.take = take;
         let (head, body, impact) = match (resolution, plan.grants.get(&self.grant)) {
             (Resolution::Resend, _) => return self.void(),
+            (Resolution::Answered(answer, impact), _) => return self.settle(answer, impact),
             (Resolution::Fail, _) => {
                 let message = "an operator found that this did not happen".to_owned();
                 (Head::Error { code: ErrorCode::Failed, message }, Bytes::new(), Impact::None)
@@ -176,6 +177,8 @@ impl Effect {
 pub enum Resolution {
     /// It happened. A request or a command was answered like this, by default with success.
     Done { status: Option<u16>, body: Bytes },
+    /// It happened, and all of its answer is known.
+    Answered(Answer, Impact),
     /// It did not happen, and should.
     Resend,
     /// It did not happen, and the step should get an error.

@@ -160,8 +160,9 @@ impl Leases {
         });
     }
 
-    pub(super) fn waive(&mut self, now: Timestamp) {
-        self.waived_until = Some(now);
+    /// Accepts all expiries up to a time.
+    pub fn waive(&mut self, until: Timestamp) {
+        self.waived_until = Some(until);
         self.version += 1;
     }
 

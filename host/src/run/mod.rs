@@ -39,6 +39,7 @@ pub use machine::{Machine, Phase, Transition, out_of};
 pub use overrides::{NewLimits, Overrides};
 pub use record::{Run, RunId, Snapshot, Totals, WorkerId};
 pub use resume::{Objection, Resumption};
+pub(crate) use status::words;
 pub use status::{Awaited, EffectStatus, Reason, Status, StepStatus, Trouble};
 pub use step::{Cue, Step, Wait, Wake, step_key};
 pub use stop::{Goal, PauseReport, StopRequest};

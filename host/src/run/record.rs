@@ -100,6 +100,8 @@ impl AddAssign for Totals {
 pub struct Snapshot {
     pub run: Run,
     pub plan: Arc<Plan>,
+    /// What the store knows the plan by.
+    pub plan_hash: Digest,
     pub input: Json,
     /// The source of all of the run's randomness.
     pub seed: Digest,

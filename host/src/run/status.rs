@@ -38,7 +38,7 @@ macro_rules! words {
         }
     };
 }
-pub(super) use words;
+pub(crate) use words;
 
 words! {
     /// Where a run stands.
@@ -57,6 +57,12 @@ words! {
 }
 
 impl Status {
+    /// All that are not final.
+    pub const UNFINISHED: [Self; 8] = {
+        use Status::{Blocked, Cancelling, Failed, Paused, Pausing, Queued, Running, Waiting};
+        [Queued, Running, Waiting, Pausing, Paused, Cancelling, Blocked, Failed]
+    };
+
     /// Whether the run's own steps will never run again.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Done | Self::Cancelled)

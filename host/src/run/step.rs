@@ -127,6 +127,12 @@ impl Step {
         })
     }
 
+    /// The source of its current round's randomness.
+    pub fn seed(&self, run_seed: Digest, key: Digest) -> Digest {
+        let (round, restarts) = (self.round.to_le_bytes(), self.restarts.to_le_bytes());
+        Digest::of_parts([&run_seed.0[..], &key.0, &round, &restarts])
+    }
+
     /// What an approval is tied to.
     pub fn input_hash(&self) -> Digest {
         Digest::of(self.input.as_ref().map_or("", Json::as_str))

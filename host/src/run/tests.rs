@@ -38,6 +38,7 @@ fn snapshot(text: &str, steps: Vec<Step>) -> Snapshot {
     Snapshot {
         run,
         plan: plan(text),
+        plan_hash: Digest::of(text),
         input: Json::null(),
         seed: Digest::of(""),
         overrides: Overrides::default(),

@@ -24,11 +24,10 @@ impl Step {
     ) -> Option<Round> {
         self.fuel = self.fuel.saturating_add(attempt.fuel).min(MAX_COUNT);
         self.has_open_writes = attempt.has_open_writes.unwrap_or(self.has_open_writes);
-        let outcome = match &attempt.ending {
+        match &attempt.ending {
             Ending::Done(output) => {
                 self.status = StepStatus::Done;
                 self.output = Some(output.clone());
-                Digest::of_parts([b"done", output.as_str().as_bytes()])
             }
             Ending::Again { state, sleep, signals } => {
                 self.state = Some(state.clone());
@@ -41,11 +40,6 @@ impl Step {
                     }
                     None => self.wait_until(now + sleep.unwrap_or_default(), now),
                 }
-                let sleep = sleep.map_or(u128::MAX, |sleep| sleep.as_millis()).to_le_bytes();
-                let names = signals.iter().flatten().map(String::as_bytes);
-                Digest::of_parts(
-                    [b"again", state.as_str().as_bytes(), &sleep].into_iter().chain(names),
-                )
             }
             Ending::Retry(trouble) if self.retries < launch.limits.retries => {
                 self.retries += 1;
@@ -53,22 +47,16 @@ impl Step {
                 self.trouble = Some(trouble.clone());
                 let retry_at = now + backoff(launch, self.retries);
                 self.wait_until(retry_at.max(attempt.not_before.unwrap_or(now)), now);
-                return None;
             }
-            Ending::Retry(trouble) | Ending::Stopped(trouble) => {
-                self.stop(trouble.clone());
-                return None;
-            }
-            Ending::Interrupted => {
-                self.status = StepStatus::Queued;
-                return None;
-            }
-        };
-        let Launch { plugin, clock, .. } = *launch;
+            Ending::Retry(trouble) | Ending::Stopped(trouble) => self.stop(trouble.clone()),
+            Ending::Interrupted => self.status = StepStatus::Queued,
+        }
+        let (outcome, &Launch { plan, clock, .. }) = (attempt.ending.outcome()?, launch);
         let (step, round, restarts) = (self.number, self.round, self.restarts);
         (self.round, self.clock) = (round.saturating_add(1), None);
-        let cue = mem::take(&mut self.cue);
-        Some(Round { step, round, restarts, plugin, clock, cue, fuel: attempt.fuel, outcome })
+        let (cue, fuel, took_ms) =
+            (mem::take(&mut self.cue), attempt.fuel, attempt.took.as_millis() as u64);
+        Some(Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome })
     }
 
     /// Moves on a step whose `wake_at` has come.

@@ -1,8 +1,9 @@
 //! Watches a guest's calls to the host, which burn no fuel.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 use wasmtime::{CallHook, CallHookHandler, Result, Store, StoreContextMut};
 
 use super::guest::Guest;

@@ -90,6 +90,15 @@ impl Sandbox {
         self.slot(hash).get_or_try_init(load).await.cloned()
     }
 
+    /// Loads a plugin with no helper process, which a test's executable cannot be.
+    #[cfg(test)]
+    pub async fn load_trusted(&self, bytes: &[u8]) -> Arc<Plugin> {
+        let (hash, component) =
+            (Digest::of(bytes), Component::new(self.linker.engine(), bytes).unwrap());
+        let plugin = Arc::new(Plugin::new(self, &component, hash).await.unwrap());
+        self.slot(hash).get_or_init(|| async { plugin }).await.clone()
+    }
+
     /// What a component imports, whether or not it can be loaded.
     pub async fn imports(&self, bytes: Bytes) -> Result<Vec<Import>, LoadError> {
         Ok(outline::imports(&self.component(Digest::of(&bytes), async { Ok(bytes) }).await?))

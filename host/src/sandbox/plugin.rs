@@ -125,8 +125,7 @@ async fn describe(
     indices: &PluginIndices,
 ) -> Result<Vec<steps::StepInfo>, String> {
     let (memory, mut caps) = (caps::host().describe_memory, Caps::DEFAULT);
-    // The catalogue stays in memory for as long as the plugin does.
-    caps.host_call_bytes.amount = 8 * caps::host().schema.amount;
+    caps.host_call_bytes.amount = caps::catalogue_bytes();
     let setting = Setting {
         clock: Timestamp(0),
         seed: Digest([0; 32]),

@@ -40,33 +40,42 @@ impl Plugin {
         &self,
         run: RunId,
         launch: &Launch,
-        gate: Gate<'_>,
+        gate: impl Gate,
         leash: &Leash,
     ) -> Result<Attempt> {
-        let (&Launch { clock, seed, limits, is_first, .. }, caps) = (launch, gate.caps());
-        let setting = Setting { clock, seed, is_first, memory: limits.memory, caps: *caps };
+        let (&Launch { clock, seed, limits, is_first, .. }, caps) = (launch, *gate.caps());
+        let began = Instant::now();
+        let setting = Setting { clock, seed, is_first, memory: limits.memory, caps };
         let (mut store, inbox) = Guest::store(self.pre.engine(), setting)?;
         let mut host = Host { gate, inbox, last_words: LastWords::default() };
         let mut exit = host.serve(pin!(self.call(&mut store, run, launch)), leash).await;
         let burnt = limits.fuel.saturating_sub(store.get_fuel()?);
-        let refusal = store.into_data().wasi.http.last_refusal;
+        let (has_unsent, refusal) =
+            (store.data().wasi.http.has_unsent(), store.into_data().wasi.http.last_refusal);
         while let Ok(message) = host.inbox.try_recv() {
             let noted = host.note(message);
             exit = exit.and_then(|exit| noted.map(|()| exit));
         }
 
         let Host { mut gate, last_words, .. } = host;
+        if has_unsent && matches!(exit, Ok(Exit::Returned(_))) {
+            gate.log(
+                Level::Warn,
+                "a request was not sent, because the step returned before its body was finished",
+            );
+        }
         let (mut ending, fuel) = match exit {
             Ok(Exit::Returned(ending)) => (gate.returned(ending), burnt),
             Ok(Exit::Failed(how)) => (
                 gate.returned(Ending::Stopped(Trouble::new(Reason::Error, last_words.before(how)))),
                 burnt,
             ),
-            Ok(Exit::Trapped(error)) => {
-                (Ending::Stopped(trap::explain(&error, Some(limits.fuel), caps, last_words)), burnt)
-            }
+            Ok(Exit::Trapped(error)) => (
+                Ending::Stopped(trap::explain(&error, Some(limits.fuel), &caps, last_words)),
+                burnt,
+            ),
             Ok(Exit::FailedToStart(error)) => {
-                (Ending::Stopped(trap::explain(&error, None, caps, last_words)), 0)
+                (Ending::Stopped(trap::explain(&error, None, &caps, last_words)), 0)
             }
             Err(Halt::End(ending)) => (ending, 0),
             Err(Halt::Fault(error)) => return Err(error),
@@ -77,7 +86,7 @@ impl Plugin {
         {
             trouble.message += &format!("\nits latest request was refused: {refusal}");
         }
-        Ok(gate.close(ending, fuel))
+        Ok(Attempt { fuel, took: began.elapsed(), ..gate.close(ending) })
     }
 
     async fn call(&self, store: &mut Store<Guest>, run: RunId, launch: &Launch) -> Exit {
@@ -116,8 +125,8 @@ impl Plugin {
     }
 }
 
-struct Host<'a> {
-    gate: Gate<'a>,
+struct Host<G> {
+    gate: G,
     inbox: UnboundedReceiver<Message>,
     last_words: LastWords,
 }
@@ -128,7 +137,7 @@ enum Event {
     Exit(Exit),
 }
 
-impl Host<'_> {
+impl<G: Gate> Host<G> {
     async fn serve(
         &mut self,
         mut guest: Pin<&mut impl Future<Output = Exit>>,

@@ -59,7 +59,8 @@ pub fn explain(error: &Error, fuel: Option<u64>, caps: &Caps, last_words: LastWo
         }
         // wasmtime keeps the types of these errors to itself.
         _ if cause.starts_with("too much data is being copied") => {
-            limit(caps.host_call_bytes.passed_by("what the step handed over in one call"))
+            let what = "what the step handed over in one call, with 40 bytes for each item that a function returns,";
+            limit(caps.host_call_bytes.passed_by(what))
         }
         _ if cause.contains("instance count too high") => {
             limit(host.instances.passed_by("the plugin's core instances"))

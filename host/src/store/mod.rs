@@ -4,6 +4,7 @@ mod commit;
 mod lane;
 mod query;
 mod sqlite;
+mod tap;
 #[cfg(test)]
 mod tests;
 
@@ -18,11 +19,15 @@ use bytes::Bytes;
 pub use self::commit::{Commit, Guard, Mark, Receipt};
 pub use self::lane::{Lane, LaneChange, LaneOrder, LanePause};
 pub use self::query::{
-    Backlog, Detail, EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel, Selection,
+    Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel,
+    Selection,
 };
+pub use self::tap::{Tap, Tapped};
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
-use crate::run::{Act, Effect, Letter, LogLine, Run, RunId, Snapshot, Standing, WorkerId};
+use crate::run::{
+    Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Standing, Step, WorkerId,
+};
 
 /// Opens the store at `location`, and creates it if there is none.
 pub async fn open(location: &Path) -> Result<Arc<dyn Store>> {
@@ -32,6 +37,12 @@ pub async fn open(location: &Path) -> Result<Arc<dyn Store>> {
     }
     let folder = std::path::absolute(location)?;
     Ok(Arc::new(tokio::task::spawn_blocking(|| sqlite::Sqlite::open(folder)).await??))
+}
+
+/// An empty store that is gone when it is dropped. It syncs nothing and uses no other thread, so it
+/// works in virtual time.
+pub fn scratch() -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(sqlite::Sqlite::scratch()?))
 }
 
 /// A store of runs, shared by any number of processes.
@@ -119,6 +130,24 @@ pub trait Store: Send + Sync {
 
     /// The acts on one run, or else on the store and all of its runs, newest first.
     async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>>;
+
+    /// A plan that a run has, or had before an amendment.
+    async fn plan(&self, hash: Digest) -> Result<Arc<Plan>>;
+
+    /// Up to `limit` of a run's steps from a number on, the checks that have ended included.
+    async fn steps(&self, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>>;
+
+    /// Up to `limit` of a step's past rounds from one on.
+    async fn rounds(&self, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>>;
+
+    /// Keeps the verdict of a plan's latest drill.
+    async fn note_drill(&self, plan: String, drilled: Drilled) -> Result<()>;
+
+    /// The latest drill of each plan that has a run or a drill, by the plan's name.
+    async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>>;
+
+    /// What the database finds wrong when it reads all of itself.
+    async fn damage(&self) -> Result<Vec<String>>;
 
     /// Deletes the runs that became final before a time, and the plans and plugins that no run
     /// uses then. Gives their space back, and holds up other writers only briefly at a time.

@@ -74,6 +74,15 @@ pub struct Backlog {
     pub has_id: bool,
 }
 
+/// The verdict of a drill.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Drilled {
+    #[serde(serialize_with = "Timestamp::as_text")]
+    pub at: Timestamp,
+    pub cases: usize,
+    pub passed: usize,
+}
+
 /// What a prune removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Pruned {

@@ -199,9 +199,10 @@ async fn a_commit_that_fails_takes_none_of_its_neighbours_with_it() {
             round: number,
             restarts: 0,
             cue: Cue::default(),
-            plugin: Digest::of(""),
+            plan: Digest::of(""),
             clock: NOW,
             fuel: 0,
+            took_ms: 0,
             outcome: Digest::of(""),
         };
         // A round cannot end twice, so every tenth commit is at fault.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::ledger::{Gate, Leash, RunLink, StopSignal};
+use crate::ledger::{Leash, LiveGate, RunLink, Staging, StopSignal};
 use crate::run::{Attempt, Ending, Launch, Reason, Trouble};
 use crate::sandbox::{LoadError, Sandbox, referee};
 
@@ -13,6 +13,12 @@ pub async fn attempt(
     launch: &Launch,
     lane_stop: StopSignal,
 ) -> Result<Attempt> {
+    let staging = link.outside.stage(launch).await?;
+    let launch = match &staging {
+        Staging::AsLaunched => launch,
+        Staging::Recorded(recorded) => recorded,
+        Staging::Omitted(ending) => return Ok(ending.clone().into()),
+    };
     let task = &launch.task;
     let stopped = |reason, message: String| Ending::Stopped(Trouble::new(reason, message));
     let mut leash = Leash::new([link.notices.stop.clone(), lane_stop], launch.limits.timeout);
@@ -46,7 +52,7 @@ pub async fn attempt(
     let Some(_seat) = leash.off_the_clock(plugin.seat()).await else {
         return Ok(Ending::Interrupted.into());
     };
-    let gate = Gate::open(link, launch, &leash).await?;
+    let gate = LiveGate::open(link, launch, &leash).await?;
     let mut attempt = plugin.attempt(link.run, launch, gate, &leash).await?;
     if let Ending::Done(output) = &attempt.ending {
         let misfit = |how| {

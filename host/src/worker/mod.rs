@@ -6,12 +6,13 @@ mod serve;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use self::driver::Driver;
 use crate::ledger::{Deposed, Notices, Outside};
@@ -83,6 +84,10 @@ impl Worker {
 
     pub fn id(&self) -> &WorkerId {
         self.switchboard.presence.id()
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
     }
 
     /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.

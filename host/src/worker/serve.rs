@@ -54,6 +54,7 @@ impl Worker {
                 return Ok(());
             }
             tokio::select! {
+                biased;
                 Some(joined) = claimed.tasks.join_next_with_id() => claimed.ended(joined)?,
                 () = next_due.unwrap_or_default().arrive(), if next_due.is_some() => {}
                 () = self.switchboard.work.notified() => {}

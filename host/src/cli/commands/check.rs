@@ -1,6 +1,6 @@
 //! `stepwell check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -17,6 +17,12 @@ use crate::sandbox::Sandbox;
 pub struct PlanArgs {
     /// The plan's TOML file
     plan: PathBuf,
+    #[command(flatten)]
+    given: GivenArgs,
+}
+
+#[derive(Args)]
+pub struct GivenArgs {
     /// The run's input, as JSON or @FILE [default: {}]
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     input: Option<String>,
@@ -27,8 +33,13 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub async fn load(&self, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
-        let plan =
-            load_plan(sandbox, &self.plan, Given { vars: &self.vars, amended: None }).await?;
+        self.given.load(&self.plan, sandbox).await
+    }
+}
+
+impl GivenArgs {
+    pub async fn load(&self, path: &Path, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
+        let plan = load_plan(sandbox, path, Given { vars: &self.vars, amended: None }).await?;
         plan.warnings.iter().for_each(|warning| out::warning(warning));
         let caps = &plan.checked.plan.caps;
         let input = self

@@ -4,6 +4,8 @@ mod build;
 mod check;
 mod completions;
 mod decide;
+mod doctor;
+mod drill;
 mod effects;
 mod history;
 mod inspect;
@@ -11,6 +13,7 @@ mod lane;
 mod list;
 mod logs;
 mod prune;
+mod replay;
 mod resolve;
 mod resume;
 mod run;
@@ -88,6 +91,15 @@ pub enum Command {
     /// List who did what, when and why, newest first
     #[command(after_help = "Example: stepwell history nightly")]
     History(history::HistoryArgs),
+    /// Execute a run again against its ledger, touching nothing, and compare each round
+    #[command(after_help = "Example: stepwell replay nightly --plugin forge=forge.wasm")]
+    Replay(replay::ReplayArgs),
+    /// Pause, crash, cancel and time out a recorded run at every boundary, and check the promises
+    #[command(after_help = "Example: stepwell drill --from nightly")]
+    Drill(drill::DrillArgs),
+    /// Check the store, that every unfinished run can be resumed, and when plans were drilled
+    #[command(after_help = "Example: stepwell doctor")]
+    Doctor,
     /// Delete runs that are done or cancelled, and plugins that no run uses
     #[command(after_help = "Example: stepwell prune --older-than 30d")]
     Prune(prune::PruneArgs),
@@ -128,6 +140,9 @@ impl Command {
             Self::Wait(args) => args.execute(context).await,
             Self::Effects(args) => args.execute(context).await,
             Self::History(args) => args.execute(context).await,
+            Self::Replay(args) => args.execute(context).await,
+            Self::Drill(args) => args.execute(context).await,
+            Self::Doctor => doctor::execute(context).await,
             Self::Prune(args) => args.execute(context).await,
             Self::Completions(args) => args.execute(),
             Self::Worker(args) => args.execute(context).await,

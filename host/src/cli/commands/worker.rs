@@ -39,7 +39,7 @@ impl WorkerArgs {
         let worker = Worker::start(
             store.clone(),
             Arc::new(Sandbox::new(self.concurrency)?),
-            Arc::new(World::default()),
+            Arc::new(World::new(&store.location())),
             settings,
         )
         .await?;

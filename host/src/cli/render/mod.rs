@@ -2,6 +2,7 @@
 
 mod advice;
 mod audit;
+mod evidence;
 mod lane;
 mod plan;
 mod remedy;
@@ -13,6 +14,7 @@ mod undo;
 mod wait;
 
 pub use audit::{effects, history};
+pub use evidence::{diagnosis, drill, replay};
 pub use lane::{lane, lane_stop, lanes};
 pub use plan::{inspection, plan};
 pub use run::{details, introduction, line, list};
@@ -28,4 +30,9 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
     }
+}
+
+/// The parts that are not empty, with a blank line between them.
+fn paragraphs<const N: usize>(parts: [String; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -1,6 +1,6 @@
 //! Runs in lists, and one run in detail.
 
-use super::{Shell, awaited, count, headed, standing, table};
+use super::{Shell, awaited, count, headed, paragraphs, standing, table};
 use crate::base::text;
 use crate::control::{EffectReport, Report, StepReport, Summary};
 use crate::plan::Role;
@@ -59,8 +59,7 @@ pub fn details(report: &Report, shell: &Shell) -> String {
         report.effects.iter().map(effect_row),
     ) + &left_out(report.effects.len(), summary.totals.used.effects, "effect");
     let history = headed(["WHEN", "WHO", "WHAT", "WHY"], report.history.iter().map(act_row));
-    let parts = [about, steps, effects, history, standing(report, shell)];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    paragraphs([about, steps, effects, history, standing(report, shell)])
 }
 
 fn step_row(step: &StepReport) -> [String; 5] {

@@ -23,27 +23,30 @@ pub struct Built {
 }
 
 /// What a toolchain has made.
-struct Product {
-    component: Vec<u8>,
+pub struct Product {
+    pub component: Vec<u8>,
     /// The name of its file, unless another is asked for.
     name: PathBuf,
 }
 
+/// Runs the toolchain of the project in `folder`.
+pub fn make(folder: &Path) -> Result<Product> {
+    let project = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    match ["Cargo.toml", "app.py", "package.json"].map(|file| project.join(file).is_file()) {
+        [true, ..] => rust::build(&project),
+        [_, true, _] => script::build_python(&project),
+        [.., true] => script::build_javascript(&project),
+        _ => bail!(
+            "there is no Cargo.toml, app.py or package.json in {}; name a plugin's folder",
+            folder.display()
+        ),
+    }
+}
+
 /// Builds the project in `folder`. The plugin goes to `out`, or else into that folder.
 pub async fn build(sandbox: &Sandbox, folder: &Path, out: Option<PathBuf>) -> Result<Built> {
-    let project = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    let toolchain =
-        match ["Cargo.toml", "app.py", "package.json"].map(|file| project.join(file).is_file()) {
-            [true, ..] => rust::build,
-            [_, true, _] => script::build_python,
-            [.., true] => script::build_javascript,
-            _ => bail!(
-                "there is no Cargo.toml, app.py or package.json in {}; name a plugin's folder",
-                folder.display()
-            ),
-        };
-    let Product { component, name } =
-        tokio::task::spawn_blocking(move || toolchain(&project)).await??;
+    let project = folder.to_owned();
+    let Product { component, name } = tokio::task::spawn_blocking(move || make(&project)).await??;
     let component = Bytes::from(component);
     let plugin = sandbox.load(Digest::of(&component), async { Ok(component.clone()) }).await;
     let hint = if folder.join("Cargo.toml").is_file() {

@@ -38,6 +38,7 @@ pub fn open(
     let CommandCall { grant, args, stdin } = call;
     let program = find_program(grant)
         .map_err(|why| Unopened::Refused(Refusal::new(ErrorCode::NotFound, why)))?;
+    find_cwd(grant).map_err(|why| Unopened::Refused(Refusal::new(ErrorCode::NotFound, why)))?;
     let mut command = Command::new(program);
     command
         .current_dir(&grant.cwd)
@@ -85,6 +86,14 @@ pub fn find_program(grant: &CommandGrant) -> Result<PathBuf, String> {
     })
 }
 
+pub fn find_cwd(CommandGrant { cwd, .. }: &CommandGrant) -> Result<(), String> {
+    if cwd.is_dir() {
+        Ok(())
+    } else {
+        Err(format!("the command's `cwd`, {}, is not there", cwd.display()))
+    }
+}
+
 struct Invocation {
     command: Command,
     stdin: Bytes,
@@ -97,6 +106,7 @@ impl Channel for Invocation {
     /// Dropping this kills the command, with all that it has started.
     async fn send(&mut self) -> Sent {
         let started = Group::new()
+            .await
             .and_then(|group| Ok((self.command.process_group(group.id()).spawn()?, group)));
         let (child, group) = match started {
             Ok(started) => started,

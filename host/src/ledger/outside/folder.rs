@@ -61,6 +61,30 @@ impl Folder {
     }
 }
 
+/// Refuses a call that leads into one of the host's own folders, where a grant happens to cover it.
+pub fn keep_out(call: &FileCall, own_folders: &[PathBuf]) -> Result<(), Refusal> {
+    let (granted, file) =
+        (real_path(&call.grant.path), real_path(&call.grant.path.join(&call.path)));
+    if own_folders
+        .iter()
+        .map(|own| real_path(own))
+        .any(|own| own.starts_with(&granted) && file.starts_with(&own))
+    {
+        let (verb, path) = (call.op.verb(), call.path.display());
+        let why = "it is in the store, the cache or the folder of secrets, which no step reaches";
+        return Err(Refusal::new(ErrorCode::Denied, format!("cannot {verb} `{path}`: {why}")));
+    }
+    Ok(())
+}
+
+/// A path with no links in as much of it as exists.
+fn real_path(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve =
+        |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or(path)
+}
+
 fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

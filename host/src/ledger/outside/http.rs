@@ -57,7 +57,8 @@ fn headers(call: &HttpCall, secrets: &Secrets) -> Result<HeaderMap, Unopened> {
     let mut headers = call.headers.clone();
     for (name, value) in &call.grant.headers {
         let value = value.fill(|name| secrets.get(name)).map_err(Unopened::Secret)?;
-        let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+        let (Ok(name), Ok(mut value)) =
+            (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes()))
         else {
             return Err(Unopened::Secret(format!(
                 "a secret in the header `{name}` holds a line break or control character"

@@ -6,27 +6,50 @@ mod command;
 mod files;
 mod folder;
 mod http;
+mod needle;
 mod redact;
 mod secrets;
 pub mod warden;
 
+use std::path::PathBuf;
+
+use anyhow::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
 
 pub(super) use self::files::STAGING_PREFIX;
 use self::redact::Redacting;
 use self::secrets::Secrets;
-use super::call::{Action, Call, FileOp, Refusal};
-use crate::base::Digest;
-use crate::base::caps::OverCap;
+use super::call::{Action, Call, FileCall, FileOp, Refusal};
+use crate::base::caps::{Cap, OverCap};
+use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Grant;
-use crate::run::{Effect, ErrorCode, Head, Impact};
+use crate::run::{Effect, Ending, ErrorCode, Head, Impact, Launch, Step};
 
 /// Something that calls can be made to.
 #[async_trait]
 pub trait Outside: Send + Sync {
     /// Gets ready for one send of a call: finds its secrets, and takes its lock.
-    async fn open(&self, call: &Call, key: Digest) -> Result<Box<dyn Channel>, Unopened>;
+    async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened>;
+
+    /// Time is part of the world too, so a recording has a say in each attempt.
+    async fn stage(&self, _launch: &Launch) -> Result<Staging> {
+        Ok(Staging::AsLaunched)
+    }
+
+    /// When a recording says that an effect of a step's current round was answered.
+    fn answered_at(&self, _step: &Step, _ordinal: u32) -> Option<Timestamp> {
+        None
+    }
+}
+
+/// What becomes of a launch.
+pub enum Staging {
+    AsLaunched,
+    /// Its guest gets this one's time, randomness, cue and code.
+    Recorded(Box<Launch>),
+    /// No guest runs, and the attempt ends like this.
+    Omitted(Ending),
 }
 
 /// One send of one call. The methods are called in the order in which they stand here.
@@ -93,25 +116,47 @@ pub enum Finding {
 }
 
 /// The real network, file system and programs.
-#[derive(Default)]
 pub struct World {
     clients: clients::Clients,
     appends: append::Queues,
+    /// Whoever writes there runs code outside the sandbox, or reads what other runs have seen.
+    own_folders: Vec<PathBuf>,
+}
+
+impl World {
+    /// `store` is where the worker's store is.
+    pub fn new(store: &str) -> Self {
+        let own_folders = [Some(store.into()), folders::cache(), folders::secrets()]
+            .into_iter()
+            .flatten()
+            .collect();
+        Self { clients: Default::default(), appends: Default::default(), own_folders }
+    }
+
+    async fn open_file(
+        &self,
+        file: &FileCall,
+        key: Digest,
+        cap: Cap,
+    ) -> Result<Box<dyn Channel>, Refusal> {
+        folder::keep_out(file, &self.own_folders)?;
+        match &file.op {
+            FileOp::Append(data) => self.appends.open(file, data.clone()).await,
+            _ => Ok(files::open(file, key, cap)),
+        }
+    }
 }
 
 #[async_trait]
 impl Outside for World {
-    async fn open(&self, call: &Call, key: Digest) -> Result<Box<dyn Channel>, Unopened> {
-        let secrets = Secrets::fetch(&call.secrets);
+    async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened> {
+        let (key, secrets) = (effect.key, Secrets::fetch(&call.secrets));
         let opened = match &call.action {
             Action::Http(http) => http::open(&self.clients, http, key, &secrets, call.cap).await,
             Action::Command(command) => command::open(command, key, &secrets, call.cap),
-            Action::File(file) => match &file.op {
-                FileOp::Append(data) => {
-                    self.appends.open(file, data.clone()).await.map_err(Unopened::Refused)
-                }
-                _ => Ok(files::open(file, key, call.cap)),
-            },
+            Action::File(file) => {
+                self.open_file(file, key, call.cap).await.map_err(Unopened::Refused)
+            }
         };
         Redacting::wrap(opened, secrets)
     }
@@ -123,7 +168,14 @@ pub fn check_grant(grant: &Grant) -> Result<(), String> {
         Grant::Http(grant) => {
             grant.ca_file.iter().try_for_each(|file| clients::read_authorities(file).map(drop))
         }
-        Grant::Command(grant) => command::find_program(grant).map(drop),
+        Grant::Command(grant) => command::find_program(grant).and(command::find_cwd(grant)),
         Grant::Dir(_) => Ok(()),
     }
+}
+
+/// Fails if this process cannot find a secret that a grant uses.
+pub fn check_secrets(grant: &Grant) -> Result<(), String> {
+    let names: Vec<_> = grant.secrets().into_iter().map(str::to_owned).collect();
+    let secrets = Secrets::fetch(&names);
+    names.iter().try_for_each(|name| secrets.get(name).map(drop))
 }

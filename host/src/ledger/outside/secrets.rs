@@ -2,14 +2,11 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::path::PathBuf;
 
-use memchr::memmem;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 use url::Url;
 
-use crate::base::{caps, text};
+use super::needle::Needle;
+use crate::base::{caps, folders, text};
 
 const REDACTED: &[u8] = b"[redacted]";
 
@@ -19,8 +16,8 @@ const SHORTEST_PART: usize = 8;
 /// The secrets of a plan at the moment of one send.
 pub struct Secrets {
     values: HashMap<String, Result<String, String>>,
-    /// Each way in which a target is likely to echo one. Longest first, as one may hold another.
-    forms: Vec<String>,
+    /// Longest first, as one may hold another.
+    needles: Vec<Needle>,
 }
 
 impl Secrets {
@@ -30,12 +27,11 @@ impl Secrets {
     }
 
     fn new(values: HashMap<String, Result<String, String>>) -> Self {
-        let parts = values.values().flatten().flat_map(|value| parts_of(value));
-        let mut forms: Vec<String> =
-            parts.flat_map(|part| spellings_of(&part)).filter(|form| !form.is_empty()).collect();
-        forms.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
-        forms.dedup();
-        Self { values, forms }
+        let mut parts: Vec<_> =
+            values.values().flatten().flat_map(|value| parts_of(value)).collect();
+        parts.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        parts.dedup();
+        Self { values, needles: parts.into_iter().map(Needle::new).collect() }
     }
 
     /// A secret's value, or why there is none.
@@ -47,23 +43,11 @@ impl Secrets {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.forms.is_empty()
+        self.needles.is_empty()
     }
 
-    pub fn redact(&self, mut bytes: Vec<u8>) -> Vec<u8> {
-        for form in &self.forms {
-            let (mut clean, mut copied) = (Vec::new(), 0);
-            for at in memmem::find_iter(&bytes, form) {
-                clean.extend_from_slice(&bytes[copied..at]);
-                clean.extend_from_slice(REDACTED);
-                copied = at + form.len();
-            }
-            if copied > 0 {
-                clean.extend_from_slice(&bytes[copied..]);
-                bytes = clean;
-            }
-        }
-        bytes
+    pub fn redact(&self, bytes: Vec<u8>) -> Vec<u8> {
+        self.needles.iter().fold(bytes, |bytes, needle| needle.replace(bytes, REDACTED))
     }
 
     pub fn redact_text(&self, text: impl Into<Vec<u8>>) -> String {
@@ -86,25 +70,9 @@ fn parts_of(secret: &str) -> Vec<String> {
     parts
 }
 
-/// Text as it is, in JSON, fully escaped for a URL, and as it goes out in a path or a query.
-fn spellings_of(text: &str) -> Vec<String> {
-    const RESERVED: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-    let quoted = Value::from(text).to_string();
-    let in_json = &quoted[1..quoted.len() - 1];
-    let escaped = utf8_percent_encode(text, RESERVED).to_string();
-    let mut spellings =
-        vec![text.to_owned(), in_json.to_owned(), in_json.replace('/', "\\/"), escaped];
-    for start in ["http://host/", "http://host/?"] {
-        let sent = Url::parse(&format!("{start}{text}")).ok();
-        spellings.extend(sent.and_then(|url| Some(url.as_str().strip_prefix(start)?.to_owned())));
-    }
-    spellings
-}
-
 fn look_up(name: &str) -> Result<String, String> {
     let variable = format!("STEPWELL_SECRET_{name}");
-    let file = env::var_os("STEPWELL_SECRETS_DIR").map(|folder| PathBuf::from(folder).join(name));
+    let file = folders::secrets().map(|folder| folder.join(name));
     let value = match (env::var(&variable), file) {
         (Ok(value), _) if !value.is_empty() => value,
         (_, Some(file)) if file.exists() => text::read(&file, caps::host().plan)
@@ -134,6 +102,10 @@ mod tests {
         let spellings =
             [r#"a/b"'c"#, r#"a/b\"'c"#, r#"a\/b\"'c"#, "a%2Fb%22%27c", "a/b%22'c", "a/b%22%27c"];
         assert_eq!(redact(spellings[0], &spellings.join(" ")), ["[redacted]"; 6].join(" "));
+        for echo in [r"\u0061\u002B \u0026\ud834\udd1e", "a%2b+&%F0%9D%84%9E", "%61+%20%26𝄞"] {
+            assert_eq!(redact("a+ &𝄞", &format!("aa%{echo}\\")), "aa%[redacted]\\");
+        }
+        assert_eq!(redact(r"1%25\\", r"1%25\\ 1%2525%5C%5c"), "[redacted] [redacted]");
     }
 
     #[test]

@@ -3,9 +3,12 @@
 //! Its leader is a helper that does nothing but wait for the worker to go, and then kills it.
 
 use std::io;
+use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_current_process_group, kill_process_group};
+use tokio::io::AsyncReadExt;
 use tokio::process::Child;
+use tokio::signal::unix::signal;
 
 use crate::base::helper;
 
@@ -18,8 +21,11 @@ pub struct Group {
 }
 
 impl Group {
-    pub(super) fn new() -> io::Result<Self> {
-        let leader = helper::command(JOB)?.spawn()?;
+    pub(super) async fn new() -> io::Result<Self> {
+        let mut leader = helper::command(JOB)?.stdout(Stdio::piped()).spawn()?;
+        if let Some(mut is_ready) = leader.stdout.take() {
+            is_ready.read_u8().await?;
+        }
         let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok(Self {
             id: id.ok_or_else(|| io::Error::other("its warden has no id"))?,
@@ -45,9 +51,26 @@ impl Drop for Group {
 /// The leader's whole life.
 pub fn serve() -> ! {
     // Started by hand, it would be in somebody else's group.
-    if rustix::process::getpgrp() == rustix::process::getpid() {
+    if rustix::process::getpgrp() == rustix::process::getpid() && shield().is_ok() {
+        println!();
         helper::await_parent();
         kill_current_process_group(Signal::KILL).ok();
     }
     std::process::exit(1)
+}
+
+/// A script often signals its own group as it cleans up. A signal that was caught once stays so.
+fn shield() -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _inside = runtime.enter();
+    let usual = [
+        Signal::HUP,
+        Signal::INT,
+        Signal::QUIT,
+        Signal::TERM,
+        Signal::USR1,
+        Signal::USR2,
+        Signal::ALARM,
+    ];
+    usual.iter().try_for_each(|usual| signal(usual.as_raw().into()).map(drop))
 }

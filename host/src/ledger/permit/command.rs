@@ -35,7 +35,12 @@ impl Permits<'_> {
                 .iter()
                 .map(|pattern| pattern.source.clone())
                 .chain([regex::escape(&argument)]);
-            let line = format!("args = '{}'", allowed.collect::<Vec<_>>().join("|"));
+            let pattern = allowed.collect::<Vec<_>>().join("|");
+            // A string of JSON is one of TOML too.
+            let line = match pattern.contains(|c: char| c == '\'' || c.is_control()) {
+                true => format!("args = {}", serde_json::Value::from(pattern)),
+                false => format!("args = '{pattern}'"),
+            };
             let message = format!(
                 "the argument `{argument}` is not granted; to allow it, set {line} under [grants.{name}]"
             );

@@ -4,13 +4,16 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use reqwest::Method;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::Permits;
 use crate::ledger::address::is_public;
 use crate::ledger::call::{Action, HttpCall, Refusal, grant_named_by};
 use crate::plan::{self, Grant, HttpGrant, wildcard_of};
 use crate::run::ErrorCode::{Denied, Invalid};
+
+const METHOD_OVERRIDES: [&str; 3] =
+    ["x-http-method-override", "x-http-method", "x-method-override"];
 
 impl<'a> Permits<'a> {
     /// Gives the name of the grant too.
@@ -62,9 +65,9 @@ impl<'a> Permits<'a> {
             .filter_map(covering)
             .max_by_key(|&(allows, narrowness, ..)| (allows, narrowness));
         let own_grant = || {
-            let origin = url.origin().ascii_serialization();
+            let place = &url[..Position::AfterPath];
             format!(
-                "to allow it, give the step a grant with http = \"{origin}/\" and methods = [\"{method}\"]"
+                "to allow it, give the step a grant with http = \"{place}\" and methods = [\"{method}\"]"
             )
         };
         let (name, grant) = match (best, grant_named_by(url)) {
@@ -133,13 +136,23 @@ fn parse_url(text: &str) -> Result<Url, Refusal> {
 
 fn check_headers(headers: &[(String, String)], grant: &HttpGrant) -> Result<HeaderMap, Refusal> {
     let check = |(name, value): &(String, String)| {
-        let (Ok(header), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+        let (Ok(header), Ok(value)) =
+            (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes()))
         else {
             return Err(Refusal::new(Invalid, format!("the header `{name}` is not valid HTTP")));
         };
-        let lower = header.as_str();
-        let is_granted = grant.headers.iter().any(|(granted, _)| granted == lower);
-        if is_granted || lower == grant.key_header || plan::is_reserved_header(lower) {
+        // Some servers take `_` for `-`.
+        let lower = header.as_str().replace('_', "-");
+        if METHOD_OVERRIDES.contains(&&*lower) {
+            return Err(Refusal::new(
+                Denied,
+                format!("the header `{name}` would change the method; use that method itself"),
+            ));
+        }
+        let mut granted = grant.headers.iter().map(|(name, _)| name).chain([&grant.key_header]);
+        if granted.any(|granted| granted.replace('_', "-") == lower)
+            || plan::is_reserved_header(&lower)
+        {
             let message =
                 format!("the header `{name}` is set by the host, and a step cannot set it");
             return Err(Refusal::new(Denied, message));

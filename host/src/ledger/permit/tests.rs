@@ -18,6 +18,7 @@ spare = { http = 'https://b.test' }
 sub = { http = 'https://*.w.test/v1' }
 any = { http = 'http://*:8080' }
 near = { http = 'http://127.0.0.1:8080/open' }
+pinned = { http = 'https://p.test/?tenant=a', headers.X-Tenant = 'a' }
 git = { command = ['git', 'push'], args = 'origin|v[0-9]+' }
 date = { command = ['./date'] }
 docs = { dir = 'docs' }";
@@ -25,7 +26,8 @@ docs = { dir = 'docs' }";
 /// The grant and the summary of the call, or the refusal's code.
 fn permit(request: Request) -> Result<String, ErrorCode> {
     static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| plan(GRANTS));
-    let held = ["api", "Deep", "sub", "any", "near", "git", "date", "docs"].map(str::to_owned);
+    let held =
+        ["api", "Deep", "sub", "any", "near", "pinned", "git", "date", "docs"].map(str::to_owned);
     let call = Permits { plan: &PLAN, held: &held }.permit(request);
     call.map(|call| format!("{}: {}", call.grant, call.summary())).map_err(|refusal| refusal.code)
 }
@@ -203,5 +205,25 @@ fn each_argument_must_match_whole() {
     assert_eq!(
         [run("date", &["x"]), run("docs", &[]), run("git", &["\0"])],
         [Err(Denied), Err(Denied), Err(Invalid)]
+    );
+}
+
+#[test]
+fn a_step_cannot_override_what_its_grant_pins() {
+    assert_eq!(
+        http("GET", "http://pinned.grant/x?%54enant=b&q=1&tenant").unwrap(),
+        "pinned: GET https://p.test/x?tenant=a&q=1"
+    );
+    let with_header = |name: &str| {
+        let (method, url, headers) = (
+            "GET".to_owned(),
+            "http://pinned.grant".to_owned(),
+            vec![(name.to_owned(), "é".to_owned())],
+        );
+        permit(Request::Http { method, url, headers, body: Bytes::new() }).err()
+    };
+    assert_eq!(
+        ["X_Tenant", "X-HTTP-Method-Override", "X-Other"].map(with_header),
+        [Some(Denied), Some(Denied), None]
     );
 }

@@ -45,6 +45,14 @@ impl HttpGrant {
         };
         let is_any_host =
             url.plain().map(parse).transpose()?.is_some_and(|url| wildcard_of(&url) == Some(""));
+        let outline = url.fill(|_| Ok::<_, Flaw>("secret".to_owned()))?;
+        if url.plain().is_none()
+            && Url::parse(&outline).is_ok_and(|url| wildcard_of(&url).is_some())
+        {
+            return Err(
+                url_node.flaw("a URL with a wildcard host cannot hold a secret; name the host")
+            );
+        }
         let key_header = table.optional("key-header", |node| header_name(node, node.string()?))?;
         let key_header = key_header.unwrap_or_else(|| "idempotency-key".to_owned());
         let header = |node: &Node<'_>| {
@@ -57,7 +65,10 @@ impl HttpGrant {
                     "a step could send this secret to a host of its own; name the host in `http`",
                 ));
             }
-            match value.fill(|_| Ok(String::new())).and_then(HeaderValue::try_from) {
+            match value
+                .fill(|_| Ok(String::new()))
+                .and_then(|text| HeaderValue::from_bytes(text.as_bytes()))
+            {
                 Ok(_) => Ok((name, value)),
                 Err(_) => Err(node.flaw("a header cannot hold a line break or control character")),
             }

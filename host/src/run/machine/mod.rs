@@ -31,6 +31,7 @@ pub struct Machine {
     epoch: u64,
     /// The run's plan, or its undo.
     plan: Arc<Plan>,
+    plan_hash: Digest,
     undoing: Option<Undoing>,
     seed: Digest,
     overrides: Overrides,
@@ -90,12 +91,14 @@ impl Machine {
     pub fn new(snapshot: Snapshot, now: Timestamp) -> Self {
         let plan = snapshot.working_plan();
         let (agenda, inputs) = (Agenda::new(&plan, &snapshot.steps), Inputs::new(&snapshot, &plan));
-        let Snapshot { run, seed, overrides, steps, next_number, leases, mail, .. } = snapshot;
+        let Snapshot { run, plan_hash, seed, overrides, steps, next_number, leases, mail, .. } =
+            snapshot;
         let mut machine = Self {
             id: run.id,
             epoch: run.epoch,
             budget: overrides.budget.or(plan.budget),
             plan,
+            plan_hash,
             undoing: run.undo,
             seed,
             overrides,

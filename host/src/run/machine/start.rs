@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Machine, Turn};
-use crate::base::{Digest, Timestamp};
+use crate::base::Timestamp;
 use crate::plan::{Budget, Role, StepPlan, Task};
 use crate::run::{Change, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key};
 
@@ -97,10 +97,19 @@ impl Machine {
         let clock = *step.clock.get_or_insert(now);
         step.status = StepStatus::Running;
         let key = step_key(self.id, &step.path);
-        let (round, restarts) = (step.round.to_le_bytes(), step.restarts.to_le_bytes());
-        let seed = Digest::of_parts([&self.seed.0[..], &key.0, &round, &restarts]);
+        let (plan, seed) = (self.plan_hash, step.seed(self.seed, key));
         let (step, task) = (step.clone(), task.clone());
-        self.next.launches.push(Launch { step, task, key, plugin, limits, clock, seed, is_first });
+        self.next.launches.push(Launch {
+            step,
+            task,
+            key,
+            plan,
+            plugin,
+            limits,
+            clock,
+            seed,
+            is_first,
+        });
         self.executing += 1;
         Ok(())
     }

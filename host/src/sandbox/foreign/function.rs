@@ -13,6 +13,10 @@ use crate::run::{Ending, Reason, Trouble};
 use crate::sandbox::contract::document;
 use crate::sandbox::guest::Guest;
 
+/// A small component can export one large interface under any number of names.
+pub const MOST_FUNCTIONS: usize = 4096;
+const NAME_BYTES: usize = 200;
+
 #[derive(Clone)]
 pub struct Function {
     pub name: String,
@@ -23,35 +27,41 @@ pub struct Function {
 }
 
 impl Function {
-    /// All but the functions of resources, and those of WASI's own worlds.
+    /// All but the functions of resources and of WASI's own worlds, up to one too many.
     pub fn find_all(component: &Component) -> Vec<Self> {
         let (engine, shape, mut found) =
             (component.engine(), component.component_type(), Vec::new());
-        let mut add = |interface: Option<&str>, name: &str, item| {
+        let function = |interface: Option<&str>, name: &str, item| {
+            let ComponentItem::ComponentFunc(signature) = item else { return None };
+            // componentize-py exports `init` for its own use.
+            if name.starts_with('[')
+                || name.len() > NAME_BYTES
+                || (interface, name) == (Some("exports"), "init")
+            {
+                return None;
+            }
             let within =
                 interface.and_then(|interface| component.get_export_index(None, interface));
+            let index = component.get_export_index(within.as_ref(), name)?;
             let short = |full: &str| full.split('@').next()?.rsplit('/').next().map(str::to_owned);
-            if let ComponentItem::ComponentFunc(signature) = item
-                && let Some(index) = component
-                    .get_export_index(within.as_ref(), name)
-                    .filter(|_| !name.starts_with('['))
-            {
-                found.push(Self {
-                    name: name.to_owned(),
-                    interface: interface.and_then(short),
-                    index,
-                    signature,
-                });
-            }
+            Some(Self {
+                name: name.to_owned(),
+                interface: interface.and_then(short),
+                index,
+                signature,
+            })
         };
-        for (name, export) in shape.exports(engine).filter(|(name, _)| !name.starts_with("wasi:")) {
+        let is_offered = |name: &str| !name.starts_with("wasi:") && name.len() <= NAME_BYTES;
+        for (name, export) in shape.exports(engine).filter(|(name, _)| is_offered(name)) {
             match export.ty {
+                _ if found.len() > MOST_FUNCTIONS => break,
                 ComponentItem::ComponentInstance(interface) => {
-                    interface
+                    let inside = interface
                         .exports(engine)
-                        .for_each(|(function, export)| add(Some(name), function, export.ty));
+                        .filter_map(|(inner, export)| function(Some(name), inner, export.ty));
+                    found.extend(inside.take(MOST_FUNCTIONS + 1));
                 }
-                item => add(None, name, item),
+                item => found.extend(function(None, name, item)),
             }
         }
         found
@@ -63,13 +73,14 @@ impl Function {
             .map_or_else(|| self.name.clone(), |interface| format!("{interface}.{}", self.name))
     }
 
-    pub fn export(&self) -> Export {
-        let names: Vec<_> = self.signature.params().map(|(name, _)| name).collect();
+    pub fn export(&self, schemas: &mut schema::Writer) -> Export {
+        let names: Vec<_> =
+            self.signature.params().map(|(name, _)| text::clip(name, 40)).take(40).collect();
         let summary =
             text::clip(&format!("The function {}({}).", self.full_name(), names.join(", ")), 200)
                 .into_owned();
         let export = Export { summary, interface: self.interface.clone(), ..Export::default() };
-        match schema::of_function(&self.signature) {
+        match schemas.function(&self.signature) {
             Ok((input, output)) => Export {
                 input: Schema::new(Some(&input)),
                 output: Schema::new(Some(&output)),

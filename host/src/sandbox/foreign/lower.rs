@@ -32,18 +32,19 @@ impl Lowering {
                 .iter()
                 .rfind(|(key, _)| key == name)
                 .map_or(Part::NULL, |(_, member)| *member);
+            self.charge(size_of::<String>() + name.len())?;
             Ok((name.to_owned(), self.value(&of, member)?))
         };
         fields.map(field).collect()
     }
 
-    fn charge(&mut self, values: usize) -> Result<(), Trouble> {
-        self.bytes += values * size_of::<Val>();
+    fn charge(&mut self, bytes: usize) -> Result<(), Trouble> {
+        self.bytes += bytes;
         Ok(self.cap.check("the function's arguments", self.bytes)?)
     }
 
     fn value(&mut self, of: &Type, json: Part<'_>) -> Result<Val, Trouble> {
-        self.charge(1)?;
+        self.charge(size_of::<Val>())?;
         Ok(match of {
             Type::Bool => {
                 Val::Bool(json.as_str().parse().map_err(|_| misfit(json, "true or false"))?)
@@ -71,7 +72,7 @@ impl Lowering {
             ),
             Type::List(list) if list.ty() == Type::U8 && json.as_str().starts_with('"') => {
                 let text = string(json)?;
-                self.charge(text.len())?;
+                self.charge(text.len() * size_of::<Val>())?;
                 Val::List(text.bytes().map(Val::U8).collect())
             }
             Type::List(list) => Val::List(self.each(std::iter::repeat(list.ty()), items(json)?)?),

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime::{Result, Store, format_err};
 
-use self::function::Function;
+use self::function::{Function, MOST_FUNCTIONS};
 use self::program::Program;
 use super::guest::Guest;
 use crate::base::Json;
@@ -36,14 +36,18 @@ impl Foreign {
     pub fn survey(pre: &InstancePre<Guest>) -> Result<(Self, BTreeMap<String, Export>), String> {
         let program = Program::find(pre);
         let found = Function::find_all(pre.component());
+        if found.len() > MOST_FUNCTIONS {
+            return Err(format!("is refused: it exports more than {MOST_FUNCTIONS} functions"));
+        }
         let mut uses = HashMap::<&str, usize>::from([(Program::STEP, program.iter().count())]);
         found.iter().for_each(|function| *uses.entry(&function.name).or_default() += 1);
 
-        let (mut functions, mut exports) = (HashMap::new(), BTreeMap::new());
+        let (mut functions, mut exports, mut schemas) =
+            (HashMap::new(), BTreeMap::new(), schema::Writer::new());
         for function in &found {
             let full = function.full_name();
             let name = if uses[function.name.as_str()] == 1 { &function.name } else { &full };
-            exports.insert(name.clone(), function.export());
+            exports.insert(name.clone(), function.export(&mut schemas));
             functions.extend([(name.clone(), function.clone()), (full, function.clone())]);
         }
         exports.extend(program.as_ref().map(|_| (Program::STEP.to_owned(), Program::export())));

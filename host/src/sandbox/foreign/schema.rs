@@ -4,34 +4,57 @@ use serde_json::{Map, Value, json};
 use wasmtime::component::Type;
 use wasmtime::component::types::ComponentFunc;
 
-use crate::base::Json;
+use crate::base::{Json, caps};
 
-/// Types can be shared, so a small component can have a signature that is huge when written out.
-const MOST_TYPES: usize = 5000;
+/// About what a type takes when written out, apart from its names.
+const TYPE_BYTES: usize = 100;
 
 /// Why a function has no schemas. It follows "because".
 type Obstacle = &'static str;
 
-/// Of a function's input and of its output.
-pub fn of_function(function: &ComponentFunc) -> Result<(Json, Json), Obstacle> {
-    let mut writer = Writer { types_left: MOST_TYPES };
-    let input = writer.object(function.params())?;
-    let output = match function.results().next() {
-        Some(Type::Result(result)) => {
-            writer.payload(result.err()).and(writer.payload(result.ok()))?
-        }
-        returned => writer.payload(returned)?,
-    };
-    Ok((input.into(), output.into()))
-}
-
-struct Writer {
-    types_left: usize,
+/// Types can be shared, so a small component can have signatures that are huge when written out.
+pub struct Writer {
+    /// For the function at hand.
+    bytes_left: usize,
+    /// For all of the component's.
+    total_left: usize,
 }
 
 impl Writer {
+    pub fn new() -> Self {
+        Self { bytes_left: 0, total_left: caps::catalogue_bytes() }
+    }
+
+    /// Of a function's input and of its output.
+    pub fn function(&mut self, function: &ComponentFunc) -> Result<(Json, Json), Obstacle> {
+        self.bytes_left = caps::host().schema.amount;
+        let input = self.object(function.params())?;
+        let output = match function.results().next() {
+            Some(Type::Result(result)) => {
+                self.payload(result.err()).and(self.payload(result.ok()))?
+            }
+            returned => self.payload(returned)?,
+        };
+        Ok((input.into(), output.into()))
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<(), Obstacle> {
+        let left = self.bytes_left.checked_sub(bytes).zip(self.total_left.checked_sub(bytes));
+        (self.bytes_left, self.total_left) =
+            left.ok_or("its signature is too large; STEPWELL_CAP_SCHEMA sets the cap")?;
+        Ok(())
+    }
+
+    fn name<'t>(&mut self, name: &'t str) -> Result<&'t str, Obstacle> {
+        self.charge(2 * name.len() + size_of::<Value>()).map(|()| name)
+    }
+
+    fn choice<'t>(&mut self, names: impl Iterator<Item = &'t str>) -> Result<Value, Obstacle> {
+        Ok(json!({ "enum": names.map(|name| self.name(name)).collect::<Result<Vec<_>, _>>()? }))
+    }
+
     fn schema(&mut self, of: Type) -> Result<Value, Obstacle> {
-        self.types_left = self.types_left.checked_sub(1).ok_or("its signature is too large")?;
+        self.charge(TYPE_BYTES)?;
         let integer =
             |least: i64, most: u64| json!({ "type": "integer", "minimum": least, "maximum": most });
         let signed = |most: i64| integer(-most - 1, most.unsigned_abs());
@@ -50,9 +73,9 @@ impl Writer {
             }
             Type::Char => json!({ "type": "string", "minLength": 1, "maxLength": 1 }),
             Type::String => json!({ "type": "string" }),
-            Type::Enum(names) => json!({ "enum": names.names().collect::<Vec<_>>() }),
+            Type::Enum(names) => self.choice(names.names())?,
             Type::Flags(names) => {
-                json!({ "type": "array", "items": { "enum": names.names().collect::<Vec<_>>() } })
+                json!({ "type": "array", "items": self.choice(names.names())? })
             }
             Type::List(list) if list.ty() == Type::U8 => {
                 json!({ "type": ["array", "string"], "items": self.schema(Type::U8)? })
@@ -105,7 +128,7 @@ impl Writer {
         let (mut properties, mut required) = (Map::new(), Vec::new());
         for (name, of) in fields {
             required.extend((!matches!(of, Type::Option(_))).then_some(name));
-            properties.insert(name.to_owned(), self.schema(of)?);
+            properties.insert(self.name(name)?.to_owned(), self.schema(of)?);
         }
         Ok(
             json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
@@ -119,7 +142,7 @@ impl Writer {
         let (mut properties, mut bare) = (Map::new(), Vec::new());
         for (name, of) in cases {
             bare.extend(of.is_none().then_some(name));
-            properties.insert(name.to_owned(), self.payload(of)?);
+            properties.insert(self.name(name)?.to_owned(), self.payload(of)?);
         }
         let keyed = json!({ "type": "object", "properties": properties, "minProperties": 1, "maxProperties": 1, "additionalProperties": false });
         Ok(if bare.is_empty() {

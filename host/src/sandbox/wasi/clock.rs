@@ -23,11 +23,17 @@ struct State {
     is_first_attempt: bool,
     /// The earliest timer that was looked at and found not to be due.
     alarm: Option<Timestamp>,
+    are_timers_held: bool,
 }
 
 impl Clock {
     pub fn new(now: Timestamp, is_first_attempt: bool) -> Self {
-        Self(Arc::new(Mutex::new(State { now, is_first_attempt, alarm: None })))
+        Self(Arc::new(Mutex::new(State {
+            now,
+            is_first_attempt,
+            alarm: None,
+            are_timers_held: false,
+        })))
     }
 
     pub fn now(&self) -> Timestamp {
@@ -37,6 +43,14 @@ impl Clock {
     pub fn advance_to(&self, time: Timestamp) {
         let mut state = self.0.lock();
         state.now = state.now.max(time);
+    }
+
+    /// Lets `look` see every timer as not due.
+    pub(super) fn holding_timers<T>(&self, look: impl FnOnce() -> T) -> T {
+        self.0.lock().are_timers_held = true;
+        let seen = look();
+        self.0.lock().are_timers_held = false;
+        seen
     }
 
     /// The earliest timer that was not due, of those that were polled since the last call.
@@ -82,7 +96,9 @@ struct Timer {
 impl Pollable for Timer {
     /// Never wakes by itself: `poll` sees the alarm, sleeps, and looks again.
     async fn ready(&mut self) {
-        if self.clock.now() < self.due_at {
+        if self.clock.0.lock().are_timers_held {
+            std::future::pending().await
+        } else if self.clock.now() < self.due_at {
             let alarm = self.clock.take_alarm().map_or(self.due_at, |alarm| alarm.min(self.due_at));
             self.clock.0.lock().alarm = Some(alarm);
             std::future::pending().await

@@ -47,6 +47,11 @@ pub struct Http {
 }
 
 impl Http {
+    /// Whether a request was handed over, and its body never finished.
+    pub fn has_unsent(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     fn take_complete(&mut self) -> Option<Exchange> {
         let is_complete =
             |exchange: &mut Exchange| exchange.upload.as_ref().is_none_or(Upload::is_complete);
@@ -277,7 +282,10 @@ fn response_of(Answer { head, body, .. }: Answer) -> Result<http::Response<WasiB
     *response.status_mut() = status.try_into().map_err(|_| Error::HttpProtocolError)?;
     // Redaction may have made a name invalid.
     let valid = headers.iter().filter_map(|(name, value)| {
-        Some((http::HeaderName::try_from(name).ok()?, http::HeaderValue::try_from(value).ok()?))
+        Some((
+            http::HeaderName::try_from(name).ok()?,
+            http::HeaderValue::from_bytes(value.as_bytes()).ok()?,
+        ))
     });
     response.headers_mut().extend(valid);
     Ok(response)

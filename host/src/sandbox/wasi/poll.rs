@@ -54,6 +54,15 @@ impl Guest {
     async fn ready_among(&mut self, list: &[Pollable]) -> Result<Option<Vec<u32>>> {
         self.caps.handles.check("a list of pollables", list.len())?;
         self.send_finished_requests().await?;
+        // The guest was held while its request was under way. A timer that has fallen due meanwhile
+        // must not beat the answer, or the guest would give up on a write that was made.
+        match self.clock.clone().holding_timers(|| self.look_at(list))? {
+            None => self.look_at(list),
+            ready => Ok(ready),
+        }
+    }
+
+    fn look_at(&mut self, list: &[Pollable]) -> Result<Option<Vec<u32>>> {
         let list = list.iter().map(|pollable| Resource::new_borrow(pollable.rep())).collect();
         // Otherwise the runtime makes things look unready when the task has had its share.
         let polled = pin!(tokio::task::unconstrained(self.handles.poll(list)));

@@ -17,8 +17,10 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 use crate::base::caps::{self, Cap, OverCap};
 use crate::sandbox::guest::Message;
 
-/// What a guest is invited to write at once.
-const CHUNK_BYTES: usize = 64 << 10;
+/// What a guest is invited to write at once. Python drops the rest of a short write, so this is more
+/// than any cap allows.
+const OFFERED_BYTES: usize = 512 << 20;
+static ZEROES: [u8; 4096] = [0; _];
 
 /// Where written bytes go. An error ends the attempt.
 pub trait Sink: Send + 'static {
@@ -157,7 +159,16 @@ impl<S: Sink> OutputStream for Outlet<S> {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(CHUNK_BYTES)
+        Ok(OFFERED_BYTES)
+    }
+
+    fn write_zeroes(&mut self, count: usize) -> StreamResult<()> {
+        if count > OFFERED_BYTES {
+            return Err(StreamError::trap("that is more zeroes than `check-write` allows"));
+        }
+        let mut chunks =
+            (0..count).step_by(ZEROES.len()).map(|written| ZEROES.len().min(count - written));
+        chunks.try_for_each(|length| self.write(Bytes::from_static(&ZEROES[..length])))
     }
 }
 

@@ -18,14 +18,14 @@ const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
 pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Opens a connection to a database that may be empty.
-pub fn connect(folder: &Path) -> Result<Connection> {
+pub fn connect(folder: &Path, is_durable: bool) -> Result<Connection> {
     let mut connection = Connection::open(folder.join(FILE_NAME))?;
     set_patience(&mut connection, LOCK_PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(128);
+    connection.pragma_update(None, "synchronous", if is_durable { "FULL" } else { "OFF" })?;
     // `fullfsync` is for macOS, where a plain fsync stops at the drive's cache.
     connection.execute_batch(
-        "PRAGMA synchronous = FULL;
-         PRAGMA fullfsync = ON;
+        "PRAGMA fullfsync = ON;
          PRAGMA temp_store = MEMORY;
          PRAGMA journal_size_limit = 16777216;",
     )?;
@@ -53,10 +53,11 @@ pub fn nap_after(waited: Duration) -> Duration {
     (waited / 8).clamp(Duration::from_micros(50), Duration::from_millis(10))
 }
 
-/// Creates or upgrades the schema, and refuses a database that this version does not know.
-pub fn migrate(connection: &mut Connection, turnstile: &Turnstile, folder: &Path) -> Result<()> {
+/// Creates or upgrades the schema, and refuses a database that this version does not know. Says
+/// whether there was anything to do.
+pub fn migrate(connection: &mut Connection, turnstile: &Turnstile) -> Result<bool> {
     if format_of(connection)? == MIGRATIONS.len() {
-        return Ok(());
+        return Ok(false);
     }
     // Two processes that switch to WAL at once fail instead of waiting.
     let _turn = turnstile.enter(LOCK_PATIENCE);
@@ -73,11 +74,14 @@ pub fn migrate(connection: &mut Connection, turnstile: &Turnstile, folder: &Path
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
     transaction.commit()?;
-    // SQLite syncs the store's folder, but not the entries that lead to it.
+    Ok(true)
+}
+
+/// SQLite syncs the store's folder, but not the entries that lead to it.
+pub fn sync_ancestors(folder: &Path) {
     for above in folder.ancestors().skip(1).filter_map(|above| File::open(above).ok()) {
         above.sync_all().ok();
     }
-    Ok(())
 }
 
 fn format_of(connection: &Connection) -> Result<usize> {

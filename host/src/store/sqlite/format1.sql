@@ -121,9 +121,10 @@ CREATE TABLE rounds (
     step     INTEGER NOT NULL,
     round    INTEGER NOT NULL,
     restarts INTEGER NOT NULL,
-    plugin   BLOB NOT NULL,
+    plan     BLOB NOT NULL,
     clock    INTEGER NOT NULL,
     fuel     INTEGER NOT NULL,
+    took_ms  INTEGER NOT NULL,
     outcome  BLOB NOT NULL,
     cue      TEXT,
     PRIMARY KEY (run, step, round)
@@ -186,3 +187,11 @@ CREATE TABLE acts (
     reason TEXT
 ) STRICT;
 CREATE INDEX acts_by_run ON acts (run);
+
+-- The latest drill of each plan. It outlives the run that was drilled.
+CREATE TABLE drills (
+    plan_name TEXT PRIMARY KEY,
+    at        INTEGER NOT NULL,
+    cases     INTEGER NOT NULL,
+    passed    INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

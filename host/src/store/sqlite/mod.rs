@@ -3,6 +3,7 @@
 mod columns;
 mod connect;
 mod evict;
+mod evidence;
 mod lanes;
 mod mail;
 mod presence;
@@ -18,24 +19,27 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rusqlite::Connection;
+use tempfile::TempDir;
 
-use self::connect::{connect, explain, migrate};
+use self::connect::{connect, explain, migrate, sync_ancestors};
 use self::lanes::Lanes;
 use self::presence::Roster;
 use self::turnstile::Turnstile;
 use self::writer::Writer;
 use super::{
-    Backlog, Commit, Detail, EffectFilter, Lane, LaneChange, LaneEffect, LaneOrder, Listed, Mark,
-    NewRun, Presence, Pruned, Receipt, RunFilter, Store,
+    Backlog, Commit, Detail, Drilled, EffectFilter, Lane, LaneChange, LaneEffect, LaneOrder,
+    Listed, Mark, NewRun, Presence, Pruned, Receipt, RunFilter, Store,
 };
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Plan;
-use crate::run::{Act, Change, Effect, Letter, LogLine, Run, RunId, Snapshot, WorkerId};
+use crate::run::{
+    Act, Change, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Step, WorkerId,
+};
 
 pub struct Sqlite {
     folder: PathBuf,
@@ -43,20 +47,36 @@ pub struct Sqlite {
     reader: Arc<Mutex<Connection>>,
     writer: Writer,
     roster: Roster,
+    /// Set for a scratch store. Last, so that it is removed once the database is closed.
+    scratch: Option<TempDir>,
 }
 
 impl Sqlite {
     pub fn open(folder: PathBuf) -> Result<Self> {
+        Self::open_in(folder, None)
+    }
+
+    pub fn scratch() -> Result<Self> {
+        let folder = TempDir::with_prefix("stepwell-").context("cannot make a temporary folder")?;
+        Self::open_in(folder.path().to_owned(), Some(folder))
+    }
+
+    fn open_in(folder: PathBuf, scratch: Option<TempDir>) -> Result<Self> {
         let open = || {
+            let is_durable = scratch.is_none();
             folders::create_private(&folder)?;
             let turnstile = Turnstile::open(&folder)?;
-            let mut connection = connect(&folder)?;
-            migrate(&mut connection, &turnstile, &folder)?;
+            let mut connection = connect(&folder, is_durable)?;
+            if migrate(&mut connection, &turnstile)? && is_durable {
+                sync_ancestors(&folder);
+            }
+            let writer = Writer::new(connection, turnstile, folder.clone());
             Ok(Self {
-                reader: Arc::new(Mutex::new(connect(&folder)?)),
-                writer: Writer::start(connection, turnstile, folder.clone())?,
+                reader: Arc::new(Mutex::new(connect(&folder, is_durable)?)),
+                writer: if is_durable { writer.with_thread()? } else { writer },
                 roster: Roster::new(&folder),
                 folder: folder.clone(),
+                scratch,
             })
         };
         open().map_err(|error| explain(&folder, &error))
@@ -67,8 +87,10 @@ impl Sqlite {
         query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let reader = self.reader.clone();
-        let result = tokio::task::spawn_blocking(move || query(&*reader.lock().transaction()?));
-        result.await?.map_err(|error| explain(&self.folder, &error))
+        let read = move || query(&*reader.lock().transaction()?);
+        let result =
+            if self.scratch.is_some() { read() } else { tokio::task::spawn_blocking(read).await? };
+        result.map_err(|error| explain(&self.folder, &error))
     }
 
     /// A write that bears on lanes. If it posts letters, the workers are summoned to them.
@@ -229,6 +251,30 @@ impl Store for Sqlite {
 
     async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
         self.read(move |db| read::acts(db, run, limit)).await
+    }
+
+    async fn plan(&self, hash: Digest) -> Result<Arc<Plan>> {
+        self.read(move |db| read::plan(db, hash)).await
+    }
+
+    async fn steps(&self, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>> {
+        self.read(move |db| evidence::steps(db, id, from, limit)).await
+    }
+
+    async fn rounds(&self, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>> {
+        self.read(move |db| evidence::rounds(db, id, step, from, limit)).await
+    }
+
+    async fn note_drill(&self, plan: String, drilled: Drilled) -> Result<()> {
+        self.writer.write(move |db| evidence::put_drill(db, &plan, drilled)).await
+    }
+
+    async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>> {
+        self.read(evidence::drills).await
+    }
+
+    async fn damage(&self) -> Result<Vec<String>> {
+        self.read(evidence::damage).await
     }
 
     async fn prune(&self, ended_before: Timestamp, act: Act) -> Result<Pruned> {

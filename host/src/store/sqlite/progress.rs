@@ -55,10 +55,20 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
 }
 
 pub fn put_round(db: &Connection, run: RunSeq, round: &Round) -> Result<()> {
-    let Round { step, round, restarts, plugin, clock, cue, fuel, outcome } = round;
-    let values =
-        params![run, step, round, restarts, plugin, clock, fuel, outcome, unless_default(cue)];
-    execute(db, "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+    let Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome } = round;
+    let values = params![
+        run,
+        step,
+        round,
+        restarts,
+        plan,
+        clock,
+        fuel,
+        took_ms,
+        outcome,
+        unless_default(cue)
+    ];
+    execute(db, "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
 }
 
 pub fn put_effect(db: &Connection, run: RunSeq, effect: &Effect) -> Result<()> {

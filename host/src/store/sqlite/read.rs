@@ -17,7 +17,7 @@ use crate::store::{Detail, EffectFilter, LaneEffect, Listed, RunFilter, Selectio
 pub type RunSeq = i64;
 
 const RUNS: &str = "SELECT runs.*, output FROM runs JOIN run_data ON run = seq";
-const STEPS: &str = "SELECT steps.*, input FROM steps
+pub const STEPS: &str = "SELECT steps.*, input FROM steps
     LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number";
 /// Leaves out the checks that have ended, of which a run may have any number.
 const UNSPENT: &str = "steps INDEXED BY steps_unspent WHERE run = ?1 AND NOT spent";
@@ -41,7 +41,7 @@ pub fn seq(db: &Connection, id: RunId) -> Result<RunSeq> {
 }
 
 /// SQLite's integers are signed.
-fn bound(limit: usize) -> i64 {
+pub fn bound(limit: usize) -> i64 {
     limit.try_into().unwrap_or(i64::MAX)
 }
 
@@ -120,7 +120,7 @@ fn condition_of(Selection { plan, statuses, paused_by }: &Selection) -> (String,
 
 pub fn snapshot(db: &Connection, id: RunId) -> Result<Snapshot> {
     let seq = seq(db, id)?;
-    let (plan, overrides) = plan(db, seq)?;
+    let (plan_hash, plan, overrides) = plan_of(db, seq)?;
     let (input, seed) = db
         .prepare_cached("SELECT input, seed FROM run_data WHERE run = ?")?
         .query_row([seq], |row| row.try_into())?;
@@ -132,6 +132,7 @@ pub fn snapshot(db: &Connection, id: RunId) -> Result<Snapshot> {
     Ok(Snapshot {
         run: run(db, id)?,
         plan,
+        plan_hash,
         input,
         seed,
         overrides,
@@ -150,7 +151,7 @@ fn leases(db: &Connection, run: RunSeq) -> Result<Leases> {
 
 pub fn detail(db: &Connection, id: RunId, latest: usize) -> Result<Detail> {
     let seq = seq(db, id)?;
-    let (plan, overrides) = plan(db, seq)?;
+    let (_, plan, overrides) = plan_of(db, seq)?;
     let recent = params![seq, bound(latest)];
     let steps = format!(
         "{STEPS} WHERE steps.rowid IN (
@@ -253,12 +254,18 @@ pub fn acts(db: &Connection, run: Option<RunId>, limit: usize) -> Result<Vec<Lis
     rows(db, &sql, params![run, bound(limit)], |row| listed(row, act_of(row)?))
 }
 
-fn plan(db: &Connection, run: RunSeq) -> Result<(Arc<Plan>, Overrides)> {
-    let sql = "SELECT hash, json, overrides FROM run_data JOIN plans ON hash = plan WHERE run = ?";
-    let found: Option<(Digest, String, Option<Overrides>)> =
-        rows(db, sql, [run], |row| row.try_into())?.pop();
-    let intact = found.filter(|(hash, json, _)| Digest::of(json) == *hash);
-    let (_, json, overrides) = intact.context("the run's plan is missing or damaged")?;
-    let plan = serde_json::from_str(&json).context("the run's plan cannot be read")?;
-    Ok((plan, overrides.unwrap_or_default()))
+fn plan_of(db: &Connection, run: RunSeq) -> Result<(Digest, Arc<Plan>, Overrides)> {
+    let (hash, overrides): (_, Option<_>) = db
+        .prepare_cached("SELECT plan, overrides FROM run_data WHERE run = ?")?
+        .query_row([run], |row| row.try_into())?;
+    Ok((hash, plan(db, hash)?, overrides.unwrap_or_default()))
+}
+
+pub fn plan(db: &Connection, hash: Digest) -> Result<Arc<Plan>> {
+    let found: Option<String> =
+        rows(db, "SELECT json FROM plans WHERE hash = ?", [hash], |row| row.get(0))?.pop();
+    let json = found
+        .filter(|json| Digest::of(json) == hash)
+        .context("the run's plan is missing or damaged")?;
+    serde_json::from_str(&json).context("the run's plan cannot be read")
 }

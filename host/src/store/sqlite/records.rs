@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use rusqlite::Row;
 
-use crate::run::{Act, Answer, Effect, EffectId, Run, Step, Totals, Trouble};
+use crate::run::{Act, Answer, Effect, EffectId, Round, Run, Step, Totals, Trouble};
 use crate::store::{Listed, RunLabel};
 
 pub fn run_of(row: &Row<'_>) -> rusqlite::Result<Run> {
@@ -62,6 +62,20 @@ pub fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
         clearance: row.get::<_, Option<_>>("clearance")?.unwrap_or_default(),
         has_open_writes: row.get("has_open_writes")?,
         fuel: row.get("fuel")?,
+    })
+}
+
+pub fn round_of(row: &Row<'_>) -> rusqlite::Result<Round> {
+    Ok(Round {
+        step: row.get("step")?,
+        round: row.get("round")?,
+        restarts: row.get("restarts")?,
+        plan: row.get("plan")?,
+        clock: row.get("clock")?,
+        cue: row.get::<_, Option<_>>("cue")?.unwrap_or_default(),
+        fuel: row.get("fuel")?,
+        took_ms: row.get("took_ms")?,
+        outcome: row.get("outcome")?,
     })
 }
 

@@ -37,22 +37,24 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(connection: Connection, turnstile: Turnstile, folder: PathBuf) -> Result<Self> {
-        let (queue, jobs) = mpsc::channel();
+    /// A writer whose callers do all the work, each in turn.
+    pub fn new(connection: Connection, turnstile: Turnstile, folder: PathBuf) -> Self {
         let database = Arc::new(Mutex::new(Database { connection, turnstile, folder }));
-        let shared = database.clone();
-        let thread = std::thread::Builder::new().name("store".to_owned()).spawn(move || {
-            while let Ok(first) = jobs.recv() {
-                let mut database = shared.lock();
-                database.write(iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).collect());
-            }
-        })?;
-        Ok(Self {
-            database,
-            callers: AtomicUsize::new(0),
-            queue: Some(queue),
-            thread: Some(thread),
-        })
+        Self { database, callers: AtomicUsize::new(0), queue: None, thread: None }
+    }
+
+    pub fn with_thread(mut self) -> Result<Self> {
+        let ((queue, jobs), shared) = (mpsc::channel(), self.database.clone());
+        self.queue = Some(queue);
+        self.thread =
+            Some(std::thread::Builder::new().name("store".to_owned()).spawn(move || {
+                while let Ok(first) = jobs.recv() {
+                    let mut database = shared.lock();
+                    database
+                        .write(iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).collect());
+                }
+            })?);
+        Ok(self)
     }
 
     /// Runs `work` in a transaction, and gives its result once that is synced.
@@ -86,6 +88,8 @@ impl Writer {
             database.complete(vec![job]);
         } else if let Some(queue) = &self.queue {
             queue.send(job).ok();
+        } else {
+            self.database.lock().write(vec![job]);
         }
     }
 }

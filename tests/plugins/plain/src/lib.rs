@@ -40,6 +40,7 @@ impl Guest for Plain {
             .and(request.set_path_with_query(Some("/x?y")))
             .unwrap();
         let body = request.body().unwrap();
+        let timer = wasip2::clocks::monotonic_clock::subscribe_duration(1);
         let future = outgoing_handler::handle(request, None).unwrap();
         let stream = body.write().unwrap();
         chunks.iter().for_each(|chunk| stream.blocking_write_and_flush(chunk.as_bytes()).unwrap());
@@ -48,6 +49,9 @@ impl Guest for Plain {
             OutgoingBody::finish(body, None).unwrap();
         }
 
+        if !chunks.is_empty() {
+            assert_eq!(wasip2::io::poll::poll(&[&timer, &future.subscribe()]), [1]);
+        }
         future.subscribe().block();
         let response = future.get().unwrap().unwrap().map_err(|code| code.to_string())?;
         let body = response.consume().unwrap();
@@ -88,6 +92,12 @@ impl wasip2::exports::cli::run::Guest for Plain {
         let input = read_all(wasip2::cli::stdin::get_stdin());
         match input.trim_matches('"') {
             "text" => print("plain text\n"),
+            // As Python does: one write, of as much as is offered.
+            "long" => {
+                let stdout = wasip2::cli::stdout::get_stdout();
+                let length = stdout.check_write().unwrap().min(100_000) as usize;
+                stdout.write(&vec![b'x'; length]).and(stdout.write_zeroes(5000)).unwrap();
+            }
             "silence" => wasip2::cli::exit::exit(Ok(())),
             "flood" => loop {
                 print(&"x".repeat(4096));

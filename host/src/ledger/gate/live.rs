@@ -1,24 +1,23 @@
-//! The gate of one attempt: every request of its guest comes through here, one at a time.
+//! The gate to the world: it answers from the ledger where it can, and otherwise makes the call.
 
 use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::book::{Book, Turn};
-use super::call::{Call, Refusal, Request};
-use super::courier::{Courier, retry_after};
-use super::journal::Journal;
-use super::permit::Permits;
-use super::{Halt, Leash, RunLink};
+use super::{Gate, permit};
 use crate::base::caps::{Caps, OverCap};
 use crate::base::{Digest, Timestamp};
-use crate::run::{Answer, Attempt, Ending, ErrorCode, Head, Hold, Launch, Level, Reason, Trouble};
+use crate::ledger::book::{Book, Turn};
+use crate::ledger::call::Call;
+use crate::ledger::courier::{Courier, retry_after};
+use crate::ledger::journal::Journal;
+use crate::ledger::{Halt, Leash, Request, RunLink};
+use crate::run::{Answer, Attempt, Ending, Head, Hold, Launch, Level, Reason, Trouble};
 
-pub struct Gate<'a> {
+pub struct LiveGate<'a> {
     link: &'a RunLink,
     launch: &'a Launch,
     leash: &'a Leash,
-    permits: Permits<'a>,
     book: Book,
     journal: Journal<'a>,
     /// The guest's time: when the round began, or when its latest effect was answered.
@@ -29,7 +28,7 @@ pub struct Gate<'a> {
     throttled: HashMap<Digest, Timestamp>,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> LiveGate<'a> {
     /// Loads what earlier attempts at the round recorded.
     pub async fn open(link: &'a RunLink, launch: &'a Launch, leash: &'a Leash) -> Result<Self> {
         let step = &launch.step;
@@ -41,7 +40,6 @@ impl<'a> Gate<'a> {
             link,
             launch,
             leash,
-            permits: Permits { plan: &link.plan, held: &launch.task.grants },
             book: Book::open(step, launch.key, ledger),
             journal: Journal::new(link, step),
             clock: launch.clock,
@@ -49,48 +47,6 @@ impl<'a> Gate<'a> {
             answer_bytes: 0,
             throttled: HashMap::new(),
         })
-    }
-
-    pub fn caps(&self) -> &'a Caps {
-        &self.link.plan.caps
-    }
-
-    /// Answers a request. The future must be driven to its end, which the leash bounds.
-    pub async fn call(&mut self, request: Request) -> Result<Answer, Halt> {
-        self.requests += 1;
-        self.caps()
-            .round_effects
-            .check("the number of the round's effects", self.requests)
-            .map_err(too_long)?;
-        let call = match self.permit(request) {
-            Ok(call) => call,
-            Err(refusal) => {
-                self.log(Level::Warn, &format!("{}: {}", refusal.code, refusal.message));
-                return Ok(refusal.answer(self.clock));
-            }
-        };
-        let mut answer = self.answer(&call).await?;
-
-        self.answer_bytes += weight(&answer);
-        self.caps()
-            .round_answers
-            .check("the round's answers", self.answer_bytes)
-            .map_err(too_long)?;
-        if let Some(time) = retry_after(&answer) {
-            self.throttled.insert(call.fingerprint(), time);
-        }
-        self.clock = self.clock.max(answer.at);
-        answer.at = self.clock;
-        Ok(answer)
-    }
-
-    fn permit(&self, request: Request) -> Result<Call, Refusal> {
-        let call = self.permits.permit(request)?;
-        if call.is_write() && self.launch.step.role().is_check() {
-            let message = format!("a check may only read, and `{}` is a write", call.summary());
-            return Err(Refusal::new(ErrorCode::Denied, message));
-        }
-        Ok(call)
     }
 
     async fn answer(&mut self, call: &Call) -> Result<Answer, Halt> {
@@ -113,9 +69,44 @@ impl<'a> Gate<'a> {
             }
         }
     }
+}
 
-    /// Notes a lease, or with no `hold` its release. Either is saved with the run's next commit.
-    pub fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
+impl Gate for LiveGate<'_> {
+    fn caps(&self) -> &Caps {
+        &self.link.plan.caps
+    }
+
+    async fn call(&mut self, request: Request) -> Result<Answer, Halt> {
+        self.requests += 1;
+        self.caps()
+            .round_effects
+            .check("the number of the round's effects", self.requests)
+            .map_err(too_long)?;
+        let call = match permit(&self.link.plan, self.launch, request) {
+            Ok(call) => call,
+            Err(refusal) => {
+                self.log(Level::Warn, &format!("{}: {}", refusal.code, refusal.message));
+                return Ok(refusal.answer(self.clock));
+            }
+        };
+        let ordinal = self.book.next_ordinal();
+        let mut answer = self.answer(&call).await?;
+
+        self.answer_bytes += weight(&answer);
+        self.caps()
+            .round_answers
+            .check("the round's answers", self.answer_bytes)
+            .map_err(too_long)?;
+        if let Some(time) = retry_after(&answer) {
+            self.throttled.insert(call.fingerprint(), time);
+        }
+        let recorded = self.link.outside.answered_at(&self.launch.step, ordinal);
+        self.clock = self.clock.max(recorded.unwrap_or(answer.at));
+        answer.at = self.clock;
+        Ok(answer)
+    }
+
+    fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
         let (launch, cap) = (self.launch, self.caps().leases);
         let mut leases = self.link.leases.lock();
         match hold {
@@ -134,18 +125,15 @@ impl<'a> Gate<'a> {
         .map_err(Halt::from)
     }
 
-    /// Adds a line to the step's log.
-    pub fn log(&mut self, level: Level, message: &str) {
+    fn log(&mut self, level: Level, message: &str) {
         self.journal.log(level, message);
     }
 
-    /// Commits the reads and log lines so far, so that a long round can be watched.
-    pub async fn flush(&mut self) -> Result<()> {
+    async fn flush(&mut self) -> Result<()> {
         self.journal.commit().await
     }
 
-    /// The guest has returned. This is `ending`, unless the guest has diverged from its ledger.
-    pub fn returned(&mut self, ending: Ending) -> Ending {
+    fn returned(&mut self, ending: Ending) -> Ending {
         match self.book.close() {
             Ok(changes) => {
                 self.journal.add(changes, 0);
@@ -155,16 +143,14 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Ends the attempt, and hands over what the checkpoint must store.
-    pub fn close(mut self, ending: Ending, fuel: u64) -> Attempt {
+    fn close(mut self, ending: Ending) -> Attempt {
         let (unsaved, unsaved_effects) = self.journal.take();
         Attempt {
-            ending,
-            fuel,
             not_before: self.throttled.into_values().max(),
             has_open_writes: Some(self.book.has_open_writes()),
             unsaved,
             unsaved_effects,
+            ..ending.into()
         }
     }
 }

@@ -1,0 +1,122 @@
+//! `stepwell drill`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{ArgGroup, Args, value_parser};
+
+use super::CONCURRENCY;
+use super::check::GivenArgs;
+use crate::base::{Json, text, units};
+use crate::cli::context::Why;
+use crate::cli::foreground::Foreground;
+use crate::cli::progress::Progress;
+use crate::cli::{Context, Exit, inputs, out, render, signals};
+use crate::control::{Control, Order};
+use crate::drill::Drill;
+use crate::run::{RunId, Status, StopRequest};
+use crate::sandbox::Sandbox;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("source").required(true).args(["plan", "from"]))]
+pub struct DrillArgs {
+    /// The plan's TOML file, for --live
+    plan: Option<PathBuf>,
+    /// Drill the recording of this run; nothing outside is touched
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["live", "input", "vars", "name"])]
+    from: Option<String>,
+    /// First perform the plan once FOR REAL, pausing and resuming between all rounds
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    given: GivenArgs,
+    /// A unique name for the live run
+    #[arg(long, value_parser = inputs::parse_name)]
+    name: Option<String>,
+    /// Sample if there are more cases than this [default: by the run's size, up to 4000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_cases: Option<u32>,
+    /// Chooses the sample [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Play this one case, as a failure names it
+    #[arg(long, value_name = "CASE", conflicts_with = "plan")]
+    case: Option<String>,
+    /// The pause budget to measure rounds against [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    budget: Option<Duration>,
+    #[command(flatten)]
+    why: Why,
+}
+
+impl DrillArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
+        let (control, id) = match &self.plan {
+            Some(plan) => self.perform(plan, context, &sandbox).await?,
+            None => {
+                let control = context.open().await?;
+                let id = control.find(self.from.as_deref().unwrap_or_default()).await?;
+                (control, id)
+            }
+        };
+        let run = control.summary(id).await?;
+        if self.live && run.status != Status::Done {
+            context.print_standing(&control.report(id, false).await?)?;
+            let drill = context.shell().command("drill --from", &run.handle, "");
+            out::note(format_args!("To drill it once it is done:\n  {}", text::escape(&drill)));
+            return Ok(run.status.into());
+        }
+
+        let drill = Drill {
+            seed: self.seed.map_or_else(|| getrandom::u32().map(u64::from), Ok)?,
+            max_cases: self.max_cases.map(|most| most as usize),
+            only: self.case,
+            budget: self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET),
+        };
+        let progress = Arc::new(Progress::new(0, "cases"));
+        let shown = progress.clone();
+        let drilling =
+            drill.perform(&control, sandbox, id, move |done, all| shown.reach(done, all, "cases"));
+        let verdict = signals::unless_interrupted(drilling).await;
+        progress.finish();
+        let mut report = match verdict? {
+            Ok(report) => report,
+            Err(forbidden) => return context.print_verdict(&control, id, Err(forbidden)).await,
+        };
+        for failure in &mut report.failures {
+            failure.command = context.shell().command(
+                "drill --from",
+                &run.handle,
+                &format!("--case {}", failure.case),
+            );
+        }
+        context.print(render::drill(&report, &run), &report)?;
+        Ok(if report.failures.is_empty() { Exit::Ok } else { Exit::Refused })
+    }
+
+    /// Runs the plan for real.
+    async fn perform(
+        &self,
+        plan: &Path,
+        context: &Context,
+        sandbox: &Arc<Sandbox>,
+    ) -> Result<(Control, RunId)> {
+        if !self.live {
+            bail!(
+                "a drill of a plan performs it once for real; add --live for that, or drill a past run with --from RUN"
+            );
+        }
+        let (plan, input) = self.given.load(plan, sandbox).await?;
+        let order =
+            Order { name: self.name.clone(), input: input.unwrap_or_else(Json::empty_object) };
+        plan.checked.admit(&order.input)?;
+        let control = context.open_to_act(&self.why).await?;
+        let foreground = Foreground::start_drill(&control, sandbox.clone()).await?;
+        let run = control.start(&plan, &[order], Some(foreground.id())).await?.remove(0);
+        foreground.stay(context, run).await?;
+        Ok((control, run.id))
+    }
+}

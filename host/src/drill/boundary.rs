@@ -1,0 +1,83 @@
+//! Where a drill can strike, and with what.
+
+use std::fmt;
+
+use crate::run::{Effect, Step, words};
+
+words! {
+    Fault {
+        Pause = "pause",
+        Crash = "crash",
+        Cancel = "cancel",
+        /// The round's timeout passes. At a send, no answer ever comes.
+        Timeout = "timeout",
+    }
+}
+
+impl Fault {
+    pub const ALL: [Self; 4] = [Self::Pause, Self::Crash, Self::Cancel, Self::Timeout];
+}
+
+words! {
+    Event {
+        /// A checkpoint that begins a round, and ends none.
+        Start = "start",
+        Intent = "intent",
+        Send = "send",
+        Outcome = "outcome",
+        Checkpoint = "checkpoint",
+    }
+}
+
+words! {
+    Side {
+        Before = "before",
+        After = "after",
+    }
+}
+
+/// A round, or an effect in it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub step: String,
+    pub round: u32,
+    pub ordinal: Option<u32>,
+}
+
+impl Place {
+    pub fn of_round(step: &Step) -> Self {
+        Self { step: step.path.clone(), round: step.round, ordinal: None }
+    }
+
+    pub fn of_effect(effect: &Effect) -> Self {
+        Self { step: effect.path.clone(), round: effect.id.round, ordinal: Some(effect.id.ordinal) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.step, self.round)?;
+        self.ordinal.iter().try_for_each(|ordinal| write!(f, ".{ordinal}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Boundary {
+    pub place: Place,
+    pub event: Event,
+    pub side: Side,
+}
+
+/// One fault at one boundary. It is written like `crash:after-send:create_pr@0.1`.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub fault: Fault,
+    pub boundary: Boundary,
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Boundary { place, event, side } = &self.boundary;
+        write!(f, "{}:{side}-{event}:{place}", self.fault)
+    }
+}

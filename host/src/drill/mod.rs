@@ -1,0 +1,165 @@
+//! Plays a recorded run through the real worker, ledger and store, once for each fault at each
+//! boundary, and holds it to the promises.
+//!
+//! Each case is a `trial` in a scratch store and in virtual time. The `tape` stands in for the
+//! world (`playback`), the `rig` springs the fault, and the `witness` judges.
+
+mod boundary;
+pub mod live;
+mod playback;
+mod report;
+mod rig;
+mod tape;
+mod trial;
+mod witness;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use tracing::subscriber::{NoSubscriber, with_default};
+
+use self::boundary::Case;
+pub use self::boundary::Fault;
+use self::report::UNDISTURBED;
+pub use self::report::{DrillReport, SlowRound, Tally};
+use self::tape::Tape;
+use self::trial::Findings;
+use crate::base::{Digest, Timestamp, names};
+use crate::control::{Control, Forbidden, Verdict};
+use crate::run::RunId;
+use crate::sandbox::Sandbox;
+use crate::store::Drilled;
+
+/// Each case plays the whole run. By default, all together do about this many rounds and effects,
+/// with a million fuel counted as one more, within the two bounds below.
+const WORK: u64 = 400_000;
+const FEWEST_CASES: u64 = 16;
+const MOST_CASES: u64 = 4000;
+
+pub struct Drill {
+    /// Chooses the sample, if there are too many cases.
+    pub seed: u64,
+    pub max_cases: Option<usize>,
+    /// The name of the one case to play. Its verdict is not stored.
+    pub only: Option<String>,
+    /// The pause budget that rounds are measured against.
+    pub budget: Duration,
+}
+
+impl Drill {
+    /// `progress` is told how many cases are done, and of how many.
+    pub async fn perform(
+        self,
+        control: &Control,
+        sandbox: Arc<Sandbox>,
+        id: RunId,
+        progress: impl Fn(usize, usize) + Send + Sync + 'static,
+    ) -> Result<Verdict<DrillReport>> {
+        let tape = Arc::new(Tape::load(&control.store, &sandbox, id).await?);
+        if tape.takes().next().is_none() {
+            let (name, status) = (tape.snapshot.run.handle(), tape.snapshot.run.status);
+            return Ok(Err(Forbidden(format!(
+                "run {name} is {status} and has not ended a round, so there is nothing to drill"
+            ))));
+        }
+        let is_whole = self.only.is_none();
+        let report =
+            tokio::task::spawn_blocking(move || self.play(&tape, &sandbox, &progress)).await??;
+        if is_whole {
+            let drilled =
+                Drilled { at: Timestamp::now(), cases: report.cases, passed: report.passed };
+            control.store.note_drill(report.plan.clone(), drilled).await?;
+        }
+        Ok(Ok(report))
+    }
+
+    fn play(
+        &self,
+        tape: &Arc<Tape>,
+        sandbox: &Arc<Sandbox>,
+        progress: &(impl Fn(usize, usize) + Sync),
+    ) -> Result<DrillReport> {
+        // What the engine would warn an operator of is expected here.
+        let play = |case: Option<Case>| {
+            with_default(NoSubscriber::new(), || {
+                Ok((case.clone(), trial::play(tape, sandbox, case)?))
+            })
+        };
+        let (_, undisturbed): (_, Findings) = play(None)?;
+        if undisturbed.breach.is_some() || self.only.as_deref() == Some(UNDISTURBED) {
+            return Ok(DrillReport::new(
+                tape,
+                self.seed,
+                1,
+                self.budget,
+                vec![(None, undisturbed)],
+            ));
+        }
+        let boundaries = undisturbed.passed.into_iter();
+        let all: Vec<_> = boundaries
+            .flat_map(|boundary| Fault::ALL.map(|fault| Case { fault, boundary: boundary.clone() }))
+            .collect();
+        let (possible, cases) =
+            (if self.only.is_some() { 1 } else { all.len() }, self.choose(all, tape)?);
+        let done = AtomicUsize::new(0);
+        let trials = on_all_cores(&cases, |case| {
+            let played = play(Some(case.clone())).map(|(case, findings)| {
+                (case, Findings { passed: Default::default(), ..findings })
+            });
+            progress(done.fetch_add(1, Ordering::Relaxed) + 1, cases.len());
+            played
+        })?;
+        Ok(DrillReport::new(tape, self.seed, possible, self.budget, trials))
+    }
+
+    fn choose(&self, mut cases: Vec<Case>, tape: &Tape) -> Result<Vec<Case>> {
+        if let Some(name) = &self.only {
+            let known: Vec<_> = cases.iter().map(Case::to_string).collect();
+            let Some(found) = known.iter().position(|known| known == name) else {
+                bail!(
+                    "the run has no case `{name}`; {}",
+                    names::suggest(name, known.iter().map(String::as_str))
+                );
+            };
+            return Ok(vec![cases.swap_remove(found)]);
+        }
+        let work: u64 = tape
+            .takes()
+            .map(|(_, take)| 1 + take.ledger.len() as u64 + take.round.fuel / 1_000_000)
+            .sum();
+        let most = self.max_cases.unwrap_or((WORK / work).clamp(FEWEST_CASES, MOST_CASES) as usize);
+        if cases.len() > most {
+            cases.sort_by_cached_key(|case| Digest::of(format!("{} {case}", self.seed)));
+            cases.truncate(most);
+        }
+        Ok(cases)
+    }
+}
+
+/// The results are in the order of the items.
+fn on_all_cores<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let share = || {
+        let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        taken
+            .map_while(|index| Some(work(items.get(index)?).map(|result| (index, result))))
+            .collect::<Result<Vec<_>>>()
+    };
+    let mut results = Vec::new();
+    std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        for thread in (0..cores).map(|_| scope.spawn(share)).collect::<Vec<_>>() {
+            results
+                .extend(thread.join().map_err(|_| anyhow!("a thread of the drill has crashed"))??);
+        }
+        anyhow::Ok(())
+    })?;
+    results.sort_by_key(|(index, _)| *index);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}

@@ -1,0 +1,165 @@
+//! What a drill has found. These shapes are the JSON of the command.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::boundary::{Case, Event, Fault, Place, Side};
+use super::tape::{Take, Tape};
+use super::trial::Findings;
+use crate::base::{Digest, Timestamp};
+use crate::run::{Goal, RunId, StopRequest};
+
+/// The name of the case with no fault.
+pub const UNDISTURBED: &str = "none";
+/// So many of the slowest rounds are listed, each the slowest of its step.
+const SLOWEST: usize = 5;
+
+#[derive(Debug, Serialize)]
+pub struct DrillReport {
+    pub run: RunId,
+    pub plan: String,
+    pub cases: usize,
+    pub passed: usize,
+    /// More than `cases` if those are a sample.
+    pub possible_cases: usize,
+    pub seed: u64,
+    pub boundaries: Vec<Row>,
+    pub failures: Vec<Failure>,
+    pub needs_operator: Vec<DoubtfulWrite>,
+    pub pause_budget: PauseBudget,
+}
+
+/// All boundaries of one kind.
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub boundary: String,
+    #[serde(flatten)]
+    pub faults: BTreeMap<Fault, Tally>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Tally {
+    pub cases: usize,
+    pub passed: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub case: String,
+    pub message: String,
+    /// Filled in by whoever knows how the store is reached.
+    pub command: String,
+}
+
+/// A write that only an operator can settle after a crash.
+#[derive(Debug, Serialize)]
+pub struct DoubtfulWrite {
+    pub key: Digest,
+    pub step: String,
+    pub round: u32,
+    pub grant: String,
+    pub summary: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PauseBudget {
+    pub budget_ms: u64,
+    /// A round that is still going this long into a pause is cut.
+    pub cut_ms: u64,
+    pub slowest: Vec<SlowRound>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SlowRound {
+    pub step: String,
+    pub round: u32,
+    pub ms: u64,
+    /// Whether a pause would have to cut it.
+    pub split: bool,
+    /// Whether one of its writes alone would outlast the pause, and be left in doubt.
+    pub outlasts_pause: bool,
+}
+
+impl DrillReport {
+    pub(super) fn new(
+        tape: &Tape,
+        seed: u64,
+        possible_cases: usize,
+        budget: Duration,
+        trials: Vec<(Option<Case>, Findings)>,
+    ) -> Self {
+        let mut rows = BTreeMap::<(Event, Side), BTreeMap<Fault, Tally>>::new();
+        let (cases, mut failures, mut doubtful) = (trials.len(), Vec::new(), BTreeSet::new());
+        for (case, Findings { breach, resolved, .. }) in trials {
+            if let Some(Case { fault, boundary }) = &case {
+                let tally = rows
+                    .entry((boundary.event, boundary.side))
+                    .or_default()
+                    .entry(*fault)
+                    .or_default();
+                *tally = Tally {
+                    cases: tally.cases + 1,
+                    passed: tally.passed + usize::from(breach.is_none()),
+                };
+                doubtful.extend(resolved.into_iter().filter(|_| *fault == Fault::Crash));
+            }
+            let case = case.map_or(UNDISTURBED.to_owned(), |case| case.to_string());
+            failures.extend(breach.map(|message| Failure {
+                case,
+                message,
+                command: String::new(),
+            }));
+        }
+        let write = |place: &Place| {
+            let (effect, _) = tape.effect(place)?;
+            let (step, grant, summary) =
+                (place.step.clone(), effect.grant.clone(), effect.summary.clone());
+            Some(DoubtfulWrite { key: effect.key, step, round: place.round, grant, summary })
+        };
+        let row = |((event, side), faults)| Row { boundary: format!("{side}-{event}"), faults };
+        Self {
+            run: tape.snapshot.run.id,
+            plan: tape.snapshot.run.plan_name.clone(),
+            cases,
+            passed: cases - failures.len(),
+            possible_cases: possible_cases.max(cases),
+            seed,
+            boundaries: rows.into_iter().map(row).collect(),
+            failures,
+            needs_operator: doubtful.iter().filter_map(write).collect(),
+            pause_budget: PauseBudget::new(tape, budget),
+        }
+    }
+}
+
+impl PauseBudget {
+    fn new(tape: &Tape, budget: Duration) -> Self {
+        let StopRequest { at, cut_at, drop_at, .. } =
+            StopRequest::new(Goal::Pause, Timestamp(0), budget, false);
+        let cut_ms = (cut_at - at).as_millis() as u64;
+        let mut slowest = BTreeMap::<String, SlowRound>::new();
+        for (Place { step, round, .. }, take) in tape.takes() {
+            let ms = take.round.took_ms;
+            if slowest.get(&step).is_none_or(|known| ms > known.ms) {
+                let outlasts_pause = longest_write(take) > drop_at - at;
+                slowest.insert(
+                    step.clone(),
+                    SlowRound { step, round, ms, split: ms > cut_ms, outlasts_pause },
+                );
+            }
+        }
+        let mut slowest: Vec<_> = slowest.into_values().collect();
+        slowest.sort_by_key(|round| std::cmp::Reverse(round.ms));
+        slowest.truncate(SLOWEST.max(slowest.partition_point(|round| round.split)));
+        Self { budget_ms: budget.as_millis() as u64, cut_ms, slowest }
+    }
+}
+
+/// Of those that were answered at their first send, since others have waited for more than that.
+fn longest_write(take: &Take) -> Duration {
+    let writes = take.ledger.iter().filter(|effect| effect.write && effect.sends == 1);
+    let waits = writes.filter_map(|write| Some(write.answer.as_ref()?.at - write.at));
+    waits.max().unwrap_or_default().min(Duration::from_millis(take.round.took_ms))
+}

@@ -1,0 +1,174 @@
+//! What a worker has around it in a trial: the tape in place of the world, and a tap on its store.
+//! Both know the boundaries, and spring the trial's fault at one of them.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, yield_now};
+
+use super::boundary::{Boundary, Case, Event, Fault, Place, Side};
+use super::tape::Tape;
+use super::witness::Witness;
+use crate::base::Timestamp;
+use crate::control::{Control, Verdict};
+use crate::run::{Change, EffectStatus, Goal, RunId, Step, StopRequest};
+use crate::store::{Commit, Receipt, Store, Tap};
+
+pub struct Rig {
+    pub tape: Arc<Tape>,
+    /// An operator, whose way to the store is not tapped.
+    pub control: Control,
+    /// Set from a crash until the worker is replaced.
+    pub is_dead: watch::Sender<bool>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub witness: Witness,
+    /// The fault that is yet to strike.
+    pub armed: Option<Case>,
+    pub passed: BTreeSet<Boundary>,
+    /// A `pause` or `cancel` that is under way, and when it must have returned.
+    pub stop: Option<(StopRequest, JoinHandle<Result<Verdict<()>>>)>,
+}
+
+impl Rig {
+    pub fn new(tape: Arc<Tape>, control: Control, armed: Option<Case>) -> Self {
+        Self {
+            tape,
+            control,
+            is_dead: watch::Sender::new(false),
+            state: Mutex::new(State { armed, ..State::default() }),
+        }
+    }
+
+    pub fn id(&self) -> RunId {
+        self.tape.snapshot.run.id
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Never returns to a worker that has crashed.
+    pub async fn if_alive(&self) {
+        if *self.is_dead.borrow() {
+            pending().await
+        }
+    }
+
+    /// The worker is at a boundary.
+    pub async fn pass(&self, place: &Place, event: Event, side: Side) -> Result<()> {
+        let boundary = Boundary { place: place.clone(), event, side };
+        let sprung = self.state().armed.take_if(|case| case.boundary == boundary);
+        self.state().passed.insert(boundary);
+        match sprung.map(|case| case.fault) {
+            None => {}
+            Some(Fault::Crash) => drop(self.is_dead.send_replace(true)),
+            Some(Fault::Pause) => self.begin_stop(Goal::Pause, "pause --now").await?,
+            Some(Fault::Cancel) => self.begin_stop(Goal::Cancel, "cancel --now").await?,
+            Some(Fault::Timeout) => {
+                self.outlast_every_round().await?;
+                if event == Event::Send {
+                    pending().await
+                }
+            }
+        }
+        self.if_alive().await;
+        Ok(())
+    }
+
+    /// Returns once the request is stored. It cannot be carried out before the worker goes on.
+    async fn begin_stop(&self, goal: Goal, action: &'static str) -> Result<()> {
+        let (control, id) = (self.control.clone(), self.id());
+        let request = StopRequest::new(goal, Timestamp::now(), StopRequest::DEFAULT_BUDGET, true);
+        let command = tokio::spawn(async move { control.stop(id, request, action).await });
+        while !command.is_finished() && self.control.store.run(id).await?.request.is_none() {
+            yield_now().await;
+        }
+        self.state().stop = Some((request, command));
+        Ok(())
+    }
+
+    async fn outlast_every_round(&self) -> Result<()> {
+        let snapshot = &self.tape.snapshot;
+        let timeouts = snapshot
+            .plan
+            .tasks()
+            .map(|task| snapshot.overrides.apply(u32::MAX, task.limits).timeout);
+        tokio::time::advance(timeouts.max().ok_or_else(|| anyhow!("the plan has no step"))?).await;
+        Ok(())
+    }
+
+    /// What a commit is to the rounds and effects that are on the tape.
+    fn events_in(&self, changes: &[Change]) -> Vec<(Place, Event)> {
+        let ends_round = changes.iter().any(|change| matches!(change, Change::Round(_)));
+        let event = |change: &Change| match change {
+            Change::Effect(effect) => {
+                let place = Place::of_effect(effect);
+                let is_outcome = effect.answer.is_some() && self.state().witness.has_intent(&place);
+                let is_intent = effect.status == EffectStatus::Started;
+                (is_intent || is_outcome)
+                    .then_some((place, if is_intent { Event::Intent } else { Event::Outcome }))
+            }
+            Change::Round(round) => {
+                Some((place_of(round.step, round.round, changes)?, Event::Checkpoint))
+            }
+            Change::Begin { step, .. } if !ends_round => {
+                Some((Place::of_round(step), Event::Start))
+            }
+            _ => None,
+        };
+        let events = changes.iter().filter_map(event);
+        events.filter(|(place, _)| self.tape.take(&place.step, place.round).is_some()).collect()
+    }
+
+    fn note_stored(&self, changes: &[Change]) {
+        let witness = &mut self.state().witness;
+        for change in changes {
+            if let Change::Effect(effect) = change {
+                witness.effect_stored(effect);
+            } else if let Change::Round(round) = change
+                && let Some(place) = place_of(round.step, round.round, changes)
+                && let Some(take) = self.tape.take(&place.step, place.round)
+            {
+                witness.round_stored(&place, round, take);
+            }
+        }
+    }
+}
+
+/// A round knows its step by number, and the step is stored in the same commit.
+fn place_of(number: u32, round: u32, changes: &[Change]) -> Option<Place> {
+    let step: &Step = changes.iter().filter_map(Change::step).find(|step| step.number == number)?;
+    Some(Place { round, ..Place::of_round(step) })
+}
+
+#[async_trait]
+impl Tap for Rig {
+    async fn enter(&self) {
+        self.if_alive().await;
+    }
+
+    async fn commit(&self, store: &dyn Store, commit: Commit) -> Result<Receipt> {
+        let (events, changes) = (self.events_in(&commit.changes), commit.changes.clone());
+        for (place, event) in &events {
+            self.pass(place, *event, Side::Before).await?;
+        }
+        let receipt = store.commit(commit).await?;
+        if receipt.applied {
+            self.note_stored(&changes);
+        }
+        for (place, event) in &events {
+            self.pass(place, *event, Side::After).await?;
+        }
+        self.state().witness.is_cut |= receipt.found.request.is_some();
+        Ok(receipt)
+    }
+}

@@ -1,0 +1,91 @@
+//! A recorded run, in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::boundary::Place;
+use crate::base::Digest;
+use crate::control::{Record, Scene};
+use crate::plan::Role;
+use crate::run::{Answer, Effect, Round, RunId, Snapshot, Step, StepStatus};
+use crate::sandbox::Sandbox;
+use crate::store::Store;
+
+pub struct Tape {
+    /// Without its steps.
+    pub snapshot: Snapshot,
+    /// The past rounds of each step. Of a check, those of the last sweep that it passed.
+    steps: BTreeMap<String, Vec<Take>>,
+}
+
+pub struct Take {
+    pub round: Round,
+    pub plugin: Digest,
+    pub seed: Digest,
+    pub ledger: Vec<Effect>,
+}
+
+impl Tape {
+    /// Also loads each plugin that the run has used.
+    pub async fn load(store: &Arc<dyn Store>, sandbox: &Sandbox, id: RunId) -> Result<Self> {
+        let mut record = Record::open(store.clone(), id).await?;
+        let (mut steps, mut plugins) = (BTreeMap::new(), BTreeSet::new());
+        while let Some(step) = record.next_step().await? {
+            if !is_played(&step) {
+                continue;
+            }
+            let mut takes = Vec::new();
+            for number in 0..step.round {
+                let (round, Scene { launch, ledger, .. }) = record.round(&step, number).await?;
+                if plugins.insert(launch.plugin) {
+                    let loaded = sandbox.load(launch.plugin, store.plugin(launch.plugin)).await;
+                    loaded.with_context(|| record.damaged(&step, number))?;
+                }
+                takes.push(Take { round, plugin: launch.plugin, seed: launch.seed, ledger });
+            }
+            steps.insert(track_of(&step.path), takes);
+        }
+        Ok(Self { snapshot: record.snapshot, steps })
+    }
+
+    pub fn take(&self, step: &str, round: u32) -> Option<&Take> {
+        self.steps.get(&track_of(step))?.get(round as usize)
+    }
+
+    /// The recorded effect at a place, if it was answered.
+    pub fn effect(&self, Place { step, round, ordinal }: &Place) -> Option<(&Effect, &Answer)> {
+        let effect = self.take(step, *round)?.ledger.get((*ordinal)? as usize)?;
+        Some((effect, effect.answer.as_ref()?))
+    }
+
+    /// The rounds of the plan's own steps.
+    pub fn takes(&self) -> impl Iterator<Item = (Place, &Take)> {
+        let planned = self.steps.iter().filter(|(path, _)| !Role::of(path).is_check());
+        planned.flat_map(|(step, takes)| {
+            takes.iter().map(|take| {
+                (Place { step: step.clone(), round: take.round.round, ordinal: None }, take)
+            })
+        })
+    }
+}
+
+fn is_played(step: &Step) -> bool {
+    match step.role() {
+        Role::Planned(_) => true,
+        Role::Undo { .. } => false,
+        Role::Check { .. } => {
+            step.status == StepStatus::Done
+                && step.output.as_ref().is_none_or(|output| output.as_str() != "false")
+        }
+    }
+}
+
+/// Faults call for more sweeps of checks than the recording has, so all sweeps share one track.
+fn track_of(path: &str) -> String {
+    match Role::of(path) {
+        Role::Check { of, name, .. } => Role::Check { of, name, sweep: 0 }.to_string(),
+        Role::Planned(_) | Role::Undo { .. } => path.to_owned(),
+    }
+}

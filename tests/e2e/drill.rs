@@ -1,0 +1,154 @@
+//! `drill`.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::{Reply, Server, Site};
+use crate::{call, column, in_round, plan_with, post, posting, text};
+
+#[track_caller]
+fn passed(site: &Site, flags: &str) -> Value {
+    let drill = site.stepwell(&format!("drill --json {flags}")).exits(0).json();
+    assert_eq!((&drill["passed"], &drill["failures"]), (&drill["cases"], &json!([])));
+    drill
+}
+
+#[test]
+fn every_fault_strikes_at_every_boundary_and_nothing_outside_is_touched() {
+    for (repeat, doubtful) in [("ask", 1), ("keyed", 0)] {
+        let server =
+            Server::start(|request| Reply::new(201, request.index).header("location", "/1"));
+        let site = Site::scripted(Some((&server, &format!("repeat = '{repeat}'"))), "");
+        let ops = [
+            post("{now} {random}"),
+            json!({ "append": ["f", "{last} {now}"] }),
+            call("GET", "http://api.grant/", ""),
+        ];
+        let run = site.run(json!({ "ops": ops })).exits(0).json();
+        let written = site.read("files/f");
+
+        let drill = passed(&site, "--from r");
+        // Before and after: the start, two intents, three sends, two outcomes and the checkpoint.
+        assert_eq!(drill["cases"], 2 * 9 * 4);
+        assert_eq!(
+            column(&drill["needs_operator"], "key"),
+            json!(vec![&run["effects"][0]["key"]; doubtful])
+        );
+        assert_eq!((server.count(), site.read("files/f"), site.show()), (2, written, run));
+    }
+}
+
+#[test]
+fn sleeps_signals_approvals_checks_leases_skips_and_retries_are_played_too() {
+    let server = Server::start(|request| {
+        Reply::new(if request.body == "flaky" && request.index < 3 { 503 } else { 200 }, "")
+    });
+    let steps = [
+        format!("id = 'flaky', {}, backoff = '1ms', requires = ['up']", posting(&["flaky"])),
+        format!("id = 'hear', needs = [], {}, with.rounds = 3, with.signals = ['go'], with.sleep_ms = 1500", posting(&["{wake}"])),
+        "id = 'lock', needs = ['flaky', 'hear'], uses = 'probe.script', with = { ops = [{ in-round = [0, { hold = ['l', 1, true] }] }, { say = '{expired}' }], rounds = 2, sleep_ms = 5 }".to_owned(),
+        "id = 'broken', uses = 'probe.script', with.ops = [{ fail = 'no' }]".to_owned(),
+        format!("id = 'last', approve = true, {}", posting(&["got ${steps.broken}"])),
+    ];
+    let check =
+        "checks.up = { uses = 'probe.exists', with = 'http://api.grant/', grants = ['api'] }";
+    let site = Site::with_plan(&format!(
+        "{check}\n{}",
+        plan_with(&server, &steps).replace("'POST'] }", "'POST'], repeat = 'keyed' }")
+    ));
+    site.stepwell("run plan.toml --name r --detach").exits(0);
+    site.stepwell("signal r go 7").exits(0);
+    site.stepwell("resume r").exits(1);
+    site.stepwell("drill --from r --max-cases 20").exits(0).says("the run is failed");
+    site.stepwell("skip r broken").exits(0);
+    let run = site.spawn("resume r");
+    run.await_note("waiting for approval");
+    site.stepwell("approve r last").exits(0);
+    run.finish().exits(0);
+
+    let sent = server.count();
+    assert!(passed(&site, "--from r")["cases"].as_u64() > Some(200));
+    assert_eq!(server.count(), sent);
+}
+
+#[test]
+fn a_live_drill_performs_the_plan_once_with_a_pause_between_all_rounds() {
+    let server = Server::agreeable();
+    let steps = [
+        format!("id = 'a', {}, with.rounds = 2", posting(&["a{round}"])),
+        format!("id = 'b', {}", posting(&["b"])),
+    ];
+    let site = Site::with_plan(&plan_with(&server, &steps));
+    site.stepwell("drill plan.toml").exits(2).says("for real; add --live");
+    passed(&site, "plan.toml --live --name r");
+    assert_eq!(server.bodies(), ["a0", "a1", "b"]);
+    assert_eq!(
+        column(&site.show()["history"], "action"),
+        json!(["run", "pause (drill)", "resume", "pause (drill)", "resume"])
+    );
+}
+
+#[test]
+fn a_live_drill_does_not_lift_an_operators_pause() {
+    let site =
+        Site::with_plan("steps = [{ id = 'a', uses = 'std.await-signal', with.name = 'go' }]");
+    let drill = site.spawn("drill plan.toml --live --name r");
+    drill.await_note("waiting for the signal");
+    site.stepwell("pause r").exits(0);
+    drill.finish().exits(3).says("stepwell drill --from r");
+}
+
+#[test]
+fn a_sample_follows_its_seed() {
+    let site = Site::scripted(None, "");
+    site.run(json!({ "ops": [{ "append": ["f", "x"] }], "rounds": 3 })).exits(0);
+    let sample = |seed| passed(&site, &format!("--from r --max-cases 9 --seed {seed}"));
+    let first = sample(1);
+    assert!(first["cases"] == 9 && first["possible_cases"] == 104 && first == sample(1));
+    assert_ne!(first["boundaries"], sample(2)["boundaries"]);
+    assert_eq!(passed(&site, "--from r --case crash:after-send:main@2.0")["cases"], 1);
+    site.stepwell("drill --from r --case crash:after-sned:main@2.0")
+        .exits(2)
+        .says("did you mean `crash:after-send:main@2.0`?");
+}
+
+#[test]
+fn a_failure_comes_with_a_command_that_reproduces_it_and_is_remembered() {
+    let site = Site::scripted(None, "");
+    site.run(json!({ "ops": [in_round(1, json!({ "append": ["f", "x"] }))], "rounds": 2 }))
+        .exits(0);
+    site.database().execute("UPDATE effects SET request = zeroblob(32)", []).unwrap();
+    let failed = site.stepwell("drill --from r --json").exits(1).says("FAILED").json();
+    site.follow(text(&failed["failures"][0]["command"]))
+        .exits(1)
+        .says("effect main@1.0")
+        .says("is not what the recording has");
+    site.stepwell("doctor").exits(0).says("failed its latest drill");
+    assert_eq!(site.read("files/f"), "x");
+}
+
+#[test]
+fn slow_rounds_are_measured_against_the_pause_budget() {
+    let server = Server::start(|_| {
+        std::thread::sleep(Duration::from_millis(300));
+        Reply::ok()
+    });
+    let site = Site::scripted(Some((&server, "")), "");
+    site.run(json!({ "ops": [in_round(1, post("x"))], "rounds": 3 })).exits(0);
+    let slowest = |budget| {
+        passed(&site, &format!("--from r --max-cases 1 --budget {budget}"))["pause_budget"]["slowest"][0].clone()
+    };
+    let (tight, ample) = (slowest("200ms"), slowest("1h"));
+    assert_eq!(
+        [&tight["split"], &tight["outlasts_pause"], &ample["split"], &ample["outlasts_pause"]],
+        [true, true, false, false]
+    );
+}
+
+#[test]
+fn a_run_with_no_round_behind_it_cannot_be_drilled() {
+    let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]");
+    site.stepwell("run plan.toml --name r --detach").exits(0);
+    site.stepwell("drill --from r").exits(1).says("nothing to drill");
+}

@@ -1,0 +1,72 @@
+//! The plugin of the simulation. Each request says where it comes from, and depends on all that
+//! the step has seen, so that any difference between two attempts shows in its bytes.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stepwell_sdk::{Next, Result, Wake, again, context, done, http, leases, now, random, step};
+
+stepwell_sdk::export!(act);
+
+#[derive(Deserialize, JsonSchema)]
+struct Part {
+    rounds: u32,
+    /// The grant of each request of a round. All but `read` get a POST.
+    calls: Vec<String>,
+    /// What it does about an error: `retry`, `ignore`, or `repeat` the request once and then retry.
+    on_error: String,
+    /// Whether it waits for the signal `go` between rounds.
+    listens: bool,
+    /// The sleep between rounds, or the timeout of that wait.
+    wait_ms: u64,
+    lease_ms: u64,
+}
+
+/// The state, and in the end the output.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+struct Diary {
+    /// The labels of the writes that were answered 2xx.
+    wrote: Vec<String>,
+    /// The payloads of the signals.
+    heard: Vec<u64>,
+}
+
+/// Plays a part.
+#[step]
+fn act(part: Part, diary: Option<Diary>) -> Result<Next<Diary, Diary>> {
+    let (mut diary, context) = (diary.unwrap_or_default(), context());
+    if let Wake::Signal(signal) = &context.wake {
+        diary.heard.push(signal.payload()?);
+    }
+    if part.lease_ms > 0 {
+        leases::hold_renewable(&context.step, now() + Duration::from_millis(part.lease_ms));
+    }
+    let mut last = String::new();
+    for (index, grant) in part.calls.iter().enumerate() {
+        let label = format!("{} {} {} {index}", context.run, context.step, context.round);
+        let body = format!("{label}|{:?} {:?} {:?} {last}", now(), random(4), diary.heard);
+        let method = if grant == "read" { "GET" } else { "POST" };
+        let send = || {
+            http::request(method, format!("http://{grant}.grant/")).body(body.clone()).send()?.ok()
+        };
+        let answer =
+            send().or_else(|failure| if part.on_error == "repeat" { send() } else { Err(failure) });
+        last = match answer {
+            Ok(answer) => {
+                diary.wrote.extend((method == "POST").then_some(label));
+                answer.text().into_owned()
+            }
+            Err(failure) if part.on_error == "ignore" => format!("{failure:?}"),
+            Err(failure) => return Err(failure),
+        };
+    }
+    if context.round + 1 >= part.rounds {
+        if part.lease_ms > 0 {
+            leases::release(&context.step);
+        }
+        return Ok(done(diary));
+    }
+    let next = if part.listens { again(diary).on_signal("go") } else { again(diary) };
+    Ok(if part.wait_ms > 0 { next.after(Duration::from_millis(part.wait_ms)) } else { next })
+}

@@ -1,0 +1,160 @@
+//! A seeded hunt for a history that breaks a promise.
+//!
+//! Each history has a random plan (`scenario`), two competing workers that crash, freeze and lose
+//! commits (`process`), a target that misbehaves (`target`) and an `operator` who types at random.
+//! The engine and its store are real, and time is virtual. The `observer` sees only what the target
+//! receives and what commands report.
+//!
+//! It runs for a minute, from seed 0. `SEEDS=7` or `SEEDS=0..100000` runs those instead.
+
+mod observer;
+mod operator;
+mod process;
+mod scenario;
+mod target;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::task::JoinSet;
+
+use self::observer::Observer;
+use self::operator::Operator;
+use self::scenario::Scenario;
+use crate::base::Timestamp;
+use crate::base::time::in_virtual_time;
+use crate::control::{Control, build};
+use crate::plan::Catalogue;
+use crate::sandbox::Sandbox;
+use crate::store;
+
+const START: Timestamp = Timestamp(1_800_000_000_000);
+
+/// What all parts of one history share.
+struct History {
+    control: Control,
+    sandbox: Arc<Sandbox>,
+    scenario: Scenario,
+    dice: Mutex<fastrand::Rng>,
+    /// Once this is off, nothing goes wrong any more, and every run must reach its end.
+    is_stormy: AtomicBool,
+    observer: Mutex<Observer>,
+}
+
+impl History {
+    fn dice(&self) -> MutexGuard<'_, fastrand::Rng> {
+        self.dice.lock()
+    }
+
+    fn observer(&self) -> MutexGuard<'_, Observer> {
+        self.observer.lock()
+    }
+
+    /// Whether a mishap happens that has this chance in a thousand.
+    fn strikes(&self, chance: u32) -> bool {
+        self.is_stormy.load(Relaxed) && self.dice().u32(..1000) < chance
+    }
+
+    /// Up to `most_ms`, and more often little than much.
+    fn some_time(&self, most_ms: u64) -> Duration {
+        let halvings = self.dice().u32(..8);
+        Duration::from_millis(self.dice().u64(..=most_ms) >> halvings)
+    }
+}
+
+/// Gives the observer, with its trace and its complaints.
+fn play(seed: u64, sandbox: &Arc<Sandbox>, catalogue: &Arc<Catalogue>) -> Observer {
+    let history = async {
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let scenario = Scenario::roll(&mut dice, catalogue);
+        let control = Control {
+            store: store::scratch().unwrap(),
+            actor: "operator".to_owned(),
+            reason: None,
+        };
+        scenario.create_runs(&*control.store).await;
+        let observer = Observer::new(&scenario).into();
+        let history = Arc::new(History {
+            control,
+            sandbox: sandbox.clone(),
+            scenario,
+            dice: dice.into(),
+            is_stormy: true.into(),
+            observer,
+        });
+
+        let mut workers: JoinSet<_> =
+            ["A", "B"].map(|name| process::supervise(history.clone(), name)).into_iter().collect();
+        if let Err(error) = Operator(history.clone()).work().await {
+            history.observer().complain(format!("{error:#}"));
+        }
+        while let Some(ended) = workers.try_join_next() {
+            history.observer().complain(format!("a worker has ended: {ended:?}"));
+        }
+        std::mem::take(&mut *history.observer())
+    };
+    in_virtual_time(START, history).unwrap()
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("SEEDS").ok()?;
+    let number = |text: &str| text.parse::<u64>().expect("SEEDS is N or FROM..TO");
+    Some(
+        text.split_once("..").map_or_else(
+            || number(&text)..number(&text) + 1,
+            |(from, to)| number(from)..number(to),
+        ),
+    )
+}
+
+#[test]
+fn no_history_breaks_a_promise() {
+    let actor =
+        build::make(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/plugins/actor")).unwrap();
+    let sandbox = Arc::new(Sandbox::new(1).unwrap());
+    let catalogue =
+        in_virtual_time(START, sandbox.load_trusted(&actor.component)).unwrap().catalogue.clone();
+
+    let (seeds, since) = (chosen_seeds(), Instant::now());
+    let is_wanted = |seed: &u64| {
+        seeds
+            .as_ref()
+            .map_or(since.elapsed() < Duration::from_secs(60), |seeds| seeds.contains(seed))
+    };
+    let (next, failure) =
+        (AtomicU64::new(seeds.as_ref().map_or(0, |seeds| seeds.start)), Mutex::new(None));
+    let tally = Mutex::new(std::collections::BTreeMap::<&str, u64>::new());
+    let hunt = || {
+        while let Some(seed) = Some(next.fetch_add(1, Relaxed))
+            .filter(|seed| is_wanted(seed) && failure.lock().is_none())
+        {
+            let played = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                play(seed, &sandbox, &catalogue)
+            }));
+            let mut observer = played.unwrap_or_else(|_| panic!("SEEDS={seed} panics"));
+            observer.count("histories");
+            observer
+                .tally
+                .iter()
+                .for_each(|(what, times)| *tally.lock().entry(what).or_default() += times);
+            if let Some(complaint) = observer.complaints.first() {
+                failure.lock().get_or_insert(format!(
+                    "{}\n\nSEEDS={seed} breaks a promise: {complaint}",
+                    observer.trace.join("\n")
+                ));
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get())
+            .for_each(|_| drop(scope.spawn(hunt)))
+    });
+    println!("{:#?}", tally.lock());
+    if let Some(failure) = failure.into_inner() {
+        panic!("{failure}");
+    }
+}

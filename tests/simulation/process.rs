@@ -1,0 +1,132 @@
+//! A worker's process, which can crash, freeze, lose a commit, or be asked to leave.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::History;
+use super::target::Target;
+use crate::base::Timestamp;
+use crate::ledger::StopSignal;
+use crate::run::{Goal, StopRequest};
+use crate::store::{Commit, Receipt, Store, Tap, Tapped};
+use crate::worker::{Settings, Worker};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Alive,
+    FrozenUntil(Instant),
+    Dead,
+}
+
+pub struct Process {
+    pub history: Arc<History>,
+    pub name: &'static str,
+    life: watch::Sender<Life>,
+    leave: StopSignal,
+}
+
+/// Keeps a worker going, with a new process whenever one has ended.
+pub async fn supervise(history: Arc<History>, name: &'static str) -> Result<()> {
+    loop {
+        let life = watch::Sender::new(Life::Alive);
+        let process = Arc::new(Process {
+            history: history.clone(),
+            name,
+            life,
+            leave: StopSignal::default(),
+        });
+        let store = Arc::new(Tapped { store: history.control.store.clone(), tap: process.clone() });
+        let (concurrency, patience) = (history.dice().usize(1..=2), Duration::from_millis(500));
+        let settings = Settings { concurrency, patience, observer: Box::new(|_, _| {}) };
+        let worker = Worker::start(
+            store,
+            history.sandbox.clone(),
+            Arc::new(Target(process.clone())),
+            settings,
+        )
+        .await?;
+        let mut life = process.life.subscribe();
+        tokio::select! {
+            biased;
+            _ = life.wait_for(|life| *life == Life::Dead) => {}
+            // A worker that is leaving gives up on a store that fails.
+            _ = worker.serve(false, &process.leave) => {}
+        }
+        process.life.send_replace(Life::Dead);
+        drop(worker);
+        sleep(history.some_time(1000)).await;
+    }
+}
+
+impl Process {
+    /// Returns when the process can go on, which a dead one never can.
+    pub async fn run_on(&self) {
+        loop {
+            let life = *self.life.borrow();
+            match life {
+                Life::FrozenUntil(time) if time > Instant::now() => sleep_until(time).await,
+                Life::Alive | Life::FrozenUntil(_) => return,
+                Life::Dead => std::future::pending().await,
+            }
+        }
+    }
+
+    /// A moment at which something may befall the process.
+    pub async fn risk(&self) {
+        let history = &self.history;
+        if *self.life.borrow() != Life::Dead && history.strikes(history.scenario.worker_faults / 2)
+        {
+            let fate = history.dice().u8(..5);
+            let what = match fate {
+                0 | 1 => {
+                    self.life.send_replace(Life::Dead);
+                    "crashes"
+                }
+                2 | 3 => {
+                    let span = Duration::from_millis(history.dice().u64(..4000));
+                    self.life.send_replace(Life::FrozenUntil(Instant::now() + span));
+                    history.observer().worker_freezes(span);
+                    "freezes"
+                }
+                _ => {
+                    self.leave.raise(StopRequest::new(
+                        Goal::HandBack,
+                        Timestamp::now(),
+                        history.some_time(4000),
+                        false,
+                    ));
+                    "is told to leave"
+                }
+            };
+            history.observer().note(what, format_args!("worker {} {what}", self.name));
+        }
+        self.run_on().await;
+    }
+}
+
+#[async_trait]
+impl Tap for Process {
+    async fn enter(&self) {
+        self.run_on().await;
+    }
+
+    async fn commit(&self, store: &dyn Store, commit: Commit) -> Result<Receipt> {
+        let history = &self.history;
+        sleep(Duration::from_millis(1)).await;
+        self.risk().await;
+        if history.strikes(history.scenario.worker_faults / 4) {
+            history
+                .observer()
+                .note("failed commits", format_args!("a commit of worker {} fails", self.name));
+            bail!("the disk is full");
+        }
+        let receipt = store.commit(commit).await?;
+        self.risk().await;
+        Ok(receipt)
+    }
+}
