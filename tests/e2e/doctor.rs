@@ -13,6 +13,8 @@ fn it_warns_of_a_plan_that_has_not_been_drilled_for_thirty_days() {
     site.stepwell("doctor").exits(0).says("the plan plan has never been drilled");
     site.stepwell("drill --from r").exits(0);
     site.stepwell("prune --older-than 0s").exits(0);
+    assert_eq!(site.stepwell("doctor --json").json()["plans"], json!([]));
+    site.run(json!({})).exits(0);
     for (days, days_ago, warnings) in [(29, 29, 0), (2, 31, 1)] {
         site.database().execute("UPDATE drills SET at = at - ? * 86400000", [days]).unwrap();
         let found = site.stepwell("doctor --json").exits(0).json();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Server, Site};
+use crate::support::{Reply, Server, Signal, Site, eventually};
 use crate::{call, column, in_round, plan_with, post, posting, text};
 
 #[track_caller]
@@ -135,10 +135,19 @@ fn slow_rounds_are_measured_against_the_pause_budget() {
         Reply::ok()
     });
     let site = Site::scripted(Some((&server, "")), "");
-    site.run(json!({ "ops": [in_round(1, post("x"))], "rounds": 3 })).exits(0);
+    // The attempt that ends the round is answered from the ledger, at once.
+    let run = site.start(json!({ "ops": [in_round(1, post("x"))], "rounds": 3 }));
+    server.await_requests(1);
+    site.stepwell("pause r --now");
+    run.finish();
+    site.stepwell("resume r").exits(0);
     let slowest = |budget| {
         passed(&site, &format!("--from r --max-cases 1 --budget {budget}"))["pause_budget"]["slowest"][0].clone()
     };
+    assert_eq!(
+        column(&passed(&site, "--from r --max-cases 1")["needs_operator"], "round"),
+        json!([1])
+    );
     let (tight, ample) = (slowest("200ms"), slowest("1h"));
     assert_eq!(
         [&tight["split"], &tight["outlasts_pause"], &ample["split"], &ample["outlasts_pause"]],
@@ -151,4 +160,53 @@ fn a_run_with_no_round_behind_it_cannot_be_drilled() {
     let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]");
     site.stepwell("run plan.toml --name r --detach").exits(0);
     site.stepwell("drill --from r").exits(1).says("nothing to drill");
+}
+
+#[test]
+fn waits_that_share_a_name_or_never_ended_raise_no_false_alarm() {
+    let site = Site::with_plan(
+        "checks.c = { uses = 'std.await-signal', with.name = 'clear' }
+         steps = [
+           { id = 'early', uses = 'std.await-signal', with = { name = 'go', timeout_ms = 1 }, requires = ['c'] },
+           { id = 'late', uses = 'std.await-signal', with.name = 'go', needs = [] },
+           { id = 'never', uses = 'std.await-signal', with.name = 'never' },
+         ]",
+    );
+    let run = site.start(json!({}));
+    run.await_note("late: waiting");
+    (0..2).for_each(|_| drop(site.stepwell("signal r clear").exits(0)));
+    run.await_note("early: done");
+    site.stepwell("signal r go 1").exits(0);
+    run.await_note("never: waiting");
+    site.stepwell("cancel r").exits(0);
+    passed(&site, "--from r");
+}
+
+#[test]
+fn a_step_keeps_the_input_that_it_had_before_another_was_restarted() {
+    let site = Site::with_plan(
+        "steps = [
+           { id = 'a', uses = 'probe.script', with.ops = [{ say = '{random}' }] },
+           { id = 'b', uses = 'std.echo', with = '${steps.a}' },
+           { id = 'c', uses = 'probe.script', with.ops = [{ fail = 'no' }] },
+         ]",
+    );
+    site.run(json!({})).exits(1);
+    site.stepwell("resume r --restart a").exits(1);
+    passed(&site, "--from r");
+}
+
+#[test]
+fn an_interrupted_drill_leaves_nothing_behind() {
+    let site = Site::with_plan("steps = [{ id = 'a', uses = 'probe.count', with = 200 }]");
+    site.run(json!({})).exits(0);
+    site.write("scratch/.keep", "");
+    site.set_env("TMPDIR", site.path("scratch"));
+    let (drill, files) =
+        (site.spawn("drill --from r"), || site.path("scratch").read_dir().unwrap().count());
+    eventually("a case is being played", || files() > 1);
+    drill.signal(Signal::INT);
+    drill.finish().exits(2).says("no verdict");
+    assert_eq!(files(), 1);
+    site.stepwell("doctor").says("never been drilled");
 }

@@ -68,7 +68,7 @@ fn each_round_is_replayed_under_the_plan_that_it_ran_under() {
 fn the_first_difference_of_a_step_is_named() {
     for (edit, round, kind) in [
         ("UPDATE rounds SET fuel = fuel - 1 WHERE round > 0", 1, "fuel"),
-        ("UPDATE rounds SET outcome = zeroblob(32) WHERE round = 2", 2, "outcome"),
+        ("UPDATE rounds SET outcome = zeroblob(32) WHERE round = 1", 1, "outcome"),
         ("UPDATE effects SET answer_body = x'21' WHERE round = 1", 1, "effect"),
         ("DELETE FROM effects WHERE round = 2 AND ordinal = 2", 2, "effect"),
     ] {
@@ -120,5 +120,15 @@ fn a_damaged_record_is_an_error_that_names_the_run_and_the_round() {
         for command in ["replay r", "drill --from r"] {
             site.stepwell(command).exits(2).says("run r is damaged at round 1 of step main");
         }
+    }
+}
+
+#[test]
+fn a_missing_step_or_an_altered_output_is_damage_too() {
+    for damage in ["DELETE FROM steps", "UPDATE steps SET output = '1'"] {
+        let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]");
+        site.run(json!({})).exits(0);
+        site.database().execute(damage, []).unwrap();
+        site.stepwell("replay r").exits(2).says("run r is damaged");
     }
 }

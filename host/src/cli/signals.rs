@@ -1,6 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::base::Timestamp;
@@ -39,11 +39,9 @@ impl Interrupts {
     }
 }
 
-/// Runs work that is safe to drop. Signals that were caught once never end the process again.
-pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+/// For work that has to clean up after itself: tells whether a signal has come.
+pub fn watch() -> Result<impl Fn() -> bool> {
     let mut interrupts = Interrupts::catch()?;
-    tokio::select! {
-        done = work => done,
-        _ = interrupts.next(Goal::Pause) => bail!("interrupted"),
-    }
+    let waiting = tokio::spawn(async move { interrupts.next(Goal::Pause).await });
+    Ok(move || waiting.is_finished())
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::base::Digest;
 use crate::plan::{Limits, Plan};
-use crate::run::{Effect, Launch, Round, RunId, Snapshot, Step, step_key};
+use crate::run::{Effect, Ending, Launch, Round, RunId, Snapshot, Step, step_key};
 use crate::store::Store;
 
 /// A step or a cue may be large, so pages are short.
@@ -22,6 +22,8 @@ pub struct Record {
     steps: VecDeque<Step>,
     next_step: u32,
     rounds: VecDeque<Round>,
+    /// Of the run's total, those that no step has accounted for so far.
+    rounds_missing: u64,
 }
 
 /// A round, with all that it takes to attempt it again but its state.
@@ -38,6 +40,7 @@ impl Record {
             store.snapshot(id).await.with_context(|| format!("run {id} cannot be read"))?;
         Ok(Self {
             plans: HashMap::from([(snapshot.plan_hash, snapshot.plan.clone())]),
+            rounds_missing: snapshot.run.totals.rounds,
             snapshot: Snapshot { steps: Vec::new(), ..snapshot },
             store,
             steps: VecDeque::new(),
@@ -56,13 +59,33 @@ impl Record {
                 .into();
         }
         self.rounds.clear();
-        Ok(self.steps.pop_front().inspect(|step| self.next_step = step.number + 1))
+        let Some(step) = self.steps.pop_front() else {
+            let (run, missing) = (self.snapshot.run.handle(), self.rounds_missing);
+            ensure!(
+                missing == 0,
+                "the record of run {run} is damaged: a step is missing, with {missing} of its rounds"
+            );
+            return Ok(None);
+        };
+        self.next_step = step.number + 1;
+        // A restart drops rounds from the record, and not from the total.
+        self.rounds_missing = if step.restarts > 0 {
+            0
+        } else {
+            self.rounds_missing.saturating_sub(step.round.into())
+        };
+        Ok(Some(step))
     }
 
     /// A past round of the latest step. Ask for them in order.
     pub async fn round(&mut self, step: &Step, number: u32) -> Result<(Round, Scene)> {
         let read = async {
             let round = self.next_round(step, number).await?;
+            let last = step.output.clone().filter(|_| number + 1 == step.round).map(Ending::Done);
+            ensure!(
+                last.is_none_or(|last| last.outcome() == Some(round.outcome)),
+                "the step's output is not this round's"
+            );
             let (clock, cue, restarts) = (Some(round.clock), round.cue.clone(), round.restarts);
             let then = Step { round: number, clock, cue, restarts, state: None, ..step.clone() };
             let mut scene = self.scene(then, round.plan).await?;

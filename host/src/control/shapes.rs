@@ -146,7 +146,7 @@ pub struct EffectReport {
     pub summary: String,
     /// The HTTP status, `ok`, or the error's code.
     pub answer: Option<String>,
-    /// Why it is in doubt.
+    /// Why it is in doubt, or that an operator has settled it.
     pub note: Option<String>,
     /// Whether its round was restarted or dropped, so that the run no longer asks about it.
     pub set_aside: bool,

@@ -50,13 +50,13 @@ pub struct Drill {
 }
 
 impl Drill {
-    /// `progress` is told how many cases are done, and of how many.
+    /// `progress` is told how many cases are done, and of how many. Its error ends the drill.
     pub async fn perform(
         self,
         control: &Control,
         sandbox: Arc<Sandbox>,
         id: RunId,
-        progress: impl Fn(usize, usize) + Send + Sync + 'static,
+        progress: impl Fn(usize, usize) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Verdict<DrillReport>> {
         let tape = Arc::new(Tape::load(&control.store, &sandbox, id).await?);
         if tape.takes().next().is_none() {
@@ -69,8 +69,12 @@ impl Drill {
         let report =
             tokio::task::spawn_blocking(move || self.play(&tape, &sandbox, &progress)).await??;
         if is_whole {
-            let drilled =
-                Drilled { at: Timestamp::now(), cases: report.cases, passed: report.passed };
+            let drilled = Drilled {
+                at: Timestamp::now(),
+                cases: report.cases,
+                passed: report.passed,
+                possible_cases: report.possible_cases,
+            };
             control.store.note_drill(report.plan.clone(), drilled).await?;
         }
         Ok(Ok(report))
@@ -80,7 +84,7 @@ impl Drill {
         &self,
         tape: &Arc<Tape>,
         sandbox: &Arc<Sandbox>,
-        progress: &(impl Fn(usize, usize) + Sync),
+        progress: &(impl Fn(usize, usize) -> Result<()> + Sync),
     ) -> Result<DrillReport> {
         // What the engine would warn an operator of is expected here.
         let play = |case: Option<Case>| {
@@ -109,7 +113,7 @@ impl Drill {
             let played = play(Some(case.clone())).map(|(case, findings)| {
                 (case, Findings { passed: Default::default(), ..findings })
             });
-            progress(done.fetch_add(1, Ordering::Relaxed) + 1, cases.len());
+            progress(done.fetch_add(1, Ordering::Relaxed) + 1, cases.len())?;
             played
         })?;
         Ok(DrillReport::new(tape, self.seed, possible, self.budget, trials))

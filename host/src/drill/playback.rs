@@ -22,7 +22,7 @@ impl Outside for Playback {
         let (rig, place) = (&self.0, Place::of_effect(effect));
         rig.if_alive().await;
         let recorded = rig.tape.effect(&place);
-        rig.state().witness.effect_begins(&place, call, recorded.map(|(effect, _)| effect));
+        rig.state().witness.effect_begins(effect, call, recorded.map(|(effect, _)| effect));
         match recorded {
             None => Err(Unopened::Refused(Refusal::new(
                 ErrorCode::Failed,
@@ -32,9 +32,9 @@ impl Outside for Playback {
                 Effect { status: EffectStatus::Failed, .. },
                 Answer { head: Head::Error { code, message }, .. },
             )) => Err(Unopened::Refused(Refusal { code: *code, message: message.clone() })),
-            Some((Effect { impact, .. }, answer)) => {
+            Some((_, answer)) => {
                 let (rig, call, answer) = (rig.clone(), call.clone(), answer.clone());
-                Ok(Box::new(Echo { rig, place, call, key: effect.key, answer, impact: *impact }))
+                Ok(Box::new(Echo { rig, place, call, key: effect.key, answer }))
             }
         }
     }
@@ -42,26 +42,35 @@ impl Outside for Playback {
     async fn stage(&self, launch: &Launch) -> Result<Staging> {
         let (rig, step) = (&self.0, &launch.step);
         rig.if_alive().await;
+        rig.state().witness.round_begins(launch, &rig.tape);
         // The step was skipped, its check was waived, or the recording ends here.
         let Some(take) = rig.tape.take(&step.path, step.round) else {
             return Ok(Staging::Omitted(Ending::Done(Json::null())));
         };
-        rig.state().witness.round_begins(launch, take);
-        // Sent early, so that it is there whenever the wait begins.
-        if let Some(Wake::Signal(signal)) =
-            rig.tape.take(&step.path, step.round + 1).map(|next| &next.round.cue.wake)
-        {
-            let id = Place::of_round(step).to_string();
-            rig.control.signal(rig.id(), signal.clone(), Some(id)).await?.ok();
-        }
+        let input = rig.tape.edited_input(&step.path).or(step.input.as_ref()).cloned();
         Ok(Staging::Recorded(Box::new(Launch {
-            step: Step { cue: take.round.cue.clone(), ..step.clone() },
+            step: Step { cue: take.round.cue.clone(), input, ..step.clone() },
             plugin: take.plugin,
             clock: take.round.clock,
             seed: take.seed,
             limits: Limits { fuel: launch.limits.fuel.max(take.round.fuel), ..launch.limits },
             ..launch.clone()
         })))
+    }
+
+    /// Gives each wait a signal of its own, so that no other step can take it, and sends that.
+    async fn review(&self, Launch { step, .. }: &Launch, ending: Ending) -> Result<Ending> {
+        let rig = &self.0;
+        rig.state().witness.round_ends(step, &ending, &rig.tape);
+        let Ending::Again { state, sleep, signals: Some(_) } = ending else { return Ok(ending) };
+        let next = Place { round: step.round + 1, ..Place::of_round(step) };
+        let Some(wake) = rig.tape.wake(&next) else {
+            return Ok(Ending::Again { state, sleep: None, signals: None });
+        };
+        if let Wake::Signal(signal) = wake {
+            rig.control.signal(rig.id(), signal, Some(next.to_string())).await?.ok();
+        }
+        Ok(Ending::Again { state, sleep, signals: Some(vec![next.to_string()]) })
     }
 
     fn answered_at(&self, step: &Step, ordinal: u32) -> Option<Timestamp> {
@@ -77,7 +86,6 @@ struct Echo {
     call: Call,
     key: Digest,
     answer: Answer,
-    impact: Impact,
 }
 
 #[async_trait]
@@ -91,18 +99,17 @@ impl Channel for Echo {
     }
 
     async fn send(&mut self) -> Sent {
-        let Self { rig, place, call, key, answer, impact } = &*self;
+        let Self { rig, place, call, key, answer } = &*self;
+        let impact = rig.tape.effect(place).map_or(Impact::None, |(effect, _)| effect.impact);
         let sent = async {
             rig.pass(place, Event::Send, Side::Before).await?;
-            rig.state().witness.receive(place, *key, call, *impact);
+            rig.state().witness.receive(place, *key, call, &rig.tape);
             rig.pass(place, Event::Send, Side::After).await
         };
         match sent.await {
-            Ok(()) => Sent::Answered {
-                head: answer.head.clone(),
-                body: answer.body.clone(),
-                impact: *impact,
-            },
+            Ok(()) => {
+                Sent::Answered { head: answer.head.clone(), body: answer.body.clone(), impact }
+            }
             Err(error) => Sent::Lost(format!("{error:#}")),
         }
     }

@@ -1,15 +1,16 @@
 //! What a drill has found. These shapes are the JSON of the command.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::boundary::{Case, Event, Fault, Place, Side};
-use super::tape::{Take, Tape};
+use super::tape::Tape;
 use super::trial::Findings;
 use crate::base::{Digest, Timestamp};
-use crate::run::{Goal, RunId, StopRequest};
+use crate::plan::Repeat;
+use crate::run::{Effect, Goal, Kind, RunId, StopRequest};
 
 /// The name of the case with no fault.
 pub const UNDISTURBED: &str = "none";
@@ -91,8 +92,8 @@ impl DrillReport {
         trials: Vec<(Option<Case>, Findings)>,
     ) -> Self {
         let mut rows = BTreeMap::<(Event, Side), BTreeMap<Fault, Tally>>::new();
-        let (cases, mut failures, mut doubtful) = (trials.len(), Vec::new(), BTreeSet::new());
-        for (case, Findings { breach, resolved, .. }) in trials {
+        let (cases, mut failures) = (trials.len(), Vec::new());
+        for (case, Findings { breach, .. }) in trials {
             if let Some(Case { fault, boundary }) = &case {
                 let tally = rows
                     .entry((boundary.event, boundary.side))
@@ -103,7 +104,6 @@ impl DrillReport {
                     cases: tally.cases + 1,
                     passed: tally.passed + usize::from(breach.is_none()),
                 };
-                doubtful.extend(resolved.into_iter().filter(|_| *fault == Fault::Crash));
             }
             let case = case.map_or(UNDISTURBED.to_owned(), |case| case.to_string());
             failures.extend(breach.map(|message| Failure {
@@ -112,11 +112,19 @@ impl DrillReport {
                 command: String::new(),
             }));
         }
-        let write = |place: &Place| {
-            let (effect, _) = tape.effect(place)?;
-            let (step, grant, summary) =
-                (place.step.clone(), effect.grant.clone(), effect.summary.clone());
-            Some(DoubtfulWrite { key: effect.key, step, round: place.round, grant, summary })
+        let is_doubtful = |effect: &&Effect| {
+            effect.write
+                && effect.sends > 0
+                && !effect.is_aside
+                && !effect.continued
+                && tape.repeat(effect) == Some(Repeat::Ask)
+        };
+        let write = |Effect { key, path, id, grant, summary, .. }: &Effect| DoubtfulWrite {
+            key: *key,
+            step: path.clone(),
+            round: id.round,
+            grant: grant.clone(),
+            summary: summary.clone(),
         };
         let row = |((event, side), faults)| Row { boundary: format!("{side}-{event}"), faults };
         Self {
@@ -128,7 +136,12 @@ impl DrillReport {
             seed,
             boundaries: rows.into_iter().map(row).collect(),
             failures,
-            needs_operator: doubtful.iter().filter_map(write).collect(),
+            needs_operator: tape
+                .takes()
+                .flat_map(|(_, take)| &take.ledger)
+                .filter(is_doubtful)
+                .map(write)
+                .collect(),
             pause_budget: PauseBudget::new(tape, budget),
         }
     }
@@ -141,9 +154,16 @@ impl PauseBudget {
         let cut_ms = (cut_at - at).as_millis() as u64;
         let mut slowest = BTreeMap::<String, SlowRound>::new();
         for (Place { step, round, .. }, take) in tape.takes() {
-            let ms = take.round.took_ms;
+            // An attempt that was answered from the ledger hides how long the answers took.
+            let ms = take
+                .round
+                .took_ms
+                .max(take.ledger.iter().map(wait_for).sum::<Duration>().as_millis() as u64);
             if slowest.get(&step).is_none_or(|known| ms > known.ms) {
-                let outlasts_pause = longest_write(take) > drop_at - at;
+                let outlasts_pause = take
+                    .ledger
+                    .iter()
+                    .any(|effect| effect.write && wait_for(effect) > drop_at - at);
                 slowest.insert(
                     step.clone(),
                     SlowRound { step, round, ms, split: ms > cut_ms, outlasts_pause },
@@ -157,9 +177,12 @@ impl PauseBudget {
     }
 }
 
-/// Of those that were answered at their first send, since others have waited for more than that.
-fn longest_write(take: &Take) -> Duration {
-    let writes = take.ledger.iter().filter(|effect| effect.write && effect.sends == 1);
-    let waits = writes.filter_map(|write| Some(write.answer.as_ref()?.at - write.at));
-    waits.max().unwrap_or_default().min(Duration::from_millis(take.round.took_ms))
+/// How long a target took, where the record shows that: one send, and an answer from the target itself.
+fn wait_for(effect: &Effect) -> Duration {
+    let is_plain = effect.sends == 1 && effect.note.is_none() && effect.kind != Kind::File;
+    effect
+        .answer
+        .as_ref()
+        .filter(|_| is_plain)
+        .map_or(Duration::ZERO, |answer| answer.at - effect.at)
 }

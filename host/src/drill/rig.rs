@@ -109,6 +109,8 @@ impl Rig {
     /// What a commit is to the rounds and effects that are on the tape.
     fn events_in(&self, changes: &[Change]) -> Vec<(Place, Event)> {
         let ends_round = changes.iter().any(|change| matches!(change, Change::Round(_)));
+        // Whether a start shares its commit with another round's end can be a matter of timing.
+        let awaited = self.state().armed.as_ref().map(|case| case.boundary.place.clone());
         let event = |change: &Change| match change {
             Change::Effect(effect) => {
                 let place = Place::of_effect(effect);
@@ -120,7 +122,7 @@ impl Rig {
             Change::Round(round) => {
                 Some((place_of(round.step, round.round, changes)?, Event::Checkpoint))
             }
-            Change::Begin { step, .. } if !ends_round => {
+            Change::Begin { step, .. } if !ends_round || awaited == Some(Place::of_round(step)) => {
                 Some((Place::of_round(step), Event::Start))
             }
             _ => None,
@@ -136,9 +138,8 @@ impl Rig {
                 witness.effect_stored(effect);
             } else if let Change::Round(round) = change
                 && let Some(place) = place_of(round.step, round.round, changes)
-                && let Some(take) = self.tape.take(&place.step, place.round)
             {
-                witness.round_stored(&place, round, take);
+                witness.round_stored(place);
             }
         }
     }

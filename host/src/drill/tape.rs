@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::boundary::Place;
-use crate::base::Digest;
+use crate::base::{Digest, Json};
 use crate::control::{Record, Scene};
-use crate::plan::Role;
-use crate::run::{Answer, Effect, Round, RunId, Snapshot, Step, StepStatus};
+use crate::plan::{CommandGrant, Grant, HttpGrant, Repeat, Role};
+use crate::run::{Answer, Effect, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake};
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 
@@ -18,6 +18,8 @@ pub struct Tape {
     pub snapshot: Snapshot,
     /// The past rounds of each step. Of a check, those of the last sweep that it passed.
     steps: BTreeMap<String, Vec<Take>>,
+    /// The steps' inputs, if a restart or an amendment has left some that the plan would not make.
+    edited_inputs: BTreeMap<String, Json>,
 }
 
 pub struct Take {
@@ -32,6 +34,7 @@ impl Tape {
     pub async fn load(store: &Arc<dyn Store>, sandbox: &Sandbox, id: RunId) -> Result<Self> {
         let mut record = Record::open(store.clone(), id).await?;
         let (mut steps, mut plugins) = (BTreeMap::new(), BTreeSet::new());
+        let (mut inputs, mut is_edited) = (BTreeMap::new(), false);
         while let Some(step) = record.next_step().await? {
             if !is_played(&step) {
                 continue;
@@ -43,11 +46,41 @@ impl Tape {
                     let loaded = sandbox.load(launch.plugin, store.plugin(launch.plugin)).await;
                     loaded.with_context(|| record.damaged(&step, number))?;
                 }
+                is_edited |= round.restarts > 0 || round.plan != record.snapshot.plan_hash;
                 takes.push(Take { round, plugin: launch.plugin, seed: launch.seed, ledger });
             }
             steps.insert(track_of(&step.path), takes);
+            inputs.extend(step.input.map(|input| (track_of(&step.path), input)));
         }
-        Ok(Self { snapshot: record.snapshot, steps })
+        Ok(Self {
+            snapshot: record.snapshot,
+            steps,
+            edited_inputs: if is_edited { inputs } else { BTreeMap::new() },
+        })
+    }
+
+    pub fn edited_input(&self, step: &str) -> Option<&Json> {
+        self.edited_inputs.get(&track_of(step))
+    }
+
+    /// What wakes a round in a trial, where a signal is named after that round. A check's sweep
+    /// may be given up at any time, so it is never left to wait for one.
+    pub fn wake(&self, place: &Place) -> Option<Wake> {
+        let take =
+            self.take(&place.step, place.round).filter(|_| !Role::of(&place.step).is_check())?;
+        Some(match take.round.cue.wake.clone() {
+            Wake::Signal(signal) => Wake::Signal(Signal { name: place.to_string(), ..signal }),
+            other => other,
+        })
+    }
+
+    /// What the plan says about repeating an effect. It says nothing about files.
+    pub fn repeat(&self, effect: &Effect) -> Option<Repeat> {
+        match self.snapshot.plan.grants.get(&effect.grant)? {
+            Grant::Http(HttpGrant { delivery, .. })
+            | Grant::Command(CommandGrant { delivery, .. }) => Some(delivery.repeat),
+            Grant::Dir(_) => None,
+        }
     }
 
     pub fn take(&self, step: &str, round: u32) -> Option<&Take> {

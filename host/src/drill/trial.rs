@@ -32,33 +32,27 @@ pub struct Findings {
     /// The first promise that was broken.
     pub breach: Option<String>,
     pub passed: BTreeSet<Boundary>,
-    /// The writes that an operator had to settle.
-    pub resolved: Vec<Place>,
 }
 
 /// Plays the tape with a fault, or with none. An error is the drill's own, and no verdict.
 pub fn play(tape: &Arc<Tape>, sandbox: &Arc<Sandbox>, case: Option<Case>) -> Result<Findings> {
-    in_virtual_time(tape.snapshot.run.created_at, async {
+    // After the recording, as for any later attempt: a sleep that a guest has been through is over.
+    in_virtual_time(Timestamp::now(), async {
         let control = Control { store: store::scratch()?, actor: "drill".to_owned(), reason: None };
-        let mut trial = Trial {
-            rig: Arc::new(Rig::new(tape.clone(), control, case)),
-            sandbox,
-            resolved: Vec::new(),
-        };
+        let trial = Trial { rig: Arc::new(Rig::new(tape.clone(), control, case)), sandbox };
         trial.create_run().await?;
         let stuck = trial.see_through().await.err().map(|error| format!("{error:#}"));
         let mut state = trial.rig.state();
         let missed =
             state.armed.is_some().then(|| "the run never came to this boundary".to_owned());
         let breach = state.witness.breaches.first().cloned().or(stuck).or(missed);
-        Ok(Findings { breach, passed: std::mem::take(&mut state.passed), resolved: trial.resolved })
+        Ok(Findings { breach, passed: std::mem::take(&mut state.passed) })
     })?
 }
 
 struct Trial<'a> {
     rig: Arc<Rig>,
     sandbox: &'a Arc<Sandbox>,
-    resolved: Vec<Place>,
 }
 
 impl Trial<'_> {
@@ -90,8 +84,8 @@ impl Trial<'_> {
         store.commit(Commit::new(run.id, Guard::Epoch(FIRST_EPOCH), changes)).await.map(drop)
     }
 
-    async fn see_through(&mut self) -> Result<()> {
-        let rig = self.rig.clone();
+    async fn see_through(&self) -> Result<()> {
+        let rig = &self.rig;
         let (mut idle_turns, mut progress) = (0, 0);
         while rig.state().witness.breaches.is_empty() {
             self.work().await?;
@@ -138,7 +132,9 @@ impl Trial<'_> {
         while store.is_alive(&worker_id).await? {
             yield_now().await;
         }
-        rig.is_dead.send_replace(false);
+        if rig.is_dead.send_replace(false) {
+            rig.state().witness.checked.clear();
+        }
         Ok(())
     }
 
@@ -153,6 +149,7 @@ impl Trial<'_> {
 
         let witness = &mut self.rig.state().witness;
         (witness.is_hushed, witness.is_cut) = (false, false);
+        witness.checked.clear();
         witness.expect(is_in_time, || "the stop took longer than its budget".to_owned());
         let is_truthful = match verdict {
             Ok(()) if request.goal == Goal::Cancel => status == Status::Cancelled,
@@ -165,14 +162,15 @@ impl Trial<'_> {
         Ok(())
     }
 
-    async fn help(&mut self, run: &Run) -> Result<()> {
-        let (rig, id) = (self.rig.clone(), run.id);
+    async fn help(&self, run: &Run) -> Result<()> {
+        let (rig, id) = (&self.rig, run.id);
         let (control, detail) = (&rig.control, rig.control.store.detail(id, 0).await?);
         for step in &detail.steps {
             let is_recorded = rig.tape.take(&step.path, step.round).is_some();
             match step.trouble.as_ref().filter(|_| step.status.is_trouble()) {
                 None if step.awaits() == Some(Awaited::Approval) => {
-                    drop(control.decide(id, &step.path, "", true).await?)
+                    rig.state().witness.approved.insert(step.path.clone());
+                    control.decide(id, &step.path, "", true).await?.ok();
                 }
                 None => {}
                 Some(_) if !is_recorded => drop(control.skip(id, &step.path).await?),
@@ -193,7 +191,6 @@ impl Trial<'_> {
                             None => Resolution::Resend,
                         };
                         control.resolve(id, &write.key.to_string(), resolution).await?.ok();
-                        self.resolved.push(place);
                     }
                 }
                 Some(trouble) => {

@@ -1,15 +1,14 @@
 //! Watches one trial, and notes each breach of a promise.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::mem::discriminant;
 
 use super::boundary::Place;
-use super::tape::{Take, Tape};
+use super::tape::Tape;
 use crate::base::{Digest, Timestamp};
 use crate::control::Report;
-use crate::ledger::{Call, Remedy};
-use crate::plan::Role;
-use crate::run::{Effect, EffectStatus, Impact, Launch, Round, Status};
+use crate::ledger::Call;
+use crate::plan::{Repeat, Role};
+use crate::run::{Effect, EffectStatus, Ending, Impact, Launch, Status, Step};
 
 #[derive(Default)]
 pub struct Witness {
@@ -18,6 +17,9 @@ pub struct Witness {
     pub is_cut: bool,
     /// A pause or a cancel has been reported as done.
     pub is_hushed: bool,
+    pub approved: BTreeSet<String>,
+    /// The steps whose checks have run since the run last changed hands by force.
+    pub checked: BTreeSet<String>,
     /// What the engine gave the first attempt at each round.
     begun: BTreeMap<Place, (Timestamp, Digest)>,
     ended: BTreeSet<Place>,
@@ -28,6 +30,8 @@ pub struct Witness {
     /// Effects whose intent is stored, and those whose success is.
     intended: BTreeSet<Place>,
     succeeded: BTreeSet<Place>,
+    /// The take in which each stored answer was had. Only a retry may ask again.
+    answered: BTreeMap<Place, u32>,
 }
 
 impl Witness {
@@ -48,26 +52,47 @@ impl Witness {
         self.intended.contains(place)
     }
 
-    pub fn round_begins(&mut self, launch: &Launch, take: &Take) {
-        let (place, given) = (Place::of_round(&launch.step), (launch.clock, launch.seed));
+    pub fn round_begins(&mut self, Launch { step, clock, seed, .. }: &Launch, tape: &Tape) {
+        let place = Place::of_round(step);
         self.expect(!self.is_hushed, || format!("round {place} began after the run had stopped"));
         self.expect(!self.ended.contains(&place), || {
             format!("round {place} ran again after its checkpoint")
         });
-        let first = *self.begun.entry(place.clone()).or_insert(given);
-        self.expect(first == given, || {
+        let first = *self.begun.entry(place.clone()).or_insert((*clock, *seed));
+        self.expect(first == (*clock, *seed), || {
             format!("two attempts at round {place} got other time or randomness")
         });
-        let is_woken_alike =
-            discriminant(&launch.step.cue.wake) == discriminant(&take.round.cue.wake);
-        self.expect(is_woken_alike, || {
-            format!("round {place} was not woken as recorded: a signal is lost or repeated")
+        self.expect(tape.wake(&place).is_none_or(|wake| wake == step.cue.wake), || {
+            format!("round {place} was not woken as recorded")
+        });
+        if let Role::Check { of, .. } = step.role() {
+            self.checked.insert(of.to_owned());
+        } else if let Some(planned) =
+            tape.snapshot.plan.steps.iter().find(|planned| planned.id == step.path)
+        {
+            let is_checked = planned.requires.is_empty() || self.checked.contains(&step.path);
+            self.expect(is_checked, || format!("round {place} began without its checks"));
+            self.expect(!planned.approve || self.approved.contains(&step.path), || {
+                format!("round {place} began without approval")
+            });
+        }
+    }
+
+    pub fn round_ends(&mut self, step: &Step, ending: &Ending, tape: &Tape) {
+        let recorded = tape.take(&step.path, step.round).map(|take| take.round.outcome);
+        let is_as_recorded = ending.outcome().is_none_or(|outcome| Some(outcome) == recorded);
+        self.expect(is_as_recorded || step.role().is_check(), || {
+            format!("round {} did not end as recorded", Place::of_round(step))
         });
     }
 
-    pub fn effect_begins(&mut self, place: &Place, call: &Call, recorded: Option<&Effect>) {
+    pub fn effect_begins(&mut self, effect: &Effect, call: &Call, recorded: Option<&Effect>) {
+        let place = Place::of_effect(effect);
         self.expect(!self.is_cut && !self.is_hushed, || {
             format!("effect {place} started after its guest was cut")
+        });
+        self.expect(self.answered.get(&place) != Some(&effect.take), || {
+            format!("effect {place} started again, although its answer was stored")
         });
         // A check has another path and key in each sweep, and may put those in its requests.
         let is_recorded = recorded.is_some_and(|recorded| recorded.request == call.fingerprint());
@@ -76,15 +101,15 @@ impl Witness {
         });
     }
 
-    /// An effect has reached the world, with this impact.
-    pub fn receive(&mut self, place: &Place, key: Digest, call: &Call, impact: Impact) {
+    /// An effect has reached the world. The plan and the tape say what it is, and not the engine.
+    pub fn receive(&mut self, place: &Place, key: Digest, call: &Call, tape: &Tape) {
         self.expect(!self.is_hushed, || {
             format!("effect {place} was sent after the run had stopped")
         });
         let earlier = self.received.insert(place.clone(), key);
-        if !call.needs_intent() {
+        let Some((recorded, _)) = tape.effect(place).filter(|(effect, _)| effect.write) else {
             return;
-        }
+        };
         self.expect(self.has_intent(place), || {
             format!("effect {place} was sent before its intent was stored")
         });
@@ -92,33 +117,30 @@ impl Witness {
         self.expect(first == call.fingerprint(), || {
             format!("the key of effect {place} has carried other bytes")
         });
-        let Some(earlier) = earlier.filter(|_| call.is_write() && impact != Impact::None) else {
-            return;
-        };
-        let breach = match call.remedy() {
-            _ if self.succeeded.contains(place) => "although its answer was stored",
-            Remedy::Resend(_) if earlier == key => return,
-            Remedy::Resend(_) => "under another key",
-            Remedy::Ask | Remedy::Examine | Remedy::Redo => "and nothing allowed that",
+        let Some(earlier) = earlier.filter(|_| recorded.may_have_landed()) else { return };
+        let breach = match tape.repeat(recorded) {
+            _ if self.succeeded.contains(place) => "although it had succeeded",
+            Some(Repeat::Keyed) if earlier == key => return,
+            Some(Repeat::Keyed) => "under another key",
+            Some(Repeat::Safe) => return,
+            Some(Repeat::Ask) | None => "and nothing allowed that",
         };
         self.breaches.push(format!("write {place}, `{}`, was sent again {breach}", call.summary()));
     }
 
     pub fn effect_stored(&mut self, effect: &Effect) {
-        if effect.status == EffectStatus::Started {
-            self.intended.insert(Place::of_effect(effect));
-        } else if effect.impact == Impact::Certain {
-            self.succeeded.insert(Place::of_effect(effect));
-        }
+        let place = Place::of_effect(effect);
+        self.intended.extend((effect.status == EffectStatus::Started).then(|| place.clone()));
+        self.succeeded.extend((effect.impact == Impact::Certain).then(|| place.clone()));
+        if effect.answer.is_some() {
+            self.answered.insert(place, effect.take)
+        } else {
+            self.answered.remove(&place)
+        };
     }
 
-    pub fn round_stored(&mut self, place: &Place, round: &Round, take: &Take) {
-        if !Role::of(&place.step).is_check() {
-            self.ended.insert(place.clone());
-            self.expect(round.outcome == take.round.outcome, || {
-                format!("round {place} did not end as recorded")
-            });
-        }
+    pub fn round_stored(&mut self, place: Place) {
+        self.ended.extend(Some(place).filter(|place| !Role::of(&place.step).is_check()));
     }
 
     /// The run is final. It must own up to all that it did and, unless cancelled, have done all.

@@ -16,7 +16,7 @@ mod outside;
 mod permit;
 mod proof;
 
-pub use call::{Call, FileOp, Refusal, Remedy, Request};
+pub use call::{Call, FileOp, Refusal, Request};
 pub use gate::{Gate, LiveGate, ReplayGate};
 pub use leash::{Leash, StopSignal};
 pub use link::{Allowance, Deposed, Notices, RunLink};

@@ -92,7 +92,7 @@ pub struct Effect {
     pub at: Timestamp,
     /// Absent while it is unsettled, and when it is to be sent again.
     pub answer: Option<Answer>,
-    /// Why it is in doubt.
+    /// Why it is in doubt, or that an operator has settled it.
     pub note: Option<String>,
     /// The file that it appends to. All appends to a file are settled in turn, across runs.
     pub target: Option<String>,
@@ -169,6 +169,7 @@ impl Effect {
             }
         };
         self.settle(Answer { head, body, at: now }, impact);
+        self.note = Some("an operator gave this answer".to_owned());
     }
 }
 

@@ -143,7 +143,7 @@ pub trait Store: Send + Sync {
     /// Keeps the verdict of a plan's latest drill.
     async fn note_drill(&self, plan: String, drilled: Drilled) -> Result<()>;
 
-    /// The latest drill of each plan that has a run or a drill, by the plan's name.
+    /// The latest drill of each plan that has a run, by the plan's name.
     async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>>;
 
     /// What the database finds wrong when it reads all of itself.

@@ -81,6 +81,8 @@ pub struct Drilled {
     pub at: Timestamp,
     pub cases: usize,
     pub passed: usize,
+    /// More than `cases` if those were a sample.
+    pub possible_cases: usize,
 }
 
 /// What a prune removed.

@@ -74,5 +74,5 @@ pub async fn attempt(
             Some(None) => {}
         }
     }
-    Ok(attempt)
+    Ok(Attempt { ending: link.outside.review(launch, attempt.ending).await?, ..attempt })
 }

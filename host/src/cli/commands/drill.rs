@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args, value_parser};
 
 use super::CONCURRENCY;
@@ -77,10 +77,13 @@ impl DrillArgs {
             budget: self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET),
         };
         let progress = Arc::new(Progress::new(0, "cases"));
-        let shown = progress.clone();
-        let drilling =
-            drill.perform(&control, sandbox, id, move |done, all| shown.reach(done, all, "cases"));
-        let verdict = signals::unless_interrupted(drilling).await;
+        let (shown, is_interrupted) = (progress.clone(), signals::watch()?);
+        let tell = move |done, all| {
+            shown.reach(done, all, "cases");
+            ensure!(!is_interrupted(), "the drill was interrupted, and has no verdict");
+            Ok(())
+        };
+        let verdict = drill.perform(&control, sandbox, id, tell).await;
         progress.finish();
         let mut report = match verdict? {
             Ok(report) => report,

@@ -126,7 +126,12 @@ pub fn diagnosis(
             plan.clone(),
             when,
             drill
-                .map(|drill| format!("{} of {} passed", drill.passed, drill.cases))
+                .map(|drill| {
+                    format!(
+                        "{} of {} passed, out of {}",
+                        drill.passed, drill.cases, drill.possible_cases
+                    )
+                })
                 .unwrap_or_default(),
         ]
     };

@@ -37,6 +37,11 @@ pub trait Outside: Send + Sync {
         Ok(Staging::AsLaunched)
     }
 
+    /// The same for how an attempt ends.
+    async fn review(&self, _launch: &Launch, ending: Ending) -> Result<Ending> {
+        Ok(ending)
+    }
+
     /// When a recording says that an effect of a step's current round was answered.
     fn answered_at(&self, _step: &Step, _ordinal: u32) -> Option<Timestamp> {
         None

@@ -31,24 +31,25 @@ pub fn rounds(
 pub fn put_drill(
     db: &Connection,
     plan: &str,
-    Drilled { at, cases, passed }: Drilled,
+    Drilled { at, cases, passed, possible_cases }: Drilled,
 ) -> Result<()> {
     execute(
         db,
-        "INSERT OR REPLACE INTO drills VALUES (?, ?, ?, ?)",
-        params![plan, at, cases, passed],
+        "INSERT OR REPLACE INTO drills VALUES (?, ?, ?, ?, ?)",
+        params![plan, at, cases, passed, possible_cases],
     )
 }
 
 pub fn drills(db: &Connection) -> Result<BTreeMap<String, Option<Drilled>>> {
-    let sql = "SELECT plan_name, at, cases, passed
-               FROM (SELECT plan_name FROM runs UNION SELECT plan_name FROM drills) LEFT JOIN drills USING (plan_name)";
+    let sql =
+        "SELECT * FROM (SELECT DISTINCT plan_name FROM runs) LEFT JOIN drills USING (plan_name)";
     let plans = rows(db, sql, [], |row| {
         let drilled = |at| {
             Ok::<_, rusqlite::Error>(Drilled {
                 at,
                 cases: row.get("cases")?,
                 passed: row.get("passed")?,
+                possible_cases: row.get("possible")?,
             })
         };
         Ok((row.get("plan_name")?, row.get::<_, Option<_>>("at")?.map(drilled).transpose()?))

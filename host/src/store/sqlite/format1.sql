@@ -188,10 +188,11 @@ CREATE TABLE acts (
 ) STRICT;
 CREATE INDEX acts_by_run ON acts (run);
 
--- The latest drill of each plan. It outlives the run that was drilled.
+-- The latest drill of each plan. It outlives the runs of the plan.
 CREATE TABLE drills (
     plan_name TEXT PRIMARY KEY,
     at        INTEGER NOT NULL,
     cases     INTEGER NOT NULL,
-    passed    INTEGER NOT NULL
+    passed    INTEGER NOT NULL,
+    possible  INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
