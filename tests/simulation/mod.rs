@@ -13,10 +13,11 @@ mod process;
 mod scenario;
 mod target;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -33,6 +34,8 @@ use crate::sandbox::Sandbox;
 use crate::store;
 
 const START: Timestamp = Timestamp(1_800_000_000_000);
+/// A history takes a fraction of a second.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// What all parts of one history share.
 struct History {
@@ -120,41 +123,33 @@ fn no_history_breaks_a_promise() {
         in_virtual_time(START, sandbox.load_trusted(&actor.component)).unwrap().catalogue.clone();
 
     let (seeds, since) = (chosen_seeds(), Instant::now());
-    let is_wanted = |seed: &u64| {
+    let is_wanted = |seed| {
         seeds
             .as_ref()
-            .map_or(since.elapsed() < Duration::from_secs(60), |seeds| seeds.contains(seed))
+            .map_or(since.elapsed() < Duration::from_secs(60), |seeds| seeds.contains(&seed))
     };
-    let (next, failure) =
-        (AtomicU64::new(seeds.as_ref().map_or(0, |seeds| seeds.start)), Mutex::new(None));
-    let tally = Mutex::new(std::collections::BTreeMap::<&str, u64>::new());
-    let hunt = || {
-        while let Some(seed) = Some(next.fetch_add(1, Relaxed))
-            .filter(|seed| is_wanted(seed) && failure.lock().is_none())
-        {
-            let played = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                play(seed, &sandbox, &catalogue)
-            }));
-            let mut observer = played.unwrap_or_else(|_| panic!("SEEDS={seed} panics"));
-            observer.count("histories");
-            observer
-                .tally
-                .iter()
-                .for_each(|(what, times)| *tally.lock().entry(what).or_default() += times);
-            if let Some(complaint) = observer.complaints.first() {
-                failure.lock().get_or_insert(format!(
-                    "{}\n\nSEEDS={seed} breaks a promise: {complaint}",
-                    observer.trace.join("\n")
-                ));
-            }
+    let mut unplayed =
+        (seeds.as_ref().map_or(0, |seeds| seeds.start)..).take_while(|&seed| is_wanted(seed));
+    let (done, played) = mpsc::channel();
+    let (mut playing, mut tally) = (BTreeSet::new(), BTreeMap::<&str, u64>::new());
+    loop {
+        let idle_cores = std::thread::available_parallelism().unwrap().get() - playing.len();
+        for seed in unplayed.by_ref().take(idle_cores) {
+            let (done, sandbox, catalogue) = (done.clone(), sandbox.clone(), catalogue.clone());
+            let thread = std::thread::Builder::new().name(format!("SEEDS={seed}"));
+            thread.spawn(move || done.send((seed, play(seed, &sandbox, &catalogue)))).unwrap();
+            playing.insert(seed);
         }
-    };
-    std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().unwrap().get())
-            .for_each(|_| drop(scope.spawn(hunt)))
-    });
-    println!("{:#?}", tally.lock());
-    if let Some(failure) = failure.into_inner() {
-        panic!("{failure}");
+        let Some(oldest) = playing.first() else { break };
+        let (seed, mut observer) = played
+            .recv_timeout(PATIENCE)
+            .unwrap_or_else(|_| panic!("SEEDS={oldest} panics or never ends"));
+        playing.remove(&seed);
+        if let Some(complaint) = observer.complaints.first() {
+            panic!("{}\n\nSEEDS={seed} breaks a promise: {complaint}", observer.trace.join("\n"));
+        }
+        observer.count("histories");
+        observer.tally.iter().for_each(|(what, times)| *tally.entry(what).or_default() += times);
     }
+    println!("{tally:#?}");
 }

@@ -100,11 +100,8 @@ impl Trial<'_> {
             idle_turns =
                 if std::mem::replace(&mut progress, passed) == passed { idle_turns + 1 } else { 0 };
             if idle_turns > MOST_IDLE_TURNS + rig.tape.snapshot.run.steps {
-                bail!(
-                    "the run does not get on, and is {}: {}",
-                    run.status,
-                    run.message.unwrap_or_default()
-                );
+                let why = run.message.map(|why| format!(": {why}")).unwrap_or_default();
+                bail!("the run does not get on, and is {}{why}", run.status);
             }
             self.help(&run).await?;
         }

@@ -123,7 +123,10 @@ impl<'a> Lanes<'a> {
     }
 
     fn rule(&self, lane: &str, run: RunSeq) -> Result<LaneRule> {
-        let sql = "SELECT count(paused_at) > 0, max(max_rounds) FROM lane_rules WHERE lane = ? AND run IN (?, ?)";
+        // Every checkpoint asks this. Plain lookups cost a fraction of what an aggregate does.
+        let sql = "SELECT EXISTS (SELECT 1 FROM lane_rules WHERE lane = ?1 AND run = ?2 AND paused_at IS NOT NULL)
+                       OR EXISTS (SELECT 1 FROM lane_rules WHERE lane = ?1 AND run = ?3 AND paused_at IS NOT NULL),
+                   (SELECT max_rounds FROM lane_rules WHERE lane = ?1 AND run = ?2)";
         let (is_paused, limit) = self
             .db
             .prepare_cached(sql)?
