@@ -137,7 +137,7 @@ fn no_history_breaks_a_promise() {
         for seed in unplayed.by_ref().take(idle_cores) {
             let (done, sandbox, catalogue) = (done.clone(), sandbox.clone(), catalogue.clone());
             let thread = std::thread::Builder::new().name(format!("SEEDS={seed}"));
-            thread.spawn(move || done.send((seed, play(seed, &sandbox, &catalogue)))).unwrap();
+            thread.spawn(move || done.send((seed, play(seed, &sandbox, &catalogue))).ok()).unwrap();
             playing.insert(seed);
         }
         let Some(oldest) = playing.first() else { break };
