@@ -125,3 +125,18 @@ fn fifty_orphans_finish_although_the_store_fails_while_they_are_recovered() {
     eventually("all are done", || count(&site, "done") == 50);
     assert_eq!(server.count(), 100);
 }
+
+#[test]
+fn a_deposed_worker_does_not_go_on_reading_when_it_thaws() {
+    let (server, latch) = Server::holding(0);
+    let site = Site::scripted(Some((&server, "")), "");
+    let look = crate::call("GET", "http://api.grant/", "");
+    let run = site.start(json!({ "ops": [look, look] }));
+    server.await_requests(1);
+    run.freeze();
+    site.stepwell("pause r --budget 1s").exits(0);
+    latch.open();
+    run.signal(Signal::CONT);
+    run.finish().exits(3);
+    assert_eq!(server.count(), 1);
+}

@@ -96,9 +96,9 @@ impl Observer {
         self.thaw_at = self.thaw_at.max(Timestamp::now() + span);
     }
 
-    /// A few commits' time after the thaw, a worker has found out what it has lost.
+    /// The manual gives a thawed worker a fifth of a second to find out what it has lost.
     pub fn may_have_zombie(&self) -> bool {
-        Timestamp::now() <= self.thaw_at + Duration::from_millis(50)
+        Timestamp::now() <= self.thaw_at + Duration::from_millis(210)
     }
 
     pub fn has_landed(&self, key: &str) -> bool {

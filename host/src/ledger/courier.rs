@@ -144,6 +144,8 @@ impl Courier<'_, '_> {
         effect.sends += 1;
         if self.call.needs_intent() {
             self.save().await?;
+        } else {
+            self.link.confirm().await?;
         }
         // If the commit has used up the time, sending now would only put the effect in doubt.
         if let Err(halt) = self.leash.check_time_left() {

@@ -2,14 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{Outside, StopSignal};
 use crate::plan::Plan;
 use crate::run::{Change, RunId, SharedLeases, Totals, Trouble, out_of};
 use crate::store::{Commit, Guard, Mark, Store};
+
+/// For so long after a commit, reads are made without asking whether the run is still ours.
+const TRUST: Duration = Duration::from_millis(200);
 
 /// A worker's hold on one run, shared by all of its attempts.
 pub struct RunLink {
@@ -23,6 +29,8 @@ pub struct RunLink {
     pub leases: SharedLeases,
     /// The version of the leases that the store is known to have.
     pub saved_leases: AtomicU64,
+    /// A moment at which the run was still ours.
+    pub confirmed_at: Mutex<Instant>,
 }
 
 impl RunLink {
@@ -40,13 +48,26 @@ impl RunLink {
             return Ok(Vec::new());
         }
         let commit = Commit { spent, ..Commit::new(self.run, Guard::Epoch(self.epoch), changes) };
+        let asked_at = Instant::now();
         let receipt = self.store.commit(commit).await?;
         if !receipt.applied {
             return Err(Deposed.into());
         }
         self.saved_leases.fetch_max(version, Ordering::Relaxed);
         self.notices.pass_on(receipt.found);
+        *self.confirmed_at.lock() = asked_at;
         Ok(receipt.held)
+    }
+
+    /// Fails if the run has changed hands, for a worker that may have been frozen since it last
+    /// heard from the store.
+    pub async fn confirm(&self) -> Result<()> {
+        let now = Instant::now();
+        if now - *self.confirmed_at.lock() > TRUST {
+            ensure!(self.store.run(self.run).await?.epoch == self.epoch, Deposed);
+            *self.confirmed_at.lock() = now;
+        }
+        Ok(())
     }
 }
 

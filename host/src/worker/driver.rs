@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::attempt::attempt;
 use super::{Slot, Worker};
@@ -42,6 +43,7 @@ impl<'a> Driver<'a> {
         notices: Notices,
         slot: Option<Slot>,
     ) -> Result<()> {
+        let confirmed_at = Instant::now().into();
         let snapshot = worker.store.snapshot(run).await?;
         if snapshot.run.epoch != epoch {
             return Err(Deposed.into());
@@ -61,6 +63,7 @@ impl<'a> Driver<'a> {
             allowance: Allowance::new(machine.effect_budget(), effects),
             leases: machine.leases().clone(),
             saved_leases,
+            confirmed_at,
         });
         let (attempts, lane_stops) = (JoinSet::new(), HashMap::new());
         let mut driver =
@@ -204,9 +207,7 @@ impl<'a> Driver<'a> {
                 None
             }
             () = tokio::time::sleep(OWNERSHIP_CHECK), if !needs_slot => {
-                if self.link.store.run(self.link.run).await?.epoch != self.link.epoch {
-                    return Err(Deposed.into());
-                }
+                self.link.confirm().await?;
                 None
             }
         };
