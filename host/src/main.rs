@@ -1,13 +1,14 @@
 //! Stepwell runs the steps of an agent's job as sandboxed WebAssembly components.
 //!
-//! Each module may use only those after it in this list: [`cli`], [`drill`], [`control`], [`worker`],
-//! [`sandbox`], [`ledger`], [`store`], [`run`], [`plan`], [`base`].
+//! Each module may use only those after it in this list: [`cli`], [`mcp`], [`drill`], [`control`],
+//! [`worker`], [`sandbox`], [`ledger`], [`store`], [`run`], [`plan`], [`base`].
 
 mod base;
 mod cli;
 mod control;
 mod drill;
 mod ledger;
+mod mcp;
 mod plan;
 mod run;
 mod sandbox;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::bindings::stepwell::plugin::commands;
-use crate::{EffectError, Failure, Result};
+use crate::{EffectError, Failure, Result, host};
 
 /// How much of the end of stderr is quoted in a failure.
 const QUOTED_BYTES: usize = 1000;
@@ -16,7 +16,7 @@ pub fn run(
 ) -> Result<Output, EffectError> {
     let args: Vec<_> = args.iter().map(|argument| argument.as_ref().to_owned()).collect();
     let commands::Output { status, stdout, stderr } =
-        commands::run(grant, &args, stdin.as_ref()).map_err(EffectError::from_wit)?;
+        host::run(grant, &args, stdin.as_ref()).map_err(EffectError::from_wit)?;
     Ok(Output { status, stdout, stderr })
 }
 

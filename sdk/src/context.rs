@@ -5,9 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 
-use crate::Result;
-use crate::bindings::stepwell::plugin::host;
 use crate::step::decode;
+use crate::{Result, host, tools};
 
 /// Where in a run the current round stands.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +38,8 @@ pub enum Wake {
     Signal(Signal),
     /// No such signal came in time.
     TimedOut,
+    /// One for each [tool call](crate::tools), in the order asked.
+    Results(Vec<Result<tools::Output>>),
 }
 
 /// What `stepwell signal` sent.

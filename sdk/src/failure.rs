@@ -5,6 +5,7 @@ use std::error::Error;
 use std::fmt;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::bindings::exports::stepwell::plugin::steps;
 use crate::bindings::stepwell::plugin::types;
@@ -45,6 +46,16 @@ impl Failure {
     /// Whether the round will be tried again.
     pub fn is_retry(&self) -> bool {
         self.retry
+    }
+
+    /// The details, if there are any and they are a `T`. A [tool call](crate::tools) that the host
+    /// has failed has `{ "reason": … }`.
+    pub fn data<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.data.as_ref()?).ok()
+    }
+
+    pub(crate) fn from_wit(steps::Failure { message, retry, data }: steps::Failure) -> Self {
+        Self { message, retry, data }
     }
 
     pub(crate) fn into_wit(self) -> steps::Failure {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::bindings::stepwell::plugin::http;
-use crate::{EffectError, Failure, Result};
+use crate::{EffectError, Failure, Result, host};
 
 /// How much of an error's body is quoted in a failure.
 const QUOTED_CHARS: usize = 300;
@@ -83,7 +83,7 @@ impl Request {
         let Self { method, url, headers, body } = self;
         let request = http::Request { method, url, headers, body: body? };
         let http::Response { status, headers, body } =
-            http::send(&request).map_err(EffectError::from_wit)?;
+            host::send(&request).map_err(EffectError::from_wit)?;
         let asked = format!("{} {}", request.method, request.url);
         Ok(Response { status, headers, body, asked })
     }

@@ -5,11 +5,11 @@
 
 use std::time::SystemTime;
 
-use crate::bindings::stepwell::plugin::leases;
+use crate::host;
 
 /// Notes a claim whose expiry blocks the run.
 pub fn hold(name: &str, expires: SystemTime) {
-    leases::hold(name, unix_ms(expires), false);
+    host::hold(name, unix_ms(expires), false);
 }
 
 /// Notes a claim that this step can take again.
@@ -18,12 +18,12 @@ pub fn hold(name: &str, expires: SystemTime) {
 /// [`Context::expired_leases`](crate::Context::expired_leases). If it runs out within a round, the
 /// run is blocked.
 pub fn hold_renewable(name: &str, expires: SystemTime) {
-    leases::hold(name, unix_ms(expires), true);
+    host::hold(name, unix_ms(expires), true);
 }
 
 /// Notes that the run no longer relies on a claim.
 pub fn release(name: &str) {
-    leases::release(name);
+    host::release(name);
 }
 
 fn unix_ms(time: SystemTime) -> u64 {

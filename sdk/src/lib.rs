@@ -65,23 +65,30 @@
 //! }
 //! ```
 //!
+//! Or it can call other steps as [`tools`].
+//!
 //! # Rounds are attempted again
 //!
 //! After a pause, a crash or a retry, a round starts over and its effects are answered from the
 //! ledger. It must ask for the same things in the same order, which it does as long as it takes
-//! the time from [`now`] and randomness from [`random`].
+//! the time from [`now`] and randomness from [`random`]. The harness in [`testing`] checks that
+//! under `cargo test`.
 
 mod bindings;
 pub mod commands;
 mod context;
 mod failure;
 pub mod files;
+mod host;
 pub mod http;
 pub mod leases;
 pub mod log;
 mod next;
 mod schema;
 mod step;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
+pub mod tools;
 
 pub use context::{Context, Signal, Wake, context, now, random};
 pub use failure::{EffectError, Failure, Result};

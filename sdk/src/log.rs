@@ -1,6 +1,7 @@
 //! The step's log, which `stepwell logs` prints.
 
-use crate::bindings::stepwell::plugin::host::{self, Level};
+use crate::bindings::stepwell::plugin::host::Level;
+use crate::host;
 
 /// Logs a detail that helps the step's author.
 pub fn debug(message: impl AsRef<str>) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::tools::Call;
+
 /// Either the step's output `O`, or the state `S` for its next round.
 ///
 /// Made by [`done`] and [`again`].
@@ -12,7 +14,7 @@ pub struct Next<S, O>(pub(crate) Turn<S, O>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Turn<S, O> {
     Done(O),
-    Again { state: S, sleep: Option<Duration>, signals: Vec<String> },
+    Again { state: S, sleep: Option<Duration>, signals: Vec<String>, calls: Option<Vec<Call>> },
 }
 
 /// Ends the step with its output.
@@ -22,7 +24,7 @@ pub fn done<S, O>(output: O) -> Next<S, O> {
 
 /// Saves `state` in a checkpoint, and passes it to the next round.
 pub fn again<S, O>(state: S) -> Next<S, O> {
-    Next(Turn::Again { state, sleep: None, signals: Vec::new() })
+    Next(Turn::Again { state, sleep: None, signals: Vec::new(), calls: None })
 }
 
 impl<S, O> Next<S, O> {
@@ -40,6 +42,16 @@ impl<S, O> Next<S, O> {
     pub fn on_signal(mut self, name: impl Into<String>) -> Self {
         if let Turn::Again { signals, .. } = &mut self.0 {
             signals.push(name.into());
+        }
+        self
+    }
+
+    /// Makes [tool calls](crate::tools), all at once. The next round begins when they have ended,
+    /// and finds their results in its [`Context::wake`](crate::Context::wake). A round that calls
+    /// tools waits for nothing else.
+    pub fn calling(mut self, more: impl IntoIterator<Item = Call>) -> Self {
+        if let Turn::Again { calls, .. } = &mut self.0 {
+            calls.get_or_insert_default().extend(more);
         }
         self
     }

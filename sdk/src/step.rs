@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::bindings::exports::stepwell::plugin::steps::{
-    self, Checkpoint, Outcome, SignalWait, Wait,
+    self, Checkpoint, Outcome, SignalWait, ToolCall, Wait,
 };
 use crate::context::{CURRENT, Context, Signal, Wake};
 use crate::next::{Turn, millis};
+use crate::tools::{Call, Output};
 use crate::{Failure, Next, Result, done, log, schema};
 
 /// Implemented by `#[step]`.
@@ -32,7 +33,7 @@ type Round = Box<dyn Fn(&str, Option<&str>) -> Result<Outcome>>;
 
 /// A step with its types erased. Schemas are made on demand, because rounds do not need them.
 pub struct Step {
-    name: &'static str,
+    pub(crate) name: &'static str,
     summary: &'static str,
     input_schema: fn() -> String,
     output_schema: fn() -> String,
@@ -80,14 +81,9 @@ impl Step {
             let state = state.map(|state| decode("saved state", state)).transpose()?;
             Ok(match function(decode("input", input)?, state)?.0 {
                 Turn::Done(output) => Outcome::Done(encode("output", &output)?),
-                Turn::Again { state, sleep, signals } => Outcome::Again(Checkpoint {
+                Turn::Again { state, sleep, signals, calls } => Outcome::Again(Checkpoint {
                     state: encode("state", &state)?,
-                    wait: match sleep.map(millis) {
-                        timeout_ms if !signals.is_empty() => {
-                            Wait::Signal(SignalWait { names: signals, timeout_ms })
-                        }
-                        sleep => sleep.map_or(Wait::Nothing, Wait::SleepMs),
-                    },
+                    wait: wait(sleep.map(millis), signals, calls),
                 }),
             })
         };
@@ -99,6 +95,32 @@ impl Step {
             round: Box::new(round),
         }
     }
+
+    pub(crate) fn run(&self, context: steps::Context) -> Result<Outcome> {
+        let steps::Context { run, step, key, round, input, state, wake, expired_leases } = context;
+        let result = |result: Result<_, _>| result.map(Output).map_err(Failure::from_wit);
+        let wake = match wake {
+            steps::Wake::Ready => Wake::Ready,
+            steps::Wake::Signal(steps::Signal { name, payload }) => {
+                Wake::Signal(Signal { name, payload })
+            }
+            steps::Wake::TimedOut => Wake::TimedOut,
+            steps::Wake::Results(results) => {
+                Wake::Results(results.into_iter().map(result).collect())
+            }
+        };
+        CURRENT.set(Context { run, step, key, round, wake, expired_leases });
+        (self.round)(&input, state.as_deref())
+    }
+}
+
+fn wait(sleep_ms: Option<u64>, signals: Vec<String>, calls: Option<Vec<Call>>) -> Wait {
+    let call = |Call { tool, input }| ToolCall { tool, input };
+    match calls {
+        Some(calls) => Wait::Calls(calls.into_iter().map(call).collect()),
+        None if signals.is_empty() => sleep_ms.map_or(Wait::Nothing, Wait::SleepMs),
+        None => Wait::Signal(SignalWait { names: signals, timeout_ms: sleep_ms }),
+    }
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
@@ -106,7 +128,7 @@ pub(crate) fn decode<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
         .map_err(|error| Failure::new(format!("the {what} does not fit the step's type: {error}")))
 }
 
-fn encode(what: &str, value: &impl Serialize) -> Result<String> {
+pub(crate) fn encode(what: &str, value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value)
         .map_err(|error| Failure::new(format!("the {what} is not JSON: {error}")))
 }
@@ -128,17 +150,8 @@ impl<P: Plugin> steps::Guest for Exports<P> {
     fn run(name: String, context: steps::Context) -> Result<Outcome, steps::Failure> {
         // The wasm target has no stderr, so a panic's message would be lost.
         std::panic::set_hook(Box::new(|panic| log::error(panic.to_string())));
-        let steps::Context { run, step, key, round, input, state, wake, expired_leases } = context;
-        let wake = match wake {
-            steps::Wake::Signal(steps::Signal { name, payload }) => {
-                Wake::Signal(Signal { name, payload })
-            }
-            steps::Wake::TimedOut => Wake::TimedOut,
-            steps::Wake::Ready | steps::Wake::Results(_) => Wake::Ready,
-        };
-        CURRENT.set(Context { run, step, key, round, wake, expired_leases });
         let outcome = match P::steps().into_iter().find(|step| step.name == name) {
-            Some(step) => (step.round)(&input, state.as_deref()),
+            Some(step) => step.run(context),
             None => Err(Failure::new(format!("this plugin has no step `{name}`"))),
         };
         outcome.map_err(Failure::into_wit)

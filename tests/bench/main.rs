@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
 mod evidence;
 mod fleet;
 mod measure;
@@ -25,7 +26,7 @@ const COUNTER: &str = "steps = [{ id = 'count', uses = 'probe.count', with = '${
 
 /// Arguments select groups of figures by name, as in `cargo bench -- rounds pause`.
 fn main() {
-    let groups: [(&str, fn()); 9] = [
+    let groups: [(&str, fn()); 11] = [
         ("rounds", round_rates),
         ("pause", pause_now),
         ("start", warm_start),
@@ -35,6 +36,8 @@ fn main() {
         ("crowd", sandbox::crowded_pause),
         ("drill", evidence::drill),
         ("replay", evidence::replay),
+        ("fan-out", agents::fan_out),
+        ("agent", agents::long_agent),
     ];
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -12,6 +12,8 @@ use crate::{column, text};
 
 #[path = "../../plugins/migrate/examples/api/database.rs"]
 mod database;
+#[path = "../../plugins/forge/examples/world/world.rs"]
+mod world;
 
 #[test]
 fn the_readmes_walk_works() {
@@ -79,6 +81,40 @@ fn the_release_plan_skips_the_comment_when_the_checks_fail() {
     let (run, writes) = release("failure");
     assert_eq!(column(&run["steps"], "status"), json!(["done", "done", "skipped", "done"]));
     assert_eq!(writes.len(), 2);
+}
+
+#[test]
+fn the_triage_agent_comments_once_in_its_lane_and_asks_before_a_pull_request() {
+    let server = Server::start(|request| {
+        let (status, body) = world::answer(&request.method, &request.path, &request.body);
+        Reply::new(status, body)
+    });
+    let writes = || {
+        let posts = server.requests().into_iter().filter(|request| request.method == "POST");
+        let paths =
+            posts.filter_map(|post| Some(post.path.strip_prefix("/repos/acme/app/")?.to_owned()));
+        let mut paths: Vec<_> = paths.collect();
+        paths.sort();
+        paths
+    };
+    let site = Site::new();
+    fs::copy(repo("plugins/forge/triage.toml"), site.path("triage.toml")).unwrap();
+    fs::copy(plugin("plugins/forge"), site.path("forge.wasm")).unwrap();
+    site.set_env("STEPWELL_SECRET_FORGE", "made-up-token");
+    site.set_env("STEPWELL_SECRET_MODEL", "made-up-key");
+    let command = format!("run triage.toml --var forge={0} --var llm={0}/v1/", server.url);
+
+    site.stepwell("lane pause comments").exits(0);
+    let run = site.spawn(&format!("{command} --name r"));
+    run.await_note("triage/1.2 (create_pr): waiting for approval");
+    site.stepwell("approve r triage/1.2").exits(0).says(r#""base":"main""#);
+    run.await_note("(create_pr): done");
+    assert_eq!(writes(), ["pulls"]);
+    site.stepwell("lane resume comments").exits(0);
+    run.finish().exits(0).says("I made 3 calls, and 0 failed.");
+
+    site.stepwell(&command).exits(0).says("I made 3 calls, and 0 failed.");
+    assert_eq!(writes(), ["issues/1/comments", "issues/2/comments", "pulls"]);
 }
 
 #[test]

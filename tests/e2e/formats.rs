@@ -19,6 +19,8 @@ plugins.probe = 'probe.wasm'
 grants.api = { http = '${secret.API}', methods = ['POST'] }
 grants.keyed = { http = '${secret.API}', methods = ['POST'], repeat = 'keyed', key-lifetime = '100years' }
 checks.ok.uses = 'std.echo'
+tools.echo = { uses = 'std.echo', once = '${call}' }
+tools.post = { uses = 'std.http', with.url = 'http://api.grant/', grants = ['api'], once = '${call.body}', approve = true }
 
 [[steps]]
 id = 'main'
@@ -39,6 +41,13 @@ approve = true
 id = 'held'
 uses = 'std.echo'
 when = '${input.hold}'
+
+[[steps]]
+id = 'caller'
+uses = 'probe.call'
+when = '${input.call}'
+with.rounds = [[['echo', { n = 1 }], ['post', { body = 'called' }]]]
+tools = ['echo', 'post']
 ";
 
 #[test]
@@ -66,6 +75,8 @@ fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
             "unapproved waiting approval",
             "held waiting lane",
             "asleep waiting timer",
+            "calling waiting approval",
+            "second waiting once",
             "orphan running -",
         ]
     );
@@ -79,6 +90,7 @@ fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
         "signal listening go 2",
         "signal undone go",
         "approve unapproved approved",
+        "approve calling caller/0.1",
         "lane resume plan/held",
         "resume --status paused,blocked --fuel 5_000_000_000 --detach",
         "worker --until-idle",
@@ -94,8 +106,8 @@ fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
     sent.sort_by_key(|request| request.body.clone());
     let bodies: Vec<_> =
         sent.iter().map(|request| request.body.split('|').next().unwrap()).collect();
-    assert_eq!(bodies, ["asleep 1", "listening 1 go=2", "orphan", "paused 1 go=1"]);
-    assert_eq!(sent[2].key(), key_of("orphan"));
+    assert_eq!(bodies, ["asleep 1", "called", "listening 1 go=2", "orphan", "paused 1 go=1"]);
+    assert_eq!(sent[3].key(), key_of("orphan"));
 
     // Fuel is another engine's business.
     for name in ["paused", "doubtful", "orphan"] {
@@ -158,7 +170,12 @@ fn regenerate_fixture() {
     ] {
         start(name, input, &["--detach"]).finish().exits(0);
     }
-    act("worker --until-idle");
+    for name in ["calling", "second"] {
+        start(name, json!({ "script": { "ops": [] }, "call": true }), &["--detach"])
+            .finish()
+            .exits(0);
+        act("worker --until-idle");
+    }
     kill_at_send(
         "orphan",
         json!({ "script": { "ops": [{ "http-ok": ["POST", "http://keyed.grant/", "orphan|{now} {random}"] }] } }),

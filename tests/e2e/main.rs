@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agent;
 mod approvals;
 mod bad_input;
 mod caps;
@@ -25,6 +26,9 @@ mod languages;
 mod leases;
 mod ledger;
 mod limits;
+mod mcp;
+mod meters;
+mod once;
 mod pause;
 mod plans;
 #[cfg(target_os = "linux")]
@@ -33,9 +37,12 @@ mod programs;
 mod replay;
 mod repository;
 mod sandbox;
+mod scaffold;
+mod schema;
 mod secrets;
 mod signals;
 mod store;
+mod tools;
 mod undo;
 mod ways_out;
 mod workers;

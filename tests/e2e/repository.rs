@@ -21,8 +21,10 @@ fn the_committed_std_is_built_from_the_current_source() {
 
 #[test]
 fn each_layer_uses_only_those_below_it() {
-    let layers =
-        ["cli", "drill", "control", "worker", "sandbox", "ledger", "store", "run", "plan", "base"];
+    let layers = [
+        "cli", "mcp", "drill", "control", "worker", "sandbox", "ledger", "store", "run", "plan",
+        "base",
+    ];
     for (depth, layer) in layers.iter().enumerate() {
         for file in rust_files(&repo("host/src").join(layer)) {
             let source = fs::read_to_string(&file).unwrap();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::START;
-use super::scenario::Scenario;
+use super::scenario::{Scenario, Sender};
 use crate::base::{Digest, Timestamp};
 
 /// As it goes over the wire. The body starts with a label: `RUN STEP ROUND INDEX|`.
@@ -24,13 +24,13 @@ pub struct Observer {
     /// How often each kind of thing has happened.
     pub tally: BTreeMap<&'static str, u64>,
     runs: BTreeMap<String, Dossier>,
-    /// The lane of each step, and whether it needs approval.
-    steps: BTreeMap<String, (String, bool)>,
     paused_lanes: BTreeSet<String>,
     /// The first body that each key has carried.
     bodies: BTreeMap<String, String>,
     /// By label, the key of each request that took effect.
     landed: BTreeMap<String, Vec<String>>,
+    /// By `once` value, the run and path of each write that took effect, by its key.
+    once: BTreeMap<String, BTreeMap<String, String>>,
     /// Keys that a report has called in doubt.
     doubted: BTreeSet<String>,
     /// Keys of writes that an operator has knowingly let be repeated.
@@ -60,12 +60,7 @@ fn items(value: &Value) -> &[Value] {
 
 impl Observer {
     pub fn new(scenario: &Scenario) -> Self {
-        let steps = scenario
-            .plan
-            .steps
-            .iter()
-            .map(|step| (step.id.clone(), (step.lane.clone(), step.approve)));
-        Self { trace: vec![scenario.text.clone()], steps: steps.collect(), ..Self::default() }
+        Self { trace: vec![scenario.text.clone()], ..Self::default() }
     }
 
     pub fn count(&mut self, kind: &'static str) {
@@ -107,6 +102,7 @@ impl Observer {
 
     pub fn receive(
         &mut self,
+        scenario: &Scenario,
         Request { grant, key, body }: &Request,
         lands: bool,
         how: Arguments<'_>,
@@ -117,10 +113,9 @@ impl Observer {
             format_args!("{grant} {} {} {how}, lands: {lands}", &label[28..], &key[..8]),
         );
         let (run, path) = label.split(' ').next().zip(label.split(' ').nth(1)).unwrap();
-        let step = path.split('/').next().unwrap();
-        let (lane, needs_approval) = self.steps[step].clone();
+        let Sender { path, lane, needs_approval, once } = scenario.sender(path);
 
-        let is_approved = !needs_approval || self.run(run).approved.contains(step);
+        let is_approved = !needs_approval || self.run(run).approved.contains(&path);
         self.expect(is_approved, format_args!("`{label}` was sent without approval"));
         let is_quiet = self.run(run).is_stopped || self.paused_lanes.contains(&lane);
         let is_harmless =
@@ -135,6 +130,14 @@ impl Observer {
         }
         let is_same = self.bodies.entry(key.clone()).or_insert(body.clone()) == body;
         self.expect(is_same, format_args!("the key {key} has carried two bodies"));
+
+        if let Some(value) = once.filter(|_| lands && grant != "safe") {
+            let writes = self.once.entry(value.clone()).or_default();
+            writes.insert(key.clone(), format!("{run} {path}"));
+            let calls = writes.iter().filter(|(key, _)| !self.excused.contains(*key));
+            let calls = calls.map(|(_, call)| call).collect::<BTreeSet<_>>().len();
+            self.expect(calls <= 1, format_args!("two calls have written for `{value}`"));
+        }
 
         let landed = self.landed.entry(label.to_owned()).or_default();
         if lands && !(grant == "keyed" && landed.contains(&key)) {

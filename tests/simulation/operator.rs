@@ -80,6 +80,11 @@ impl Operator {
             18..21 => self.signal(id).await?,
             21 => {
                 history.observer().edits(id);
+                let steps = control.report(id, false).await?.steps;
+                let calls =
+                    steps.iter().filter(|step| step.tool.is_some() && !step.status.is_finished());
+                let paths: Vec<_> = calls.map(|call| &call.path).chain([step]).collect();
+                let step = history.dice().choice(paths).unwrap();
                 let verdict = control.skip(id, step).await?;
                 history
                     .observer()

@@ -55,7 +55,8 @@ pub async fn supervise(history: Arc<History>, name: &'static str) -> Result<()> 
             biased;
             _ = life.wait_for(|life| *life == Life::Dead) => {}
             // A worker that is leaving gives up on a store that fails.
-            _ = worker.serve(false, &process.leave) => {}
+            _ = worker.serve(false) => {}
+            () = process.pass_on_leave(&worker) => {}
         }
         process.life.send_replace(Life::Dead);
         drop(worker);
@@ -64,6 +65,16 @@ pub async fn supervise(history: Arc<History>, name: &'static str) -> Result<()> 
 }
 
 impl Process {
+    /// Tells the worker of every request to leave, as its signal handler would.
+    async fn pass_on_leave(&self, worker: &Worker) {
+        let mut passed_on = None;
+        loop {
+            self.leave.changed_from(passed_on).await;
+            passed_on = self.leave.current();
+            passed_on.into_iter().for_each(|request| worker.leave(request));
+        }
+    }
+
     /// Returns when the process can go on, which a dead one never can.
     pub async fn run_on(&self) {
         loop {

@@ -31,9 +31,18 @@ pub struct Scenario {
     pub worker_faults: u32,
 }
 
+pub struct Sender {
+    pub path: String,
+    pub lane: String,
+    pub needs_approval: bool,
+    /// Its tool and `once` value.
+    pub once: Option<String>,
+}
+
 impl Scenario {
     pub fn roll(dice: &mut Rng, actor: &Arc<Catalogue>) -> Self {
-        let steps: String = (0..dice.usize(1..=4)).map(|number| step(dice, number)).collect();
+        let mut steps: String = (0..dice.usize(1..=4)).map(|number| step(dice, number)).collect();
+        steps.extend(["t0", "t1"].map(|name| tool(dice, name)));
         let text = format!("{PREAMBLE}{steps}");
         let source = Source { path: "plan.toml".into(), folder: "/".into(), text: text.clone() };
         let draft = Draft::parse(source, Given { vars: &[], amended: None }).unwrap();
@@ -45,6 +54,26 @@ impl Scenario {
             target_faults: pick(dice, [0, 50, 200, 500]),
             worker_faults: pick(dice, [0, 10, 40, 120]),
             text: steps,
+        }
+    }
+
+    /// Who sends the requests of a path: a step or a call, itself or through a check.
+    pub fn sender(&self, path: &str) -> Sender {
+        let path = path.split("/check.").next().unwrap();
+        let (id, call) = path.split_once('/').map_or((path, None), |(id, call)| (id, Some(call)));
+        let mut step = self.plan.steps.iter().find(|step| step.id == id).unwrap();
+        let mut once = None;
+        if let Some(call) = call {
+            let numbers: Vec<usize> = call.split('.').map(|n| n.parse().unwrap()).collect();
+            let tool = &self.plan.tools[&step.task.tools[numbers[1]]];
+            step = &tool.step;
+            once = tool.once.as_ref().map(|_| format!("{} {}", step.id, numbers[0] % 2));
+        }
+        Sender {
+            path: path.to_owned(),
+            lane: step.lane.clone(),
+            needs_approval: step.approve,
+            once,
         }
     }
 
@@ -67,23 +96,32 @@ impl Scenario {
 }
 
 fn step(dice: &mut Rng, number: usize) -> String {
+    let needs: Vec<_> =
+        (0..number).filter(|_| dice.bool()).map(|earlier| format!("s{earlier}")).collect();
+    let tools = pick(dice, ["[]", "[]", "[]", "[]", "['t0']", "['t1', 't0']"]);
+    let (rounds, listens) = (dice.u32(1..=4), dice.u8(..3) == 0);
+    let part = part(dice, rounds, listens);
+    format!("[[steps]]\nid = 's{number}'\nneeds = {needs:?}\ntools = {tools}\n{part}")
+}
+
+fn tool(dice: &mut Rng, name: &str) -> String {
+    let (once, rounds) = (pick(dice, ["", "once = '${call.n}'\n"]), dice.u32(1..=2));
+    format!("[tools.{name}]\n{once}{}", part(dice, rounds, false))
+}
+
+/// The keys that steps and tools share.
+fn part(dice: &mut Rng, rounds: u32, listens: bool) -> String {
     let calls: Vec<_> = (0..dice.usize(..=3))
         .map(|_| pick(dice, ["ask", "ask", "keyed", "keyed", "safe", "read"]))
         .collect();
-    let needs: Vec<_> =
-        (0..number).filter(|_| dice.bool()).map(|earlier| format!("s{earlier}")).collect();
     let (lane, requires, approve) =
         (pick(dice, LANES), pick(dice, ["[]", "[]", "['look']"]), dice.u8(..8) == 0);
-    let (rounds, on_error, listens) =
-        (dice.u32(1..=4), pick(dice, ["retry", "ignore", "repeat"]), dice.u8(..3) == 0);
+    let on_error = pick(dice, ["retry", "ignore", "repeat"]);
     let (wait_ms, lease_ms) = (pick(dice, [0, 0, 100, 1500]), pick(dice, [0, 0, 0, 800]));
     format!(
-        "[[steps]]
-id = 's{number}'
-uses = 'actor.act'
+        "uses = 'actor.act'
 with = {{ rounds = {rounds}, calls = {calls:?}, on_error = '{on_error}', listens = {listens}, wait_ms = {wait_ms}, lease_ms = {lease_ms} }}
 grants = ['ask', 'keyed', 'safe', 'read']
-needs = {needs:?}
 lane = '{lane}'
 requires = {requires}
 approve = {approve}

@@ -62,6 +62,7 @@ impl Channel for Connection {
         };
         if !matches!(reply, Reply::Unreachable) {
             history.observer().receive(
+                &history.scenario,
                 &self.request,
                 lands,
                 format_args!("from {}: {reply:?}", process.name),

@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmark share: the real binary, real plugins and loopback
 //! servers.
 
+pub mod model;
 mod plugins;
 mod process;
 mod server;
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use plugins::{cache_of, plugin};
 pub use process::{Job, Outcome, Signal};
-pub use server::{Reply, Server};
+pub use server::{Latch, Reply, Server};
 pub use site::Site;
 
 /// How long any event may take before a test gives up on it. Nothing should come near this.

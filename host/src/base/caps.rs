@@ -48,6 +48,12 @@ caps! {
         lease_name: Bytes = KIB, up to 64 * KIB;
         /// Names of signals that one round may wait for.
         signal_names: Count = 1000, up to 100_000;
+        /// Tool calls that one round may make. Each is a step, which is in memory until all have ended.
+        tool_calls: Count = 10_000, up to 1_000_000;
+        /// The inputs of one round's calls together, and also their results.
+        tool_call_bytes: Bytes = 32 * MIB, up to GIB;
+        /// Tools that call tools. A step's own calls are at depth 1.
+        tool_depth: Count = 8, up to 64;
         /// Rounds of one run that execute at once, since each holds an instance.
         parallel_rounds: Count = 64, up to 4096;
     }

@@ -3,6 +3,7 @@
 //! A tree of values would round large numbers, reorder keys and reject lone surrogates. Text lets
 //! any value pass through a run unchanged.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -68,6 +69,13 @@ impl Json {
         Self("{}".into())
     }
 
+    /// An object with these members, in this order.
+    pub fn object<'a>(members: impl Iterator<Item = (impl AsRef<str>, Part<'a>)>) -> Self {
+        let members =
+            members.map(|(key, value)| format!("{}:{}", Value::from(key.as_ref()), value.0));
+        Self(format!("{{{}}}", members.collect::<Vec<_>>().join(",")).into())
+    }
+
     /// The JSON text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -78,9 +86,15 @@ impl Json {
         Part(&self.0)
     }
 
-    /// Whether two values differ at most in the order of keys and the spelling of strings.
+    /// Whether two values have the same [`canonical_text`](Self::canonical_text).
     pub fn is_equivalent(&self, other: &Self) -> bool {
-        self == other || self.part().canonical() == other.part().canonical()
+        self == other || self.canonical_text() == other.canonical_text()
+    }
+
+    /// Text that depends neither on the order of keys, nor on the spelling of strings, nor on
+    /// zeros that end a fraction. Hashes of it are stored.
+    pub fn canonical_text(&self) -> String {
+        self.part().canonical()
     }
 }
 
@@ -131,15 +145,26 @@ impl<'a> Part<'a> {
         })
     }
 
-    /// A tree in which numbers are still text, so that comparing loses no digit.
-    fn canonical(self) -> Value {
+    fn canonical(self) -> String {
         match self.shape() {
             Shape::Object(members) => {
-                members.into_iter().map(|(key, value)| (key, value.canonical())).collect()
+                let members = BTreeMap::from_iter(members).into_iter();
+                let member = |(key, value): (_, Self)| {
+                    format!("{}:{}", Value::String(key), value.canonical())
+                };
+                format!("{{{}}}", members.map(member).collect::<Vec<_>>().join(","))
             }
-            Shape::Array(items) => items.into_iter().map(Self::canonical).collect(),
-            Shape::String(text) => format!("\"{text}").into(),
-            Shape::Other => self.0.into(),
+            Shape::Array(items) => {
+                format!(
+                    "[{}]",
+                    items.into_iter().map(Self::canonical).collect::<Vec<_>>().join(",")
+                )
+            }
+            Shape::String(text) => Value::String(text).to_string(),
+            Shape::Other if self.0.contains('.') && !self.0.contains(['e', 'E']) => {
+                self.0.trim_end_matches('0').trim_end_matches('.').to_owned()
+            }
+            Shape::Other => self.0.to_owned(),
         }
     }
 
@@ -250,6 +275,7 @@ mod tests {
         assert!(
             !parse("[12345678901234567890123]").is_equivalent(&parse("[12345678901234567890124]"))
         );
+        assert_eq!(parse("[10.0,0.50,100,1.0e10]").canonical_text(), "[10,0.5,100,1.0e10]");
         assert!(!parse(r#""1""#).is_equivalent(&parse("1")));
     }
 

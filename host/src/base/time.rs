@@ -46,6 +46,11 @@ impl Timestamp {
         self - Self(0)
     }
 
+    /// Whole days since the Unix epoch, in UTC.
+    pub fn day(self) -> u64 {
+        self.since_epoch().as_secs() / (24 * 3600)
+    }
+
     /// A time before this one, but not before the epoch.
     pub fn earlier_by(self, duration: Duration) -> Self {
         Self(0) + self.since_epoch().saturating_sub(duration)

@@ -3,17 +3,22 @@
 use std::fmt;
 
 use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
 
 /// A service's lines have a time and a level. Those of other commands read like their notes.
 pub fn start(is_service: bool) {
-    let log = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(Level::INFO)
-        .log_internal_errors(false);
-    if is_service { log.with_target(false).init() } else { log.event_format(Note).init() }
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    // Libraries log what their peers send, unescaped.
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    match is_service {
+        true => log.with_target(false).finish().with(own).init(),
+        false => log.event_format(Note).finish().with(own).init(),
+    }
 }
 
 struct Note;

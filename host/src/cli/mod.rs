@@ -34,7 +34,7 @@ struct Cli {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    log::start(matches!(cli.command, Command::Worker(_)));
+    log::start(matches!(cli.command, Command::Worker(_) | Command::Mcp(_)));
     let exit = execute(cli).unwrap_or_else(|error| {
         out::error(&error);
         Exit::Error

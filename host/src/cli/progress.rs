@@ -11,7 +11,8 @@ use super::render::{self, Shell};
 use crate::base::units::Span;
 use crate::base::{Timestamp, text};
 use crate::control::{Report, StepReport};
-use crate::run::{Awaited, RunId, Step, StepStatus};
+use crate::plan::Role;
+use crate::run::{Awaited, RunId, Step, StepStatus, Wait};
 
 /// A long step reports its round in a pipe no more often than this.
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -83,8 +84,9 @@ impl Progress {
     }
 
     pub fn step(&self, step: &Step) {
-        // A check is news only through what becomes of its step.
-        if let Some(run) = self.run.as_ref().filter(|_| !step.role().is_check()) {
+        // A check is news only through what becomes of its step, and a claim through its answer.
+        let is_news = !step.role().is_check() && step.wait != Some(Wait::Once(None));
+        if let Some(run) = self.run.as_ref().filter(|_| is_news) {
             self.show(&StepReport::of(run.id, step.clone()));
         }
     }
@@ -98,12 +100,14 @@ impl Progress {
         let previous = active.get(&step.path);
         let is_due = previous.is_none_or(|(_, told)| told.elapsed() >= LINE_INTERVAL);
         let is_change = previous.is_none_or(|(before, _)| *before != doing);
-        let needs_operator =
-            matches!(step.waits_for, Some(Awaited::Approval | Awaited::Signal | Awaited::Lane));
+        let needs_operator = matches!(
+            step.waits_for,
+            Some(Awaited::Approval | Awaited::Signal | Awaited::Lane | Awaited::Once)
+        );
         let is_lasting = !is_under_way || step.message.is_some() || (needs_operator && is_change);
         let is_news = is_lasting || (self.bar.is_hidden() && (is_due || sleeps_long));
         if is_news {
-            self.note(&format!("{}: {doing}", step.path));
+            self.note(&format!("{}: {doing}", text::escape(&render::title(step))));
             if let Some(Shown { handle, shell, .. }) = self.run.as_ref().filter(|_| needs_operator)
             {
                 render::wait_advice(step, handle, shell)
@@ -119,7 +123,7 @@ impl Progress {
         if is_under_way {
             active.insert(step.path.clone(), (doing, told));
         }
-        self.advance(step.status.is_finished().into());
+        self.advance((step.status.is_finished() && !Role::of(&step.path).is_call()).into());
         if !self.bar.is_hidden() {
             let shown: Vec<_> = active
                 .iter()

@@ -9,7 +9,8 @@ use crate::run::{Change, Standing};
 use crate::worker::Worker;
 
 impl Control {
-    /// Executes a run here whenever no other live worker does, and gives it once it has stopped.
+    /// Executes a run here whenever no other live worker does, and gives it once it has stopped
+    /// or the worker is leaving.
     pub async fn attend(&self, worker: &Arc<Worker>, started: Started) -> Result<Summary> {
         let Started { id, mut owned_at, .. } = started;
         let pace = Pace::start();
@@ -18,7 +19,7 @@ impl Control {
                 worker.drive(id, epoch).await?;
             }
             let run = self.store.run(id).await?;
-            if run.status.is_stopped() {
+            if run.status.is_stopped() || worker.is_leaving() {
                 return self.summarise(run).await;
             }
             if self.has_live_owner(&run).await? {

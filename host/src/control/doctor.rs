@@ -123,7 +123,8 @@ impl Doctor<'_> {
             .filter(|step| is_to_come(Role::Planned(&step.id)))
             .map(|step| &step.task);
         let undos = plan.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
-        for task in steps.chain(undos).chain(plan.checks.values()) {
+        let tools = plan.tools.values().map(|tool| &tool.step.task);
+        for task in steps.chain(undos).chain(tools).chain(plan.checks.values()) {
             let hash = plan
                 .code_of(task)
                 .with_context(|| format!("its plan has no plugin `{}`", task.plugin))?;

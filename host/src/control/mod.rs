@@ -14,6 +14,7 @@ mod replay;
 mod report;
 mod resolve;
 mod resume;
+pub mod scaffold;
 mod shapes;
 mod start;
 mod steer;

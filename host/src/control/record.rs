@@ -132,7 +132,7 @@ impl Record {
             None => self.store.plan(plan_hash).await?,
         };
         self.plans.insert(plan_hash, plan.clone());
-        let task = plan.task_at(&step.path).context("its plan has no such step")?.clone();
+        let task = plan.task(step.task_id()).context("its plan has no such step")?.clone();
         let Snapshot { run, seed, overrides, .. } = &self.snapshot;
 
         // Of one ordinal, later generations come later.

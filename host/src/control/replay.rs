@@ -97,7 +97,9 @@ impl Replayer<'_> {
             if let Some(found) = compare(step, &round, &attempt, is_swapped) {
                 return Ok(Some(difference(number, found)));
             }
-            if let Ending::Again { state: saved, .. } = attempt.ending {
+            if let Ending::Again { state: saved, .. } | Ending::Calls { state: saved, .. } =
+                attempt.ending
+            {
                 state = Some(saved);
             }
             self.rounds += 1;
@@ -172,6 +174,10 @@ fn compare(
         }
         Ending::Done(output) => format!("returns {}", quote(output)),
         Ending::Again { state, .. } => format!("saves {}", quote(state)),
+        Ending::Calls { calls, .. } => {
+            let tools: Vec<_> = calls.iter().map(|call| call.tool.as_str()).collect();
+            format!("calls [{}]", text::clip(&tools.join(", "), QUOTED_BYTES))
+        }
         Ending::Interrupted => "does not end".to_owned(),
     };
     let then = match step.output.as_ref().filter(|_| round.round + 1 == step.round) {

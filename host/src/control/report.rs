@@ -1,6 +1,6 @@
 //! From stored records to reports.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ use crate::run::{
     Awaited, Effect, EffectStatus, Leases, Letter, Overrides, Run, RunId, Step, StepStatus, Wait,
     step_key,
 };
-use crate::store::{Detail, RunFilter};
+use crate::store::{Detail, Reading, RunFilter};
 
 /// How many settled steps and effects a report has, unless it is asked for in full.
 const LATEST: usize = 100;
@@ -35,7 +35,8 @@ impl Control {
         } = self.store.detail(id, latest).await?;
         let finished = begun
             .iter()
-            .filter(|(path, status)| status.is_finished() && run.is_working_on(Role::of(path)));
+            .filter(|(path, status)| status.is_finished() && run.is_working_on(Role::of(path)))
+            .filter(|(path, _)| !Role::of(path).is_call());
         let finished_steps = finished.count();
         let leases = LeaseReport::all(&leases, &steps);
         let summary = self.summarise(run).await?;
@@ -50,6 +51,12 @@ impl Control {
                 .map(|planned| Step::new(u32::MAX, planned.id.clone(), planned.lane.clone())),
         );
 
+        let metered = plan.grants.iter().filter(|(_, grant)| grant.meter().is_some());
+        let mut meters: BTreeMap<_, _> =
+            metered.map(|(name, _)| (name.clone(), Reading::default())).collect();
+        if !meters.is_empty() {
+            meters.extend(self.store.meters(id, Timestamp::now()).await?);
+        }
         let signal = |(_, letter)| {
             if let Letter::Signal(signal) = letter { Some(signal.name) } else { None }
         };
@@ -61,6 +68,7 @@ impl Control {
                 .collect(),
             leases,
             queued_signals: mail.into_iter().filter_map(signal).collect(),
+            meters,
             history: acts,
             finished_steps,
             budget: overrides.budget.or(plan.budget),
@@ -106,20 +114,25 @@ impl Control {
 }
 
 impl StepReport {
-    /// In the plan's order, each step before its checks, and then the undos as they ran.
+    /// In the plan's order, each step before its checks and calls, and then the undos as they ran.
     fn all(run: RunId, mut steps: Vec<Step>, plan: &Plan, overrides: Overrides) -> Vec<Self> {
         let positions: HashMap<&str, usize> =
             plan.steps.iter().map(|step| &*step.id).zip(0..).collect();
         let task_at = plan.task_finder();
         // An amendment may have dropped a step that had a record, but had not started.
-        steps.retain(|step| step.status != StepStatus::Pending || task_at(&step.path).is_some());
+        steps
+            .retain(|step| step.status != StepStatus::Pending || task_at(step.task_id()).is_some());
         steps.sort_by_cached_key(|step| {
             let role = step.role();
             let position = positions.get(role.step_id()).filter(|_| !role.is_undo());
-            (position.copied().unwrap_or(usize::MAX), role.is_check(), step.number)
+            (
+                position.copied().unwrap_or(usize::MAX),
+                role.is_check() || role.is_call(),
+                step.number,
+            )
         });
         let report = |step: Step| {
-            let task = task_at(&step.path).cloned();
+            let task = task_at(step.task_id()).cloned();
             let planned = task.as_ref().map(|task| task.limits).unwrap_or_default();
             Self { limits: overrides.apply(step.number, planned), task, ..Self::of(run, step) }
         };
@@ -139,12 +152,17 @@ impl StepReport {
             data: trouble.and_then(|trouble| trouble.data.clone()),
             path: step.path,
             lane: step.lane,
+            tool: step.call.map(|call| call.tool),
             status: step.status,
             input: step.input,
             output: step.output,
             rounds: step.round,
             fuel: step.fuel,
             waits_for,
+            waits_for_run: match &step.wait {
+                Some(Wait::Once(run)) if waits_for.is_some() => run.clone(),
+                _ => None,
+            },
             signals: match step.wait {
                 Some(Wait::Signal(names)) if waits_for.is_some() => names,
                 _ => Vec::new(),

@@ -9,7 +9,7 @@ use super::load::load_plugin;
 use super::{Control, EffectReport, Forbidden, Started, Verdict, load_plan};
 use crate::base::units::{Size, Span};
 use crate::base::{Digest, Json, Timestamp};
-use crate::plan::Given;
+use crate::plan::{Given, Role};
 use crate::run::{
     Change, Effect, NewLimits, Objection, Resumption, RunId, Snapshot, Status, WorkerId,
 };
@@ -97,9 +97,11 @@ impl Control {
             for path in &ways.restart {
                 match resumption.restart(path) {
                     Ok((step, from_round)) => {
-                        let is_set_aside =
-                            |write: &Effect| write.id.step == step && write.id.round >= from_round;
-                        resumed.may_repeat.extend(self.landed_writes(id, is_set_aside).await?);
+                        let may_repeat = |write: &Effect| {
+                            (write.id.step == step && write.id.round >= from_round)
+                                || (from_round == 0 && Role::of(&write.path).is_call_under(path))
+                        };
+                        resumed.may_repeat.extend(self.landed_writes(id, may_repeat).await?);
                     }
                     Err(objection) => return Ok(Err(objection)),
                 }
@@ -168,7 +170,9 @@ impl WaysOut {
         if let Some(path) = &self.amend {
             let given = Given { vars: &self.vars, amended: Some(resumption.plan()) };
             let loaded = load_plan(sandbox, path, given).await.map_err(invalid)?;
-            loaded.checked.admit(input).map_err(|error| invalid(error.into()))?;
+            if !resumption.plan().is_one_call {
+                loaded.checked.admit(input).map_err(|error| invalid(error.into()))?;
+            }
             resumption.amend(&loaded.checked.plan)?;
             (plugins, *warnings) = (loaded.plugins, loaded.warnings);
         }

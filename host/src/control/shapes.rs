@@ -1,5 +1,6 @@
 //! Runs as operators and their scripts see them. These shapes are the JSON of the commands.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -10,7 +11,7 @@ use crate::run::{
     Act, Awaited, EffectStatus, Kind, PauseReport, Reason, RunId, Status, StepStatus, Totals,
     WorkerId,
 };
-use crate::store::LanePause;
+use crate::store::{LanePause, Reading};
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -66,6 +67,8 @@ pub struct Report {
     pub leases: Vec<LeaseReport>,
     /// The names of the signals that no step has consumed yet, oldest first.
     pub queued_signals: Vec<String>,
+    /// By the name of each grant that has a meter.
+    pub meters: BTreeMap<String, Reading>,
     pub history: Vec<Act>,
     /// Of the run's own steps, or of its undo's.
     #[serde(skip)]
@@ -79,6 +82,15 @@ pub struct Report {
 }
 
 impl Report {
+    /// The pauses of lanes that are holding a step.
+    pub fn held_by_pause(&self) -> impl Iterator<Item = &(String, LanePause)> {
+        self.paused_lanes.iter().filter(|(lane, _)| {
+            self.steps
+                .iter()
+                .any(|step| step.lane == *lane && step.waits_for == Some(Awaited::Lane))
+        })
+    }
+
     /// The steps of the run, or of its undo if it has one, without their checks.
     pub fn current_steps(&self) -> impl Iterator<Item = &StepReport> {
         let is_current =
@@ -108,6 +120,8 @@ pub struct StepReport {
     pub path: String,
     pub key: Digest,
     pub lane: String,
+    /// The tool that it is a call of.
+    pub tool: Option<String>,
     pub status: StepStatus,
     pub reason: Option<Reason>,
     pub message: Option<String>,
@@ -122,6 +136,8 @@ pub struct StepReport {
     pub signals: Vec<String>,
     #[serde(serialize_with = "Timestamp::as_optional_text")]
     pub wake_at: Option<Timestamp>,
+    /// The run whose call it waits for, because of `once`.
+    pub waits_for_run: Option<String>,
     /// Of a step that waits for approval.
     pub input_hash: Option<Digest>,
     #[serde(skip)]
@@ -130,6 +146,13 @@ pub struct StepReport {
     pub limits: Limits,
     #[serde(skip)]
     pub task: Option<Arc<Task>>,
+}
+
+impl StepReport {
+    /// Whether it is failed or blocked, and the run with it.
+    pub fn stops_run(&self) -> bool {
+        self.reason.is_some_and(|reason| !(reason.is_failure() && Role::of(&self.path).is_call()))
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -1,10 +1,13 @@
 //! Creating runs.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use uuid::Uuid;
 
 use super::{Control, LoadedPlan};
 use crate::base::{Digest, Json};
+use crate::plan::Plan;
 use crate::run::{RunId, Standing, WorkerId};
 use crate::store::{FIRST_EPOCH, NewRun, RunFilter};
 
@@ -25,7 +28,7 @@ pub struct Started {
 
 impl Started {
     /// A run that was there already, and that is left as it is.
-    pub(super) fn found(id: RunId) -> Self {
+    pub fn found(id: RunId) -> Self {
         Self { id, owned_at: None, is_new: false }
     }
 }
@@ -39,8 +42,17 @@ impl Control {
         orders: &[Order],
         owner: Option<&WorkerId>,
     ) -> Result<Vec<Started>> {
-        let LoadedPlan { checked, plugins, .. } = plan;
-        let plan = &checked.plan;
+        self.start_as(&plan.checked.plan, plan, orders, owner).await
+    }
+
+    /// The same, for a `plan` that is derived from the one that was loaded.
+    pub async fn start_as(
+        &self,
+        plan: &Arc<Plan>,
+        LoadedPlan { plugins, .. }: &LoadedPlan,
+        orders: &[Order],
+        owner: Option<&WorkerId>,
+    ) -> Result<Vec<Started>> {
         loop {
             let (mut started, mut new) = (Vec::new(), Vec::new());
             for order in orders {

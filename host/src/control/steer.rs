@@ -58,7 +58,7 @@ impl Control {
         approves: bool,
     ) -> Result<Verdict<Step>> {
         let mut held = None;
-        let draft = |step: Option<&Step>| {
+        let draft = |_: &Snapshot, step: Option<&Step>| {
             let step = held.insert(held_step(step, path, expected)?);
             let (number, input) = (step.number, step.input_hash());
             let why = self.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
@@ -84,14 +84,18 @@ impl Control {
     /// Drops a step that is not executing.
     pub async fn skip(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
         let is_attended = self.has_live_owner(&self.store.run(id).await?).await?;
-        let draft = |step: Option<&Step>| match step.map(|step| step.status) {
-            Some(StepStatus::Running) if is_attended => {
-                Err(Forbidden(format!("step {path} is running; pause the run or its lane first")))
+        let draft = |snapshot: &Snapshot, step: Option<&Step>| {
+            let mut calls = snapshot.steps.iter().filter(|call| call.role().is_call_under(path));
+            let is_running = |step: &&Step| step.status == StepStatus::Running && is_attended;
+            match (step.filter(is_running).or_else(|| calls.find(is_running)), step) {
+                (Some(Step { path, .. }), _) => Err(Forbidden(format!(
+                    "step {path} is running; pause the run or its lane first"
+                ))),
+                (_, Some(step)) if step.is_over() => {
+                    Err(Forbidden(format!("step {path} is {} already", step.status)))
+                }
+                _ => Ok((Letter::Skip { path: path.to_owned() }, format!("skip {path}"))),
             }
-            Some(status) if status.is_finished() => {
-                Err(Forbidden(format!("step {path} is {status} already")))
-            }
-            _ => Ok((Letter::Skip { path: path.to_owned() }, format!("skip {path}"))),
         };
         self.write_to(id, path, draft, |step| step.status == StepStatus::Skipped).await
     }
@@ -101,33 +105,33 @@ impl Control {
         &self,
         id: RunId,
         path: &str,
-        mut draft: impl FnMut(Option<&Step>) -> Verdict<Draft>,
+        mut draft: impl FnMut(&Snapshot, Option<&Step>) -> Verdict<Draft>,
         took_hold: impl Fn(&Step) -> bool,
     ) -> Result<Verdict<()>> {
-        let number = loop {
+        let (letter, step) = loop {
             let snapshot = self.store.snapshot(id).await?;
             let (run, step) = (&snapshot.run, step_at(&snapshot, path)?);
-            let (letter, action) = match takes_letters(run).and_then(|()| draft(step)) {
+            let (letter, action) = match takes_letters(run).and_then(|()| draft(&snapshot, step)) {
                 Ok(draft) => draft,
                 Err(forbidden) => return Ok(Err(forbidden)),
             };
             let changes = vec![Change::Post { letter, id: None }, Change::Act(self.act(action))];
             if self.try_commit(run, changes).await? {
-                break run.mail + 1;
+                break (run.mail + 1, step.map(|step| step.number));
             }
         };
-        if !self.have_read(id, number).await? {
+        if !self.have_read(id, letter).await? {
             tracing::warn!(
                 "the run's worker does not answer; this is stored, and counts before its next round"
             );
             return Ok(Ok(()));
         }
-        let snapshot = self.store.snapshot(id).await?;
-        Ok(if step_at(&snapshot, path)?.is_some_and(took_hold) {
-            Ok(())
-        } else {
-            Err(overtaken(path))
-        })
+        // A call may be retired by now, and then only its number finds it.
+        let step = match step {
+            Some(number) => self.store.steps(id, number, 1).await?.pop(),
+            None => step_at(&self.store.snapshot(id).await?, path)?.cloned(),
+        };
+        Ok(if step.as_ref().is_some_and(took_hold) { Ok(()) } else { Err(overtaken(path)) })
     }
 
     /// Waits until a run's worker has read a letter, or reads it here if there is none.

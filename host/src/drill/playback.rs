@@ -43,13 +43,18 @@ impl Outside for Playback {
         let (rig, step) = (&self.0, &launch.step);
         rig.if_alive().await;
         rig.state().witness.round_begins(launch, &rig.tape);
-        // The step was skipped, its check was waived, or the recording ends here.
+        // The step was skipped, its check was waived, or the recording ends here. A call may also
+        // have failed, or have had another's result.
         let Some(take) = rig.tape.take(&step.path, step.round) else {
-            return Ok(Staging::Omitted(Ending::Done(Json::null())));
+            return Ok(Staging::Omitted(match rig.tape.result(&step.path).cloned() {
+                Some(Err(failure)) => Ending::Stopped(failure.into_trouble()),
+                result => Ending::Done(result.and_then(Result::ok).unwrap_or_else(Json::null)),
+            }));
         };
         let input = rig.tape.edited_input(&step.path).or(step.input.as_ref()).cloned();
         Ok(Staging::Recorded(Box::new(Launch {
             step: Step { cue: take.round.cue.clone(), input, ..step.clone() },
+            key: if step.role().is_call() { take.key } else { launch.key },
             plugin: take.plugin,
             clock: take.round.clock,
             seed: take.seed,

@@ -9,7 +9,9 @@ use super::boundary::Place;
 use crate::base::{Digest, Json};
 use crate::control::{Record, Scene};
 use crate::plan::{CommandGrant, Grant, HttpGrant, Repeat, Role};
-use crate::run::{Answer, Effect, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake};
+use crate::run::{
+    Answer, CallResult, Effect, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake, step_key,
+};
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 
@@ -24,6 +26,8 @@ pub struct Tape {
 
 pub struct Take {
     pub round: Round,
+    /// The step's key, which is not the one in a trial if its caller was restarted.
+    pub key: Digest,
     pub plugin: Digest,
     pub seed: Digest,
     pub ledger: Vec<Effect>,
@@ -36,7 +40,7 @@ impl Tape {
         let (mut steps, mut plugins) = (BTreeMap::new(), BTreeSet::new());
         let (mut inputs, mut is_edited) = (BTreeMap::new(), false);
         while let Some(step) = record.next_step().await? {
-            if !is_played(&step) {
+            if !is_played(id, &step, &steps) {
                 continue;
             }
             let mut takes = Vec::new();
@@ -47,7 +51,13 @@ impl Tape {
                     loaded.with_context(|| record.damaged(&step, number))?;
                 }
                 is_edited |= round.restarts > 0 || round.plan != record.snapshot.plan_hash;
-                takes.push(Take { round, plugin: launch.plugin, seed: launch.seed, ledger });
+                takes.push(Take {
+                    round,
+                    key: launch.key,
+                    plugin: launch.plugin,
+                    seed: launch.seed,
+                    ledger,
+                });
             }
             steps.insert(track_of(&step.path), takes);
             inputs.extend(step.input.map(|input| (track_of(&step.path), input)));
@@ -74,6 +84,15 @@ impl Tape {
         })
     }
 
+    /// What the caller of a call was given, if the recording gets that far.
+    pub fn result(&self, call: &str) -> Option<&CallResult> {
+        let Role::Call { by, round, index, .. } = Role::of(call) else { return None };
+        match &self.take(by, round + 1)?.round.cue.wake {
+            Wake::Results(results) => results.get(index as usize),
+            _ => None,
+        }
+    }
+
     /// What the plan says about repeating an effect. It says nothing about files.
     pub fn repeat(&self, effect: &Effect) -> Option<Repeat> {
         match self.snapshot.plan.grants.get(&effect.grant)? {
@@ -93,7 +112,7 @@ impl Tape {
         Some((effect, effect.answer.as_ref()?))
     }
 
-    /// The rounds of the plan's own steps.
+    /// The rounds of the plan's own steps and of their calls.
     pub fn takes(&self) -> impl Iterator<Item = (Place, &Take)> {
         let planned = self.steps.iter().filter(|(path, _)| !Role::of(path).is_check());
         planned.flat_map(|(step, takes)| {
@@ -104,8 +123,13 @@ impl Tape {
     }
 }
 
-fn is_played(step: &Step) -> bool {
+/// `earlier` has the steps before this one, which its caller is among.
+fn is_played(run: RunId, step: &Step, earlier: &BTreeMap<String, Vec<Take>>) -> bool {
     match step.role() {
+        // A restart has dropped the rounds that made some calls.
+        Role::Call { by, round, restarts, .. } => (earlier.get(&track_of(by)))
+            .and_then(|takes| takes.get(round as usize))
+            .is_some_and(|take| take.round.restarts == restarts && take.key == step_key(run, by)),
         Role::Planned(_) => true,
         Role::Undo { .. } => false,
         Role::Check { .. } => {
@@ -116,9 +140,15 @@ fn is_played(step: &Step) -> bool {
 }
 
 /// Faults call for more sweeps of checks than the recording has, so all sweeps share one track.
+/// A trial has no restarts, so the paths of its calls have none either.
 fn track_of(path: &str) -> String {
     match Role::of(path) {
-        Role::Check { of, name, .. } => Role::Check { of, name, sweep: 0 }.to_string(),
+        Role::Check { of, name, .. } => {
+            Role::Check { of: &track_of(of), name, sweep: 0 }.to_string()
+        }
+        Role::Call { by, round, index, .. } => {
+            Role::Call { by: &track_of(by), round, index, restarts: 0 }.to_string()
+        }
         Role::Planned(_) | Role::Undo { .. } => path.to_owned(),
     }
 }

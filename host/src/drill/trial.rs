@@ -16,7 +16,7 @@ use crate::base::Timestamp;
 use crate::base::time::in_virtual_time;
 use crate::base::units::MAX_COUNT;
 use crate::control::{Control, Forbidden, WaysOut};
-use crate::plan::Budget;
+use crate::plan::{Budget, Grant, Plan};
 use crate::run::{
     Act, Awaited, Change, Goal, Leases, Reason, Resolution, Run, Snapshot, Standing, Status,
 };
@@ -56,7 +56,7 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Faults cost time and rounds that the recording did not, so leases and budgets are lifted.
+    /// Faults cost time and rounds that the recording did not, so leases, budgets and meters are lifted.
     async fn create_run(&self) -> Result<()> {
         let (Snapshot { run, plan, input, seed, overrides, .. }, store) =
             (&self.rig.tape.snapshot, &self.rig.control.store);
@@ -75,7 +75,9 @@ impl Trial<'_> {
             standing,
             act,
         };
-        store.create(plan.clone(), Vec::new(), vec![new]).await?;
+        let mut plan = Plan::clone(plan);
+        plan.grants.values_mut().for_each(Grant::drop_meter);
+        store.create(Arc::new(plan), Vec::new(), vec![new]).await?;
 
         let (mut overrides, mut leases, ample) = (*overrides, Leases::default(), Some(MAX_COUNT));
         overrides.budget = Budget { rounds: ample, effects: ample, fuel: ample };
@@ -164,7 +166,7 @@ impl Trial<'_> {
         let (control, detail) = (&rig.control, rig.control.store.detail(id, 0).await?);
         for step in &detail.steps {
             let is_recorded = rig.tape.take(&step.path, step.round).is_some();
-            match step.trouble.as_ref().filter(|_| step.status.is_trouble()) {
+            match step.trouble.as_ref().filter(|_| step.status.is_trouble() && !step.is_over()) {
                 None if step.awaits() == Some(Awaited::Approval) => {
                     rig.state().witness.approved.insert(step.path.clone());
                     control.decide(id, &step.path, "", true).await?.ok();

@@ -7,7 +7,7 @@ use super::tape::Tape;
 use crate::base::{Digest, Timestamp};
 use crate::control::Report;
 use crate::ledger::Call;
-use crate::plan::{Repeat, Role};
+use crate::plan::{Repeat, Role, TaskId};
 use crate::run::{Effect, EffectStatus, Ending, Impact, Launch, Status, Step};
 
 #[derive(Default)]
@@ -65,11 +65,13 @@ impl Witness {
         self.expect(tape.wake(&place).is_none_or(|wake| wake == step.cue.wake), || {
             format!("round {place} was not woken as recorded")
         });
+        let plan = &tape.snapshot.plan;
         if let Role::Check { of, .. } = step.role() {
             self.checked.insert(of.to_owned());
-        } else if let Some(planned) =
-            tape.snapshot.plan.steps.iter().find(|planned| planned.id == step.path)
-        {
+        } else if let Some(planned) = match step.task_id() {
+            TaskId::Tool(name) => plan.tools.get(name).map(|tool| &tool.step),
+            _ => plan.steps.iter().find(|planned| planned.id == step.path),
+        } {
             let is_checked = planned.requires.is_empty() || self.checked.contains(&step.path);
             self.expect(is_checked, || format!("round {place} began without its checks"));
             self.expect(!planned.approve || self.approved.contains(&step.path), || {

@@ -113,6 +113,9 @@ impl Courier<'_, '_> {
         if !self.entry.effect.is_unsettled() {
             self.test_leases()?;
         }
+        if !(self.entry.effect.write && self.entry.effect.is_unsettled()) {
+            self.test_meter().await?;
+        }
         let opening = self.link.outside.open(self.call, &self.entry.effect);
         let mut channel = match self.leash.until_cut(opening).await? {
             Ok(channel) => channel,
@@ -229,7 +232,9 @@ impl Courier<'_, '_> {
         let impact = if self.entry.effect.write { impact } else { Impact::None };
         self.entry.effect.settle(answer.clone(), impact);
         self.record();
+        let is_paid_for = self.count(&answer);
         match self.call.remedy() {
+            _ if is_paid_for => self.journal.commit_outcome().await?,
             // The world does not show what became of these, as a file does.
             Remedy::Ask | Remedy::Resend(_) => self.journal.commit_outcome().await?,
             Remedy::Examine | Remedy::Redo if self.call.needs_intent() => {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{Outside, StopSignal};
 use crate::plan::Plan;
 use crate::run::{Change, RunId, SharedLeases, Totals, Trouble, out_of};
-use crate::store::{Commit, Guard, Mark, Store};
+use crate::store::{Commit, Guard, Mark, Receipt, Store};
 
 /// For so long after a commit, reads are made without asking whether the run is still ours.
 const TRUST: Duration = Duration::from_millis(200);
@@ -35,8 +35,8 @@ pub struct RunLink {
 
 impl RunLink {
     /// Commits as the run's owner, with the leases if they have changed, and passes on the news
-    /// that the commit finds. Gives the steps that their lanes have held.
-    pub async fn commit(&self, mut changes: Vec<Change>, spent: Totals) -> Result<Vec<u32>> {
+    /// that the commit finds. There is no receipt if there was nothing to commit.
+    pub async fn commit(&self, mut changes: Vec<Change>, spent: Totals) -> Result<Option<Receipt>> {
         let version = {
             let leases = self.leases.lock();
             if leases.version > self.saved_leases.load(Ordering::Relaxed) {
@@ -45,7 +45,7 @@ impl RunLink {
             leases.version
         };
         if changes.is_empty() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         let commit = Commit { spent, ..Commit::new(self.run, Guard::Epoch(self.epoch), changes) };
         let asked_at = Instant::now();
@@ -56,7 +56,7 @@ impl RunLink {
         self.saved_leases.fetch_max(version, Ordering::Relaxed);
         self.notices.pass_on(receipt.found);
         *self.confirmed_at.lock() = asked_at;
-        Ok(receipt.held)
+        Ok(Some(receipt))
     }
 
     /// Fails if the run has changed hands, for a worker that may have been frozen since it last

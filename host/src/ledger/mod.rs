@@ -12,6 +12,7 @@ mod gate;
 mod journal;
 mod leash;
 mod link;
+mod meter;
 mod outside;
 mod permit;
 mod proof;

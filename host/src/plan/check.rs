@@ -7,7 +7,7 @@ use super::draft::Parts;
 use super::reference::{Root, Scope};
 use super::source::{Flaw, PlanError, Source};
 use super::task::Placed;
-use super::template::Rendered;
+use super::template::{Hole, Lack, Rendered};
 use super::{Catalogue, Draft, Plan, Task};
 use crate::base::{Json, names};
 
@@ -24,6 +24,7 @@ impl Draft {
     pub fn link(self, catalogues: BTreeMap<String, Arc<Catalogue>>) -> Result<Checked, PlanError> {
         let Self { source, parts: Parts { mut plan, placed, .. } } = self;
         plan.plugins = catalogues.iter().map(|(name, c)| (name.clone(), c.plugin)).collect();
+        catalogues.iter().for_each(|(name, catalogue)| plan.describe_tools(name, catalogue));
         let checked = Checked { plan: Arc::new(plan), source, placed, catalogues };
         let flawless = checked.check_inputs(None).and_then(|()| checked.check_references());
         flawless.map_err(|flaw| checked.source.locate(flaw))?;
@@ -34,7 +35,14 @@ impl Draft {
 impl Checked {
     /// Fails if a run with this input is sure to give some step an input that it refuses.
     pub fn admit(&self, input: &Json) -> Result<(), PlanError> {
-        self.check_inputs(Some(input)).map_err(|flaw| self.source.locate(flaw))
+        let flawless = match self.plan.steps.is_empty() {
+            true => Err(Flaw::new(
+                &(0..0),
+                "the plan has no steps; add one with [[steps]], or serve its tools with `stepwell mcp`",
+            )),
+            false => self.check_inputs(Some(input)),
+        };
+        flawless.map_err(|flaw| self.source.locate(flaw))
     }
 
     /// What `object` has to say about the tasks, given as much of their inputs as the plan shows.
@@ -48,7 +56,7 @@ impl Checked {
         };
         self.placed
             .iter()
-            .filter(|placed| self.may_run(placed, Scope::EMPTY))
+            .filter(|placed| !placed.is_tool && self.may_run(placed, Scope::EMPTY))
             .filter_map(objection)
             .collect()
     }
@@ -63,11 +71,16 @@ impl Checked {
         for placed @ Placed { name, task, uses, .. } in &self.placed {
             let Some(catalogue) = self.catalogues.get(&task.plugin) else { continue };
             let export = catalogue.usable(task).map_err(|why| Flaw::new(uses, why))?;
-            if !self.may_run(placed, scope) {
+            // A tool that no step lists can still be called on its own.
+            let is_callable = placed.is_tool && input.is_none();
+            if !is_callable && !self.may_run(placed, scope) {
                 continue;
             }
-            let rendered = (task.with.render(scope))
+            let mut rendered = (task.with.render(scope))
                 .map_err(|why| Flaw::new(placed.in_input(&why.pointer), why.message))?;
+            if placed.is_tool {
+                rendered.holes.push(Hole { pointer: String::new(), lacks: Lack::Members });
+            }
             // A check that may be slow is left to the step's first attempt, which has a helper for it.
             if !export.input.is_quick_for(&rendered.json) {
                 continue;

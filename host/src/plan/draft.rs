@@ -85,11 +85,13 @@ impl Draft {
 }
 
 fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
-    const KEYS: [&str; 9] =
-        ["name", "budget", "caps", "vars", "plugins", "grants", "defaults", "checks", "steps"];
+    const KEYS: [&str; 10] = [
+        "name", "budget", "caps", "vars", "plugins", "grants", "defaults", "checks", "tools",
+        "steps",
+    ];
     let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
-    root.allow("the plan", &KEYS, &["tools"])?;
+    root.allow("the plan", &KEYS)?;
     let stem = || source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let name = root.optional("name", Node::label)?.map_or_else(stem, str::to_owned);
     // Lanes are named after the plan, and a step must not slip out of one that is paused.
@@ -112,15 +114,16 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
 
     let mut defaults = Limits::default();
     if let Some(table) = root.optional("defaults", Node::table)? {
-        table.allow("[defaults]", &Limits::KEYS, &[])?;
+        table.allow("[defaults]", &Limits::KEYS)?;
         defaults = defaults.overlay(&table)?;
     }
 
     let outline = Outline::read(&root)?;
-    let positions = &outline.positions;
+    let (positions, tools) = (&outline.positions, &outline.tool_names());
     let around =
-        Surroundings { plan_name: &name, vars: &vars, grants: &grants, defaults, positions };
-    let Tasks { steps, checks, placed } = outline.tasks(&root.section("checks")?, &around)?;
+        Surroundings { plan_name: &name, vars: &vars, grants: &grants, defaults, positions, tools };
+    let Tasks { steps, tools, checks, placed } =
+        outline.tasks(&root.section("checks")?, &around)?;
     let plugin_names = || plugins.iter().map(|plugin| plugin.name.as_str()).chain([STD]);
     for Placed { task, uses, .. } in &placed {
         if !plugin_names().any(|name| name == task.plugin) {
@@ -149,7 +152,9 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         plugin_files: plugins.iter().map(|file| (file.name.clone(), shown(&file.path))).collect(),
         grants,
         checks,
+        tools,
         steps,
+        is_one_call: false,
     };
     Ok(Parts { plan, placed, grants: grant_spans, plugins, kept_vars: vars.kept })
 }
@@ -175,7 +180,7 @@ fn read_plugin(node: &Node<'_>, vars: &Vars, source: &Source) -> Result<PluginFi
     }
     let (path, sha256) = if node.value.is_table() {
         let table = node.table()?;
-        table.allow(&format!("the plugin `{}`", node.key), &["path", "sha256"], &[])?;
+        table.allow(&format!("the plugin `{}`", node.key), &["path", "sha256"])?;
         let hash = |node: &Node<'_>| {
             node.string()?.parse().map_err(|_| node.flaw("`sha256` takes 64 hex digits"))
         };

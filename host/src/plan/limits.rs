@@ -68,7 +68,7 @@ impl Budget {
 
     pub(super) fn read(node: &Node<'_>) -> Result<Self, Flaw> {
         let table = node.table()?;
-        table.allow("the budget", &Self::KEYS, &[])?;
+        table.allow("the budget", &Self::KEYS)?;
         let bound = |key| table.optional(key, |node| node.count(0, MAX_COUNT));
         Ok(Self { rounds: bound("rounds")?, effects: bound("effects")?, fuel: bound("fuel")? })
     }

@@ -21,6 +21,7 @@ mod template;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod tool;
 mod vars;
 mod weight;
 
@@ -33,7 +34,7 @@ pub use self::catalogue::{Catalogue, Export};
 pub use self::check::Checked;
 pub use self::draft::{Draft, Given};
 pub use self::grant::{
-    CommandGrant, Delivery, DirGrant, Grant, HttpGrant, Repeat, is_reserved_header,
+    CommandGrant, Delivery, DirGrant, Grant, HttpGrant, Meter, Repeat, is_reserved_header,
     parse_grant_url, wildcard_of,
 };
 pub use self::graph::dependents;
@@ -43,8 +44,9 @@ pub use self::role::Role;
 pub use self::schema::Schema;
 pub use self::source::Source;
 pub use self::step::StepPlan;
-pub use self::task::Task;
+pub use self::task::{Task, TaskId};
 pub use self::template::{Rendered, Template};
+pub use self::tool::Tool;
 use crate::base::caps::Caps;
 use crate::base::{Digest, Json};
 
@@ -69,45 +71,57 @@ pub struct Plan {
     pub plugin_files: BTreeMap<String, String>,
     pub grants: BTreeMap<String, Grant>,
     pub checks: BTreeMap<String, Arc<Task>>,
+    pub tools: BTreeMap<String, Tool>,
     pub steps: Vec<StepPlan>,
+    /// Whether its one step is a call of the tool of that name.
+    pub is_one_call: bool,
 }
 
 impl Plan {
-    /// Those of the steps, their undos and the checks.
+    /// Those of the steps, their undos, the tools and the checks.
     pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         let undos = self.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
-        self.steps.iter().map(|step| &step.task).chain(undos).chain(self.checks.values())
+        self.steps_and_tools().map(|step| &step.task).chain(undos).chain(self.checks.values())
     }
 
-    /// Finds the task at any path, quickly.
-    pub fn task_finder<'a>(&'a self) -> impl Fn(&str) -> Option<&'a Arc<Task>> {
+    fn steps_and_tools(&self) -> impl Iterator<Item = &StepPlan> {
+        self.steps.iter().chain(self.tools.values().map(|tool| &tool.step))
+    }
+
+    /// Finds any number of tasks, quickly.
+    pub fn task_finder<'a>(&'a self) -> impl Fn(TaskId<'_>) -> Option<&'a Arc<Task>> {
         let steps: HashMap<&str, _> = self.steps.iter().map(|step| (&*step.id, step)).collect();
-        move |path| self.task_for(Role::of(path), |id| steps.get(id).copied())
+        move |task| self.find_task(task, |id| steps.get(id).copied())
     }
 
-    /// The task at one path.
-    pub fn task_at(&self, path: &str) -> Option<&Arc<Task>> {
-        self.task_for(Role::of(path), |id| self.steps.iter().find(|step| step.id == id))
+    pub fn task(&self, task: TaskId<'_>) -> Option<&Arc<Task>> {
+        self.find_task(task, |id| self.steps.iter().find(|step| step.id == id))
     }
 
-    fn task_for<'a>(
+    fn find_task<'a>(
         &'a self,
-        role: Role<'_>,
+        task: TaskId<'_>,
         step: impl Fn(&str) -> Option<&'a StepPlan>,
     ) -> Option<&'a Arc<Task>> {
-        match role {
-            Role::Planned(id) => Some(&step(id)?.task),
-            Role::Undo { of } => Some(&step(of)?.undo.as_ref()?.task),
-            Role::Check { name, .. } => self.checks.get(name),
+        match task {
+            TaskId::Step(id) => Some(&step(id)?.task),
+            TaskId::Undo(id) => Some(&step(id)?.undo.as_ref()?.task),
+            TaskId::Check(name) => self.checks.get(name),
+            TaskId::Tool(name) => Some(&self.tools.get(name)?.step.task),
         }
     }
 
-    /// Lets `edit` change the tasks of the steps and their undos, each given with its role.
-    pub fn edit_tasks(&mut self, mut edit: impl FnMut(Role<'_>, &mut Task)) {
+    /// Lets `edit` change every task.
+    pub fn edit_tasks(&mut self, mut edit: impl FnMut(TaskId<'_>, &mut Task)) {
         for StepPlan { id, task, undo, .. } in &mut self.steps {
-            edit(Role::Planned(id), Arc::make_mut(task));
-            undo.iter_mut()
-                .for_each(|undo| edit(Role::Undo { of: id }, Arc::make_mut(&mut undo.task)));
+            edit(TaskId::Step(id), Arc::make_mut(task));
+            undo.iter_mut().for_each(|undo| edit(TaskId::Undo(id), Arc::make_mut(&mut undo.task)));
+        }
+        for (name, tool) in &mut self.tools {
+            edit(TaskId::Tool(name), Arc::make_mut(&mut tool.step.task));
+        }
+        for (name, check) in &mut self.checks {
+            edit(TaskId::Check(name), Arc::make_mut(check));
         }
     }
 
@@ -118,7 +132,7 @@ impl Plan {
 
     pub fn lanes(&self) -> impl Iterator<Item = &str> {
         let undos = self.steps.iter().filter_map(|step| Some(&*step.undo.as_ref()?.lane));
-        self.steps.iter().map(|step| &*step.lane).chain(undos)
+        self.steps_and_tools().map(|step| &*step.lane).chain(undos)
     }
 
     /// A plan whose steps are the undos of the steps with these ids, one after the other.
@@ -136,6 +150,6 @@ impl Plan {
             approve: false,
             undo: None,
         });
-        Self { steps: steps.collect(), ..self.clone() }
+        Self { steps: steps.collect(), is_one_call: false, ..self.clone() }
     }
 }

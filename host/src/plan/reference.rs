@@ -62,6 +62,8 @@ pub enum Root {
     Step(String),
     /// What the step that is being undone saved last.
     State,
+    /// The input of a tool call.
+    Call,
 }
 
 /// The values that references can reach. `None` is a value that is not known yet.
@@ -72,14 +74,27 @@ pub struct Scope<'a> {
     /// A step's output, by its id.
     pub output: &'a dyn Fn(&str) -> Option<&'a Json>,
     pub state: Option<&'a Json>,
+    pub call: Option<&'a Json>,
     /// On what is made of them.
     pub caps: &'a Caps,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    /// Lets `look` see these values, and the input of a tool call too.
+    pub(super) fn with_call<T>(self, call: &Json, look: impl FnOnce(Scope<'_>) -> T) -> T {
+        let Self { input, run_id, output, state, caps, .. } = self;
+        look(Scope { input, run_id, output: &|id| output(id), state, call: Some(call), caps })
+    }
+
     /// What is known before there is a run.
-    pub const EMPTY: Self =
-        Self { input: None, run_id: None, output: &|_| None, state: None, caps: &Caps::DEFAULT };
+    pub const EMPTY: Self = Self {
+        input: None,
+        run_id: None,
+        output: &|_| None,
+        state: None,
+        call: None,
+        caps: &Caps::DEFAULT,
+    };
 }
 
 impl Reference {
@@ -90,6 +105,7 @@ impl Reference {
             Root::RunId => scope.run_id,
             Root::Step(id) => (scope.output)(id),
             Root::State => scope.state,
+            Root::Call => scope.call,
         };
         let Some(root) = root else { return Ok(None) };
         // An output or a state that a step never gave is null, and so is everything in it.
@@ -125,6 +141,7 @@ impl fmt::Display for Reference {
             Root::Input => f.write_str("${input")?,
             Root::RunId => f.write_str("${run.id")?,
             Root::State => f.write_str("${state")?,
+            Root::Call => f.write_str("${call")?,
             Root::Step(id) => write!(f, "${{steps.{id}")?,
         }
         self.path.iter().try_for_each(|key| write!(f, ".{key}"))?;

@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{PatternOptions, ValidationError, Validator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::task::is_within;
-use super::template::{Hole, point_to};
+use super::template::{Hole, Lack, point_to};
 use super::weight::{self, Unbounded};
 use crate::base::{Json, names, text};
 
@@ -21,13 +22,14 @@ const QUICK_BYTES: usize = 512 << 10;
 ///
 /// A schema is a program that a stranger wrote. So [`Schema::check`] may be called in the host's
 /// own process only for a value that it [`is_quick_for`](Schema::is_quick_for).
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Schema {
     source: Option<Json>,
     /// `None` accepts anything.
     parsed: OnceLock<Option<Parsed>>,
 }
 
+#[derive(Debug)]
 struct Parsed {
     tree: Value,
     weight: Result<usize, Unbounded>,
@@ -176,11 +178,27 @@ fn turns_on(holes: &[Hole], error: &ValidationError<'_>) -> bool {
     let mut keywords = error.evaluation_path().as_str().split('/');
     let conditional = keywords.any(|keyword| matches!(keyword, "then" | "else"));
     let about_type = matches!(error.kind(), Kind::Type { .. });
-    holes.iter().any(|Hole { pointer, is_text }| match pointer == at {
+    holes.iter().any(|Hole { pointer, lacks }| match pointer == at {
         _ if conditional => true,
-        true => !(about_type && *is_text),
+        true => match lacks {
+            Lack::Value => true,
+            Lack::Text => !about_type,
+            Lack::Members => !matches!(error.kind(), Kind::AdditionalProperties { .. }),
+        },
         false => is_within(pointer, at) && !about_keys && !about_type,
     })
+}
+
+impl Serialize for Schema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.source.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Schema {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Option::<Json>::deserialize(deserializer).map(|source| Self::new(source.as_ref()))
+    }
 }
 
 impl fmt::Display for Mismatch {

@@ -1,5 +1,6 @@
 //! Reads TOML values by type, and remembers where each one stands.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use toml::Spanned;
@@ -38,20 +39,14 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// Refuses all keys but `known`. Those in `planned` are valid words that do not work yet, and
-    /// ignoring one would drop a safeguard that the plan's author asked for.
-    pub fn allow(&self, place: &str, known: &[&str], planned: &[&str]) -> Result<(), Flaw> {
+    /// Refuses all keys but `known`.
+    pub fn allow(&self, place: &str, known: &[&str]) -> Result<(), Flaw> {
         let Some(Node { key, key_span, .. }) = self.entries().find(|n| !known.contains(&n.key))
         else {
             return Ok(());
         };
-        let message = if planned.contains(&key) {
-            format!("`{key}` is not supported by this version of stepwell; remove it from {place}")
-        } else {
-            let help = names::suggest(key, known.iter().copied());
-            format!("unknown key `{key}` in {place}; {help}")
-        };
-        Err(Flaw::new(&key_span, message))
+        let help = names::suggest(key, known.iter().copied());
+        Err(Flaw::new(&key_span, format!("unknown key `{key}` in {place}; {help}")))
     }
 
     pub fn get(&self, key: &str) -> Option<Node<'a>> {
@@ -104,6 +99,21 @@ impl<'a> Node<'a> {
             ..self.clone()
         };
         items.iter().map(|item| read(&node(item))).collect()
+    }
+
+    /// Reads a list of names, each of which must be `known` as one of a `kind`.
+    pub fn names_among(&self, known: &[&str], kind: &str) -> Result<Vec<String>, Flaw> {
+        let mut listed = HashSet::new();
+        self.list(|node| match node.string()? {
+            name if !known.contains(&name) => {
+                let help = names::suggest(name, known.iter().copied());
+                Err(node.flaw(format!("there is no {kind} `{name}` under [{kind}s]; {help}")))
+            }
+            name if !listed.insert(name) => {
+                Err(node.flaw(format!("`{name}` is listed twice; remove one")))
+            }
+            name => Ok(name.to_owned()),
+        })
     }
 
     pub fn string(&self) -> Result<&'a str, Flaw> {

@@ -1,4 +1,4 @@
-//! What steps, checks and undos have in common: one call of a plugin.
+//! What steps, tools, checks and undos have in common: one call of a plugin.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -23,10 +23,21 @@ pub struct Task {
     pub export: String,
     pub with: Template,
     pub grants: Vec<String>,
+    /// The tools that it may call.
+    pub tools: Vec<String>,
     pub limits: Limits,
     /// The bytes that it began with, if an amendment has since given the plugin others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pinned: Option<Digest>,
+}
+
+/// Which of a plan's tasks is meant, by the id of its step or by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TaskId<'a> {
+    Step(&'a str),
+    Undo(&'a str),
+    Check(&'a str),
+    Tool(&'a str),
 }
 
 impl Task {
@@ -49,6 +60,8 @@ pub struct Placed {
     pub task: Arc<Task>,
     /// The positions of the steps for whose sake it runs.
     pub serves: Vec<usize>,
+    /// Whether callers give the rest of its input.
+    pub is_tool: bool,
     pub uses: Span,
     with: Span,
     /// The members of `with`, by JSON pointer.
@@ -77,13 +90,17 @@ pub struct Surroundings<'a> {
     pub defaults: Limits,
     /// The position of each step, by its id.
     pub positions: &'a HashMap<&'a str, usize>,
+    pub tools: &'a [&'a str],
 }
 
-/// Whether `${state}` can be used, as it can in an `undo`.
+/// What a task's references can reach besides what all can.
 #[derive(Clone, Copy, PartialEq)]
-pub enum State {
-    Visible,
-    Hidden,
+pub enum Extra {
+    Nothing,
+    /// `${state}`, in an `undo`.
+    State,
+    /// `${call}`, in a tool.
+    Call,
 }
 
 impl Surroundings<'_> {
@@ -92,18 +109,20 @@ impl Surroundings<'_> {
         [own, &["uses", "with", "grants"], &Limits::KEYS].concat()
     }
 
-    pub fn task(&self, name: String, table: &Table<'_>, state: State) -> Result<Placed, Flaw> {
+    pub fn task(&self, name: String, table: &Table<'_>, extra: Extra) -> Result<Placed, Flaw> {
         let uses = table.require("uses", "\"PLUGIN.STEP\"")?;
         let (plugin, export) = (uses.string()?.split_once('.'))
             .ok_or_else(|| uses.flaw("write `uses` as \"PLUGIN.STEP\", like \"std.echo\""))?;
         let mut references = Vec::new();
-        let with = table.optional("with", |node| self.template(node, state, &mut references))?;
+        let with = table.optional("with", |node| self.template(node, extra, &mut references))?;
         let grants = table.optional("grants", |node| node.list(|name| self.grant(name)))?;
+        let tools = table.optional("tools", |node| node.names_among(self.tools, "tool"))?;
         let task = Arc::new(Task {
             plugin: plugin.to_owned(),
             export: export.to_owned(),
             with: with.unwrap_or(Template::Object(Vec::new())),
             grants: grants.unwrap_or_default(),
+            tools: tools.unwrap_or_default(),
             limits: self.defaults.overlay(table)?,
             pinned: None,
         });
@@ -119,6 +138,7 @@ impl Surroundings<'_> {
             name,
             task,
             serves: Vec::new(),
+            is_tool: extra == Extra::Call,
             members: members.map(member).collect(),
             with: with.map_or(uses.span.clone(), |with| with.span),
             uses: uses.span,
@@ -130,11 +150,11 @@ impl Surroundings<'_> {
     pub fn template(
         &self,
         node: &Node<'_>,
-        state: State,
+        extra: Extra,
         found: &mut Vec<(Reference, Span)>,
     ) -> Result<Template, Flaw> {
         Template::read(node, &mut |node, root, path| {
-            let template = self.bind(root, path, state)?;
+            let template = self.bind(root, path, extra)?;
             if let Template::Reference(reference) = &template {
                 found.push((reference.clone(), node.span.clone()));
             }
@@ -142,7 +162,7 @@ impl Surroundings<'_> {
         })
     }
 
-    fn bind(&self, root: &str, path: &[&str], state: State) -> Result<Template, String> {
+    fn bind(&self, root: &str, path: &[&str], extra: Extra) -> Result<Template, String> {
         let (root, path) = match (root, path) {
             ("vars", path) => return Ok(Template::Literal(self.vars.get(path)?.into())),
             ("input", path) => (Root::Input, path),
@@ -153,8 +173,10 @@ impl Surroundings<'_> {
                 (Root::Step((*id).to_owned()), path)
             }
             ("steps", []) => return Err("name a step, as in ${steps.ID}".to_owned()),
-            ("state", path) if state == State::Visible => (Root::State, path),
+            ("state", path) if extra == Extra::State => (Root::State, path),
             ("state", _) => return Err("only an `undo` can use ${state}".to_owned()),
+            ("call", path) if extra == Extra::Call => (Root::Call, path),
+            ("call", _) => return Err("only a tool can use ${call}".to_owned()),
             ("secret", _) => {
                 return Err("a step never sees a secret; put it in a grant's `headers`".to_owned());
             }

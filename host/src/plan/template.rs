@@ -36,8 +36,17 @@ pub struct Rendered {
 /// A part of a rendered template whose value is not known yet.
 pub struct Hole {
     pub pointer: String,
-    /// Whether it is known to be a string.
-    pub is_text: bool,
+    pub lacks: Lack,
+}
+
+/// How much of a [`Hole`] is unknown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lack {
+    Value,
+    /// It is a string.
+    Text,
+    /// It is an object, which may get more members.
+    Members,
 }
 
 impl Template {
@@ -86,16 +95,28 @@ impl Template {
         Ok(<[Self; 1]>::try_from(pieces).map_or_else(Self::Text, |[only]| only))
     }
 
-    /// The ids of the steps whose output this needs.
-    pub fn steps_used(&self) -> Vec<&str> {
+    pub fn references(&self) -> Vec<&Reference> {
         match self {
-            Self::Reference(Reference { root: Root::Step(id), .. }) => vec![id],
-            Self::Literal(_) | Self::Reference(_) => Vec::new(),
+            Self::Reference(reference) => vec![reference],
+            Self::Literal(_) => Vec::new(),
             Self::Text(parts) | Self::Array(parts) => {
-                parts.iter().flat_map(Self::steps_used).collect()
+                parts.iter().flat_map(Self::references).collect()
             }
-            Self::Object(members) => members.iter().flat_map(|(_, t)| t.steps_used()).collect(),
+            Self::Object(members) => members.iter().flat_map(|(_, t)| t.references()).collect(),
         }
+    }
+
+    /// The ids of the steps whose output this needs.
+    pub fn steps_used(&self) -> impl Iterator<Item = &str> {
+        self.references().into_iter().filter_map(|reference| match &reference.root {
+            Root::Step(id) => Some(id.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether it is an object that sets this key.
+    pub fn has_key(&self, key: &str) -> bool {
+        matches!(self, Self::Object(members) if members.iter().any(|(own, _)| own == key))
     }
 
     /// Whether the two differ in the order of keys at most.
@@ -167,7 +188,7 @@ impl Output<'_> {
             Template::Reference(reference) => match reference.resolve(self.scope)? {
                 Some(part) => self.json.push_str(part.as_str()),
                 None => {
-                    self.holes.push(Hole { pointer: self.pointer.clone(), is_text: false });
+                    self.holes.push(Hole { pointer: self.pointer.clone(), lacks: Lack::Value });
                     self.json.push_str("null");
                 }
             },
@@ -213,7 +234,7 @@ impl Output<'_> {
     fn text_of(&mut self, piece: &Template) -> Result<(), String> {
         let (start, known_holes) = (self.json.len(), self.holes.len());
         self.value(piece)?;
-        self.holes[known_holes..].iter_mut().for_each(|hole| hole.is_text = true);
+        self.holes[known_holes..].iter_mut().for_each(|hole| hole.lacks = Lack::Text);
         let mut quoted = self.json.split_off(start);
         if !quoted.starts_with('"') {
             quoted = Value::from(quoted).to_string();

@@ -135,13 +135,27 @@ fn mistakes_in_a_step_are_located() {
 }
 
 #[test]
-fn what_does_not_work_yet_is_refused_and_not_ignored() {
-    let unsupported = |mistakes: &[&'static str]| {
-        mistakes.iter().map(|m| (*m, "this version")).collect::<Vec<_>>()
-    };
-    refused(STEP, &unsupported(&["tools = []"]), "");
-    let elsewhere = ["[tools.t]", "grants.g = { http = 'https://a.test', meter = {} }"];
-    refused("", &unsupported(&elsewhere), STEP);
+fn mistakes_in_a_tool_or_a_meter_are_located() {
+    let cases = [
+        ("sumary = 'x'", "did you mean `summary`?"),
+        ("needs = []", "unknown key `needs`"),
+        ("once = true", "the value that makes calls the same"),
+        ("once = '${cal.n}'", "did you mean `call`?"),
+        ("with = 'x'", "takes a table"),
+        ("tools = ['lok']", "did you mean `look`?"),
+        ("requires = ['c']", "there is no check `c`"),
+    ];
+    refused("[tools.look]\nuses = 'std.any'\n", &cases, STEP);
+    let cases = [("tools = ['t']", "there is no tool `t`"), ("with.a = '${call.a}'", "`call`")];
+    refused(STEP, &cases, "");
+    let cases = [
+        ("meter = { per-run = 1 }", "`field`"),
+        ("meter = { field = 'a[0]' }", "keys with dots between"),
+        ("meter = { field = [] }", "name a field"),
+        ("meter = { field = 'a', per-run = -1 }", "not negative"),
+        ("meter = { field = 'a', per-week = 1 }", "unknown key `per-week`"),
+    ];
+    refused("[grants.g]\nhttp = 'https://a.test'\n", &cases, STEP);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Objection, Resumption, StepStatus};
+use super::{Objection, Resumption, Step, StepStatus};
 use crate::base::names;
-use crate::plan::{Catalogue, Plan};
+use crate::plan::{Catalogue, Plan, TaskId};
 
 impl Resumption {
     /// The plan that the run goes on with.
@@ -17,19 +17,30 @@ impl Resumption {
     /// the same call, and keeps the code that it began with.
     pub fn amend(&mut self, new: &Plan) -> Result<(), Objection> {
         let old = self.snapshot.plan.clone();
+        let new = &match &old.steps[..] {
+            [call] if old.is_one_call => new.calling(&call.id).map_err(Objection::Invalid)?,
+            _ => new.clone(),
+        };
         let (old_task, new_task) = (old.task_finder(), new.task_finder());
         let unstarted = self.unstarted();
         let (mut pins, mut changed) = (HashMap::new(), HashSet::new());
-        for step in self.snapshot.steps.iter().filter(|step| !step.role().is_check()) {
-            let (path, Some(before)) = (&step.path, old_task(&step.path)) else { continue };
+        let is_past =
+            |step: &Step| step.role().is_check() || (step.caller().is_some() && step.is_over());
+        for step in self.snapshot.steps.iter().filter(|step| !is_past(step)) {
+            let (path, task) = (&step.path, step.task_id());
+            let Some(before) = old_task(task) else { continue };
             let is_bound = step.status != StepStatus::Skipped && !unstarted.contains(&step.number);
-            let difference = match new_task(path) {
-                Some(after) if after.is_same_call(before) => {
+            let difference = match new_task(task) {
+                // A call keeps its input, so `with` is only for those to come.
+                Some(after)
+                    if after.is_same_call(before)
+                        || (step.call.is_some() && after.uses() == before.uses()) =>
+                {
                     let is_under_way = is_bound
                         && !step.status.is_finished()
                         && self.snapshot.run.is_working_on(step.role());
                     let code = old.code_of(before).filter(|&code| Some(code) != new.code_of(after));
-                    pins.extend(code.filter(|_| is_under_way).map(|code| (path.clone(), code)));
+                    pins.extend(code.filter(|_| is_under_way).map(|code| (task, code)));
                     continue;
                 }
                 Some(after) if after.uses() != before.uses() => "gives it another `uses`",
@@ -57,7 +68,7 @@ impl Resumption {
         }
 
         let mut plan = new.clone();
-        plan.edit_tasks(|role, task| task.pinned = pins.get(&role.to_string()).copied());
+        plan.edit_tasks(|id, task| task.pinned = pins.get(&id).copied());
         self.snapshot.plan = Arc::new(plan);
         self.reopen(&unstarted);
         let working = self.snapshot.working_plan();
@@ -66,7 +77,11 @@ impl Resumption {
         self.edit_current(|step| {
             // An approval was for the call as it was.
             step.clearance.approved.take_if(|_| changed.contains(&step.number));
-            if let Some(lane) = lanes.get(&step.path).filter(|_| !step.status.is_finished()) {
+            let lane = match step.task_id() {
+                TaskId::Tool(name) => working.tools.get(name).map(|tool| &tool.step.lane),
+                _ => lanes.get(&step.path).copied(),
+            };
+            if let Some(lane) = lane.filter(|_| !step.is_over()) {
                 step.move_to(lane);
             }
         });
@@ -83,17 +98,19 @@ impl Resumption {
             )));
         }
         let finished = self.snapshot.steps.iter().filter(|step| step.status.is_finished());
-        let finished: HashSet<&str> = finished.map(|step| step.path.as_str()).collect();
-        let mut needed: Vec<_> = plan.checks.values().map(|task| (**task).clone()).collect();
-        plan.edit_tasks(|role, task| {
+        let finished: HashSet<_> =
+            finished.filter(|step| step.call.is_none()).map(Step::task_id).collect();
+        let mut needed = Vec::new();
+        plan.edit_tasks(|id, task| {
             task.pinned.take_if(|_| task.plugin == name);
-            needed.extend((!finished.contains(&*role.to_string())).then(|| task.clone()));
+            needed.extend((!finished.contains(&id)).then(|| task.clone()));
         });
         for task in needed.iter().filter(|task| task.plugin == name) {
             catalogue
                 .usable(task)
                 .map_err(|why| Objection::Invalid(format!("in {file}, {why}")))?;
         }
+        plan.describe_tools(name, catalogue);
         plan.plugin_files.insert(name.to_owned(), file.to_owned());
         self.snapshot.plan = Arc::new(plan);
         Ok(())

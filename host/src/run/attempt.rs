@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Change, Step, Trouble};
+use super::{Change, Step, ToolCall, Trouble};
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::{Limits, Task};
 
@@ -45,6 +45,11 @@ pub enum Ending {
         /// The names of the signals that end the wait.
         signals: Option<Vec<String>>,
     },
+    /// The next round waits for these calls.
+    Calls {
+        state: Json,
+        calls: Vec<ToolCall>,
+    },
     /// Trouble that may pass: a failure with `retry`, or a timeout.
     Retry(Trouble),
     Stopped(Trouble),
@@ -62,6 +67,14 @@ impl Ending {
                 let names = signals.iter().flatten().map(String::as_bytes);
                 Some(Digest::of_parts(
                     [b"again", state.as_str().as_bytes(), &sleep].into_iter().chain(names),
+                ))
+            }
+            Self::Calls { state, calls } => {
+                let asked = calls.iter().flat_map(|ToolCall { tool, input }| {
+                    [tool.as_str(), input.as_ref().map_or("", Json::as_str)]
+                });
+                Some(Digest::of_parts(
+                    ["calls", state.as_str()].into_iter().chain(asked).map(str::as_bytes),
                 ))
             }
             Self::Retry(_) | Self::Stopped(_) | Self::Interrupted => None,

@@ -1,5 +1,6 @@
 //! Changes to a stored run. A store applies them as they are, and decides nothing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,8 +8,8 @@ use serde::Serialize;
 
 use super::status::words;
 use super::{
-    Awaited, Cue, Effect, EffectId, Leases, Letter, Overrides, PauseReport, Reason, RunId, Status,
-    Step, StopRequest, Undoing, WorkerId,
+    Awaited, CallResult, Cue, Effect, EffectId, Leases, Letter, Overrides, PauseReport, Reason,
+    RunId, Status, Step, StopRequest, Undoing, WorkerId,
 };
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
@@ -44,6 +45,27 @@ pub enum Change {
         input: Json,
     },
     Round(Round),
+    /// Leaves the calls with these numbers out of snapshots, now that no step waits for them.
+    Retire(Range<u32>),
+    /// Asks for a `once` value on behalf of a call. The receipt has the [`Claim`](super::Claim).
+    Claim {
+        step: u32,
+        key: Digest,
+    },
+    /// Ends a call's claim, if it has one, and posts a letter to each call that waits for it.
+    Settle {
+        step: u32,
+        key: Digest,
+        result: CallResult,
+        /// Whether the value is free again unless the step has a write that may have landed.
+        is_void_unless_written: bool,
+    },
+    /// Adds to a grant's meter, for the run and for the plan's day.
+    Metered {
+        grant: String,
+        amount: f64,
+        at: Timestamp,
+    },
     /// Forgets the input and the rounds of the step with this number.
     Reset(u32),
     /// Sets [`Effect::is_aside`] on a step's effects.

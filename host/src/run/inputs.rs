@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{Reason, Snapshot, Step, Trouble};
-use crate::base::Json;
 use crate::base::caps::Caps;
-use crate::plan::{Plan, Role, Scope, StepPlan, Task, Template};
+use crate::base::{Digest, Json};
+use crate::plan::{Plan, Role, Scope, StepPlan, Task, Template, Tool};
 
 pub struct Inputs {
     input: Json,
@@ -24,6 +24,7 @@ impl Inputs {
     /// The values for the steps of `plan`, which is the run's own or its undo.
     pub fn new(snapshot: &Snapshot, plan: &Plan) -> Self {
         let whens = plan.steps.iter().filter_map(|step| step.when.as_ref());
+        let of_tools = plan.tools.values().flat_map(|tool| tool.templates(|_| None));
         let withs = plan
             .steps
             .iter()
@@ -31,7 +32,7 @@ impl Inputs {
             .chain(plan.checks.values())
             .map(|task| &task.with);
         let last = plan.steps.last().map(|step| step.id.as_str());
-        let used = whens.chain(withs).flat_map(|template| template.steps_used()).chain(last);
+        let used = whens.chain(withs).chain(of_tools).flat_map(Template::steps_used).chain(last);
         let (null, is_undo) = (Json::null(), last.is_some_and(|path| Role::of(path).is_undo()));
         let saved = snapshot.steps.iter().filter(|_| is_undo);
         let mut inputs = Self {
@@ -73,12 +74,29 @@ impl Inputs {
         }
     }
 
+    /// The input of a call of a tool, and the key of its `once` value. If no caller has `given`
+    /// anything, the run's own input stands for that.
+    pub fn render_call(
+        &self,
+        plan: &Plan,
+        tool: &Tool,
+        given: Option<&Json>,
+    ) -> Result<(Json, Option<Digest>), Trouble> {
+        let rendered = self.in_scope(&tool.step.id, |scope| {
+            let input = tool.input_for(given.unwrap_or(&self.input), scope)?;
+            let once = tool.once_key(&plan.name, &input, scope)?;
+            Ok::<_, String>((input, once))
+        });
+        rendered.map_err(|why| Trouble::new(Reason::BadInput, why))
+    }
+
     fn in_scope<T>(&self, path: &str, look: impl FnOnce(Scope<'_>) -> T) -> T {
         look(Scope {
             input: Some(&self.input),
             run_id: Some(&self.run_id),
             output: &|id| self.output(id),
             state: self.states.get(Role::of(path).step_id()).or(Some(&self.null)),
+            call: None,
             caps: &self.caps,
         })
     }

@@ -145,7 +145,7 @@ impl Leases {
     /// Keeps up with a step that has changed.
     pub(super) fn follow(&mut self, step: &Step) {
         for (name, lease) in self.held.iter_mut().filter(|(_, lease)| lease.holder == step.path) {
-            let is_between_rounds = step.clock.is_none() && !step.status.is_finished();
+            let is_between_rounds = step.clock.is_none() && !step.is_over();
             let is_told = step.cue.expired_leases.contains(name) && !lease.is_from_round_of(step);
             lease.is_returnable = lease.hold.renewable && (is_between_rounds || is_told);
         }

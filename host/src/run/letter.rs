@@ -29,6 +29,10 @@ pub enum Letter {
     LaneOpen {
         step: u32,
     },
+    /// The call that another was waiting for, because of `once`, has ended.
+    OnceSettled {
+        step: u32,
+    },
     /// A step's lane is paused, and its round in flight has until these deadlines.
     LanePaused {
         step: u32,

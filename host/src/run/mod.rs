@@ -7,6 +7,7 @@
 mod agenda;
 mod amend;
 mod attempt;
+mod call;
 mod change;
 mod clearance;
 mod effect;
@@ -27,6 +28,7 @@ mod undo;
 mod verdict;
 
 pub use attempt::{Attempt, Ending, Launch};
+pub use call::{CallFailure, CallResult, Claim, Invocation, ToolCall};
 pub use change::{Act, Change, Level, LogLine, Round, Standing};
 pub use clearance::Clearance;
 pub use effect::{

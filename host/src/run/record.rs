@@ -12,7 +12,7 @@ use super::{
 };
 use crate::base::units::MAX_COUNT;
 use crate::base::{Digest, Json, Timestamp, names};
-use crate::plan::Plan;
+use crate::plan::{Plan, Role};
 
 /// A run's id: a UUIDv7.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,7 +106,7 @@ pub struct Snapshot {
     /// The source of all of the run's randomness.
     pub seed: Digest,
     pub overrides: Overrides,
-    /// In the order of their numbers, without the checks that have ended.
+    /// In the order of their numbers, without the checks that have ended and the calls that are retired.
     pub steps: Vec<Step>,
     /// The number of the next step to begin.
     pub next_number: u32,
@@ -118,11 +118,14 @@ pub struct Snapshot {
 impl Snapshot {
     /// The step that an operator has named, or `None` if it has not begun.
     pub fn step_at(&self, path: &str) -> Result<Option<&Step>, String> {
-        let plan = self.working_plan();
-        if plan.steps.iter().any(|planned| planned.id == path) {
+        let (plan, handle) = (self.working_plan(), self.run.handle());
+        let is_open_call = |step: &&Step| step.caller().is_some() && self.run.undo.is_none();
+        let calls = self.steps.iter().filter(is_open_call).map(|call| call.path.as_str());
+        let known = || plan.steps.iter().map(|planned| planned.id.as_str()).chain(calls.clone());
+        if known().any(|known| known == path) {
             return Ok(self.steps.iter().find(|step| step.path == path));
         }
-        let help = names::suggest(path, plan.steps.iter().map(|planned| planned.id.as_str()));
-        Err(format!("run {} has no step `{path}`; {help}", self.run.handle()))
+        let what = if Role::of(path).is_call() { "call under way at" } else { "step" };
+        Err(format!("run {handle} has no {what} `{path}`; {}", names::suggest(path, known())))
     }
 }

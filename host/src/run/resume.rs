@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::agenda::Agenda;
 use super::{Change, Effect, NewLimits, Snapshot, Standing, Step, StepStatus, Wait, WorkerId};
 use crate::base::Timestamp;
+use crate::plan::TaskId;
 
 /// A run on its way back to work. Each way out edits it, and [`Resumption::finish`] gives the
 /// changes, so one that is refused leaves the stored run as it was.
@@ -56,6 +57,13 @@ impl Resumption {
                 "step {path} has not started, so there is nothing to restart"
             )));
         };
+        if step.is_over() && step.caller().is_some() {
+            let why = format!(
+                "the call {path} is {}, and only its caller can make it again",
+                step.status
+            );
+            return Err(Objection::Forbidden(why));
+        }
         let (number, now) = (step.number, self.now);
         let from_start = step.status.is_finished() || step.round == 0;
         // The step takes these again. A renewable one stays, so that the step is told.
@@ -85,8 +93,7 @@ impl Resumption {
 
     /// The steps that can begin afresh, because nothing that they did has counted.
     pub(super) fn unstarted(&self) -> HashSet<u32> {
-        let first =
-            self.snapshot.steps.iter().filter(|step| !step.status.is_finished() && step.round == 0);
+        let first = self.snapshot.steps.iter().filter(|step| !step.is_over() && step.round == 0);
         first.map(|step| step.number).filter(|number| !self.written.contains(number)).collect()
     }
 
@@ -105,7 +112,20 @@ impl Resumption {
             clearance.approved.take_if(|_| step.status.is_finished());
             let restarts = step.restarts + u32::from(step.round > 0 || step.clock.is_some());
             let fresh = Step::new(step.number, step.path.clone(), step.lane.clone());
-            *step = Step { clearance, restarts, fuel: step.fuel, start: step.start, ..fresh };
+            // A call keeps the input that it was made with, which its claim is for.
+            let (call, input) = (step.call.take(), step.input.take());
+            let input = input.filter(|_| call.is_some());
+            resets.extend(input.clone().map(|input| Change::Input { step: step.number, input }));
+            let call = call.filter(|_| input.is_some());
+            *step = Step {
+                call,
+                input,
+                clearance,
+                restarts,
+                fuel: step.fuel,
+                start: step.start,
+                ..fresh
+            };
         });
         self.changes.append(&mut resets);
     }
@@ -150,8 +170,14 @@ impl Resumption {
         }
         self.edit_current(|step| {
             let due = agenda.position(&step.path).filter(|&position| agenda.is_due(position));
-            let requires = due.map_or(&[][..], |position| &plan.steps[position].requires);
-            if requires.is_empty() || matches!(step.wait, Some(Wait::Approval | Wait::Signal(_))) {
+            let planned = match step.task_id() {
+                TaskId::Tool(name) => plan.tools.get(name).map(|tool| &tool.step),
+                _ => due.map(|position| &plan.steps[position]),
+            };
+            let requires = planned.map_or(&[][..], |planned| &planned.requires);
+            if requires.is_empty()
+                || matches!(step.wait, Some(Wait::Approval | Wait::Signal(_) | Wait::Once(_)))
+            {
                 return;
             }
             step.clearance.waive(requires, epoch);
@@ -176,6 +202,7 @@ impl Resumption {
 
 fn requeue(step: &mut Step) {
     match step.status {
+        _ if step.is_over() => {}
         StepStatus::Paused => step.status = StepStatus::Queued,
         StepStatus::Failed | StepStatus::Blocked => {
             (step.take, step.retries, step.crashes) = (step.take_on_resume(), 0, 0);

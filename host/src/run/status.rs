@@ -116,8 +116,11 @@ words! {
         Approval = "approval",
         Lane = "lane",
         Signal = "signal",
+        /// Another call with the same `once` value.
+        Once = "once",
         Timer = "timer",
         Checks = "checks",
+        Calls = "calls",
     }
 }
 

@@ -1,10 +1,12 @@
 //! What is stored about a step.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Awaited, Clearance, RunId, Signal, StepStatus, Trouble};
+use super::{Awaited, CallResult, Clearance, Invocation, RunId, Signal, StepStatus, Trouble};
 use crate::base::{Digest, Json, Timestamp};
-use crate::plan::Role;
+use crate::plan::{Role, TaskId};
 
 /// A step that has begun, or was skipped.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,7 @@ pub struct Step {
     pub start: u32,
     pub path: String,
     pub lane: String,
+    pub call: Option<Invocation>,
     pub status: StepStatus,
     /// What stopped the step, or what it is backing off from.
     pub trouble: Option<Trouble>,
@@ -54,6 +57,10 @@ pub enum Wait {
     Lane,
     /// A signal with one of these names.
     Signal(Vec<String>),
+    /// The calls with these numbers.
+    Calls(Range<u32>),
+    /// The call that has its `once` value, in the run with this handle. `None` while it is asking.
+    Once(Option<String>),
 }
 
 /// What a round is told about the time before it.
@@ -71,6 +78,8 @@ pub enum Wake {
     Ready,
     Signal(Signal),
     TimedOut,
+    /// One for each tool call, in the order asked.
+    Results(Vec<CallResult>),
 }
 
 impl Step {
@@ -80,6 +89,7 @@ impl Step {
             start: 0,
             path,
             lane,
+            call: None,
             status: StepStatus::Pending,
             trouble: None,
             input: None,
@@ -104,6 +114,15 @@ impl Step {
         Role::of(&self.path)
     }
 
+    pub fn task_id(&self) -> TaskId<'_> {
+        match (&self.call, self.role()) {
+            (Some(call), _) => TaskId::Tool(&call.tool),
+            (None, Role::Undo { of }) => TaskId::Undo(of),
+            (None, Role::Check { name, .. }) => TaskId::Check(name),
+            (None, Role::Planned(_) | Role::Call { .. }) => TaskId::Step(&self.path),
+        }
+    }
+
     /// Whether its code has ever run.
     pub fn has_started(&self) -> bool {
         self.round > 0 || self.clock.is_some() || self.restarts > 0
@@ -123,6 +142,8 @@ impl Step {
             Some(Wait::Checks) => Awaited::Checks,
             Some(Wait::Lane) => Awaited::Lane,
             Some(Wait::Signal(_)) => Awaited::Signal,
+            Some(Wait::Calls(_)) => Awaited::Calls,
+            Some(Wait::Once(_)) => Awaited::Once,
             None => Awaited::Timer,
         })
     }

@@ -100,7 +100,7 @@ fn request(goal: Goal) -> StopRequest {
 #[test]
 fn one_checkpoint_ends_a_round_and_begins_the_next() {
     let (mut machine, first) = started("");
-    let Transition { changes, spent, launches } = end(&mut machine, &first[0], again(0), at(5));
+    let Transition { changes, spent, launches, .. } = end(&mut machine, &first[0], again(0), at(5));
     assert!(
         matches!(&changes[..], [Change::Round(Round { round: 0, clock: T0, .. }), Change::Begin { step, is_first: true }] if *step == launches[0].step)
     );

@@ -41,6 +41,11 @@ impl Step {
                     None => self.wait_until(now + sleep.unwrap_or_default(), now),
                 }
             }
+            // The machine makes the calls, and has the step wait for them.
+            Ending::Calls { state, .. } => {
+                self.state = Some(state.clone());
+                (self.retries, self.crashes) = (0, 0);
+            }
             Ending::Retry(trouble) if self.retries < launch.limits.retries => {
                 self.retries += 1;
                 self.take = self.take.wrapping_add(1);

@@ -6,7 +6,9 @@ use super::bindings::steps::{self, Checkpoint, Failure, Outcome, SignalWait, Wai
 use crate::base::caps::{Cap, Caps};
 use crate::base::json::JsonError;
 use crate::base::{Json, names, text};
-use crate::run::{Ending, Launch, Reason, RunId, Signal, Trouble, Wake};
+use crate::run::{
+    CallFailure, CallResult, Ending, Launch, Reason, RunId, Signal, ToolCall, Trouble, Wake,
+};
 
 pub fn context(run: RunId, launch: &Launch) -> steps::Context {
     let step = &launch.step;
@@ -24,9 +26,18 @@ pub fn context(run: RunId, launch: &Launch) -> steps::Context {
                 name: name.clone(),
                 payload: payload.as_str().to_owned(),
             }),
+            Wake::Results(results) => steps::Wake::Results(results.iter().map(result).collect()),
         },
         expired_leases: step.cue.expired_leases.clone(),
     }
+}
+
+fn result(result: &CallResult) -> Result<String, Failure> {
+    result.as_ref().map(Json::to_string).map_err(|CallFailure { message, data }| Failure {
+        message: message.clone(),
+        retry: false,
+        data: data.as_ref().map(Json::to_string),
+    })
 }
 
 pub fn ending_of(result: Result<Outcome, Failure>, caps: &Caps) -> Ending {
@@ -47,6 +58,7 @@ pub fn ending_of(result: Result<Outcome, Failure>, caps: &Caps) -> Ending {
 }
 
 fn again(Checkpoint { state, wait }: Checkpoint, caps: &Caps) -> Result<Ending, Trouble> {
+    let state = document("state", &state, caps.state, caps)?;
     let (sleep, signals) = match wait {
         Wait::Nothing => (None, None),
         Wait::SleepMs(millis) => (Some(millis), None),
@@ -54,17 +66,17 @@ fn again(Checkpoint { state, wait }: Checkpoint, caps: &Caps) -> Result<Ending, 
             check_signal_wait(&wait, caps)?;
             (wait.timeout_ms, Some(wait.names))
         }
-        Wait::Calls(_) => {
-            let message =
-                "the step waits for tool calls, which this version of stepwell does not support";
-            return Err(Trouble::new(Reason::BadOutput, message));
+        Wait::Calls(calls) => {
+            caps.tool_calls.check("the number of the round's tool calls", calls.len())?;
+            // A bad input is the failure of one call, since a model may have written it.
+            let call = |steps::ToolCall { tool, input }| {
+                let input = Json::parse_within(&input, caps.input, caps.json_depth);
+                ToolCall { tool, input: input.map_err(|why| why.to_string()) }
+            };
+            return Ok(Ending::Calls { state, calls: calls.into_iter().map(call).collect() });
         }
     };
-    Ok(Ending::Again {
-        state: document("state", &state, caps.state, caps)?,
-        sleep: sleep.map(Duration::from_millis),
-        signals,
-    })
+    Ok(Ending::Again { state, sleep: sleep.map(Duration::from_millis), signals })
 }
 
 /// Refuses a wait that nothing could end.

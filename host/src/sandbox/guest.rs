@@ -1,5 +1,7 @@
 //! The host's side of one instance.
 
+use std::sync::Arc;
+
 use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
 use tokio::sync::{mpsc, oneshot};
@@ -12,6 +14,7 @@ use super::wasi::{Clock, Wasi};
 use crate::base::caps::{self, Caps};
 use crate::base::{Digest, Timestamp};
 use crate::ledger::Request;
+use crate::plan::{Plan, Task};
 use crate::run::{Answer, Hold, Level};
 
 /// What a guest asks of the task that drives it.
@@ -32,11 +35,16 @@ pub struct Setting {
     pub is_first: bool,
     pub memory: u64,
     pub caps: Caps,
+    pub toolbox: Option<Toolbox>,
 }
+
+/// A task, with the plan that describes its tools.
+pub type Toolbox = (Arc<Task>, Arc<Plan>);
 
 pub struct Guest {
     pub messages: mpsc::UnboundedSender<Message>,
     pub caps: Caps,
+    pub toolbox: Option<Toolbox>,
     pub clock: Clock,
     pub seed: Digest,
     pub random: ChaCha20Rng,
@@ -52,13 +60,14 @@ impl Guest {
         engine: &Engine,
         setting: Setting,
     ) -> Result<(Store<Self>, mpsc::UnboundedReceiver<Message>)> {
-        let Setting { clock, seed, is_first, memory, caps } = setting;
+        let Setting { clock, seed, is_first, memory, caps, toolbox } = setting;
         let (messages, inbox) = mpsc::unbounded_channel();
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(caps.handles.amount);
         let guest = Self {
             messages,
             caps,
+            toolbox,
             clock: Clock::new(clock, is_first),
             seed,
             random: random_stream(seed, "host"),

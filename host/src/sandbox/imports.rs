@@ -8,8 +8,9 @@ use wasmtime::Result;
 use super::bindings::types::EffectError;
 use super::bindings::{commands, files, host, http, leases, types};
 use super::guest::{Guest, Message};
-use crate::base::{Timestamp, caps, text};
+use crate::base::{Json, Timestamp, caps, text};
 use crate::ledger::{FileOp, Request};
+use crate::plan::Tool;
 use crate::run::{Answer, ErrorCode, FolderEntry, Head, Hold, Level};
 
 impl Guest {
@@ -153,6 +154,12 @@ impl host::Host for Guest {
     }
 
     async fn tools(&mut self) -> Result<Vec<host::ToolInfo>> {
-        Ok(Vec::new())
+        let Some((task, plan)) = &self.toolbox else { return Ok(Vec::new()) };
+        let info = |tool: &Tool| host::ToolInfo {
+            name: tool.step.id.clone(),
+            summary: tool.summary().to_owned(),
+            input_schema: tool.offered_schema().as_ref().map(Json::to_string),
+        };
+        Ok(task.tools.iter().filter_map(|name| plan.tools.get(name)).map(info).collect())
     }
 }

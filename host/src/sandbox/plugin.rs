@@ -132,6 +132,7 @@ async fn describe(
         is_first: true,
         memory: memory.amount as u64,
         caps,
+        toolbox: None,
     };
     let described = async {
         // Nobody listens to this guest, so an effect traps.

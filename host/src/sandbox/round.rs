@@ -43,9 +43,10 @@ impl Plugin {
         gate: impl Gate,
         leash: &Leash,
     ) -> Result<Attempt> {
-        let (&Launch { clock, seed, limits, is_first, .. }, caps) = (launch, *gate.caps());
+        let (&Launch { clock, seed, limits, is_first, .. }, caps) = (launch, gate.plan().caps);
         let began = Instant::now();
-        let setting = Setting { clock, seed, is_first, memory: limits.memory, caps };
+        let toolbox = Some((launch.task.clone(), gate.plan().clone()));
+        let setting = Setting { clock, seed, is_first, memory: limits.memory, caps, toolbox };
         let (mut store, inbox) = Guest::store(self.pre.engine(), setting)?;
         let mut host = Host { gate, inbox, last_words: LastWords::default() };
         let mut exit = host.serve(pin!(self.call(&mut store, run, launch)), leash).await;

@@ -1,7 +1,7 @@
 //! A commit, the condition under which it applies, and what comes of it.
 
 use crate::base::Timestamp;
-use crate::run::{Change, Run, RunId, StopRequest, Totals};
+use crate::run::{Change, Claim, Run, RunId, StopRequest, Totals};
 
 /// Changes to one run that hold together.
 #[derive(Debug)]
@@ -61,4 +61,6 @@ pub struct Receipt {
     pub found: Mark,
     /// The steps whose lanes had no room for them to begin.
     pub held: Vec<u32>,
+    /// What each call that made a claim is told, by its number.
+    pub claims: Vec<(u32, Claim)>,
 }

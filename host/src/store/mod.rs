@@ -19,8 +19,8 @@ use bytes::Bytes;
 pub use self::commit::{Commit, Guard, Mark, Receipt};
 pub use self::lane::{Lane, LaneChange, LaneOrder, LanePause};
 pub use self::query::{
-    Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel,
-    Selection,
+    Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, Reading, RunFilter,
+    RunLabel, Selection,
 };
 pub use self::tap::{Tap, Tapped};
 use crate::base::{Digest, Json, Timestamp};
@@ -120,6 +120,9 @@ pub trait Store: Send + Sync {
     /// The unsettled effects of all runs on one [`Effect::target`].
     async fn unsettled(&self, target: &str) -> Result<Vec<(RunId, Effect)>>;
 
+    /// What the meters of a run's plan have counted, by grant. One that is absent is at zero.
+    async fn meters(&self, id: RunId, now: Timestamp) -> Result<BTreeMap<String, Reading>>;
+
     /// Up to `limit` log lines after a cursor, each with its own. The first cursor is 0.
     async fn logs(&self, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>>;
 
@@ -134,7 +137,7 @@ pub trait Store: Send + Sync {
     /// A plan that a run has, or had before an amendment.
     async fn plan(&self, hash: Digest) -> Result<Arc<Plan>>;
 
-    /// Up to `limit` of a run's steps from a number on, the checks that have ended included.
+    /// Up to `limit` of a run's steps from a number on, those that snapshots leave out included.
     async fn steps(&self, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>>;
 
     /// Up to `limit` of a step's past rounds from one on.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::LanePause;
 use crate::base::Timestamp;
@@ -74,6 +74,24 @@ pub struct Backlog {
     pub has_id: bool,
 }
 
+/// What a grant's meter has counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Reading {
+    #[serde(serialize_with = "plain_number")]
+    pub run: f64,
+    /// Today in UTC, for all runs of the plan.
+    #[serde(serialize_with = "plain_number")]
+    pub day: f64,
+}
+
+/// Writes a whole number without `.0`.
+fn plain_number<S: Serializer>(amount: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    match *amount as u64 {
+        whole if whole as f64 == *amount => serializer.serialize_u64(whole),
+        _ => serializer.serialize_f64(*amount),
+    }
+}
+
 /// The verdict of a drill.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Drilled {
@@ -100,7 +118,7 @@ pub struct Detail {
     pub plan: Arc<Plan>,
     pub overrides: Overrides,
     pub steps: Vec<Step>,
-    /// All steps that have a record, also those left out of `steps`, but for checks that have ended.
+    /// All steps that have a record, also those left out of `steps`, as far as a snapshot has them.
     pub begun: Vec<(String, StepStatus)>,
     pub leases: Leases,
     pub mail: Vec<(u64, Letter)>,

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::{
     Backlog, Commit, Detail, Drilled, EffectFilter, Lane, LaneEffect, LaneOrder, Listed, Mark,
-    NewRun, Presence, Pruned, Receipt, RunFilter, Store,
+    NewRun, Presence, Pruned, Reading, Receipt, RunFilter, Store,
 };
 use crate::base::{Digest, Timestamp};
 use crate::plan::Plan;
@@ -68,6 +68,7 @@ pass_on! {
     detail(id: RunId, latest: usize) -> Detail;
     ledger(id: RunId, step: u32, round: u32) -> Vec<Effect>;
     unsettled(target: &str) -> Vec<(RunId, Effect)>;
+    meters(id: RunId, now: Timestamp) -> BTreeMap<String, Reading>;
     logs(id: RunId, after: u64, limit: usize) -> Vec<(u64, LogLine)>;
     plugin(hash: Digest) -> Bytes;
     effects(filter: EffectFilter, limit: usize) -> Vec<Listed<LaneEffect>>;

@@ -174,7 +174,10 @@ async fn a_commit_whose_guard_fails_changes_nothing_and_says_what_it_found() {
         [Mark { epoch: 0, ..found }, Mark { request: None, ..found }, Mark { mail: 1, ..found }];
     for guard in stale.map(Guard::Unchanged).into_iter().chain([Guard::Epoch(0)]) {
         let receipt = fixture.commit(run, guard, vec![Change::Output(Json::null())]).await.unwrap();
-        assert_eq!(receipt, Receipt { applied: false, found, held: Vec::new() });
+        assert_eq!(
+            receipt,
+            Receipt { applied: false, found, held: Vec::new(), claims: Vec::new() }
+        );
     }
     assert!(
         fixture

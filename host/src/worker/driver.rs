@@ -148,16 +148,21 @@ impl<'a> Driver<'a> {
         self.heeded.inspect(|&request| self.machine.stop(request, Timestamp::now())).is_some()
     }
 
-    /// Commits what has changed, and launches the rounds that this begins. Says whether it could
-    /// launch them all.
+    /// Commits what has changed, and launches the rounds that this begins. Says whether the
+    /// machine is as that commit has left it.
     async fn checkpoint(&mut self) -> Result<bool> {
-        let Transition { mut changes, spent, launches } = self.machine.checkpoint();
+        let Transition { mut changes, spent, launches, .. } = self.machine.checkpoint();
         if self.machine.phase() == Phase::Done {
             // Done outranks any request, so it needs no commit of its own.
             changes.extend(self.machine.release(Timestamp::now()));
         }
         let mut news = news_in(&changes);
-        let held = self.link.commit(changes, spent).await?;
+        let receipt = self.link.commit(changes, spent).await?;
+        let (held, claims) = receipt.map(|r| (r.held, r.claims)).unwrap_or_default();
+        let is_settled = held.is_empty() && claims.is_empty();
+        for (call, claim) in claims {
+            self.machine.claimed(call, claim, Timestamp::now());
+        }
 
         // A request or a letter that got into the store first may bear on these rounds.
         let is_overtaken = !launches.is_empty()
@@ -174,7 +179,7 @@ impl<'a> Driver<'a> {
             }
         }
         self.tell(&news);
-        Ok(held.is_empty() && !is_overtaken)
+        Ok(is_settled && !is_overtaken)
     }
 
     fn tell(&self, news: &[Change]) {

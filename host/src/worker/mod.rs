@@ -15,8 +15,8 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::driver::Driver;
-use crate::ledger::{Deposed, Notices, Outside};
-use crate::run::{Change, RunId, WorkerId};
+use crate::ledger::{Deposed, Notices, Outside, StopSignal};
+use crate::run::{Change, RunId, StopRequest, WorkerId};
 use crate::sandbox::Sandbox;
 use crate::store::{Presence, Store};
 
@@ -45,6 +45,8 @@ pub struct Worker {
     settings: Settings,
     slots: Arc<Semaphore>,
     switchboard: Arc<Switchboard>,
+    /// Raised once it hands back all that it drives.
+    leaving: StopSignal,
     /// Dropped with the worker, which ends the task in it.
     _listener: JoinSet<()>,
 }
@@ -78,6 +80,7 @@ impl Worker {
             settings,
             slots,
             switchboard,
+            leaving: StopSignal::default(),
             _listener: listener,
         }))
     }
@@ -88,6 +91,16 @@ impl Worker {
 
     pub fn sandbox(&self) -> &Sandbox {
         &self.sandbox
+    }
+
+    /// Drains every run that it drives, now or later, as a request to hand back says.
+    pub fn leave(&self, request: StopRequest) {
+        self.leaving.raise(request);
+        self.switchboard.runs.lock().values().for_each(|notices| notices.stop.raise(request));
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.leaving.current().is_some()
     }
 
     /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.
@@ -103,6 +116,7 @@ impl Worker {
         slot: Option<Slot>,
     ) -> Result<()> {
         self.switchboard.runs.lock().insert((run, epoch), notices.clone());
+        self.leaving.current().into_iter().for_each(|request| notices.stop.raise(request));
         // The run is loaded only once it has its turn or news, so a long queue takes little memory.
         let slot = match slot {
             Some(slot) => Some(slot),

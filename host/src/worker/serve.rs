@@ -1,16 +1,15 @@
 //! A worker's main loop: take whatever is due or orphaned.
 
-use std::collections::HashMap;
 use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::task::{Id, JoinError, JoinSet};
+use tokio::task::JoinSet;
 
 use super::Worker;
 use crate::base::Timestamp;
-use crate::ledger::{Notices, StopSignal};
+use crate::ledger::Notices;
 use crate::run::{Change, RunId, Standing};
 use crate::store::Commit;
 
@@ -20,28 +19,16 @@ const IDLE_HORIZON: Duration = Duration::from_secs(60);
 const RESPITE: Duration = Duration::from_secs(2);
 
 /// The runs that the loop has claimed.
-#[derive(Default)]
-struct Claimed {
-    tasks: JoinSet<Result<()>>,
-    signals: HashMap<Id, StopSignal>,
-}
-
-impl Claimed {
-    fn ended(&mut self, joined: Result<(Id, Result<()>), JoinError>) -> Result<()> {
-        let (task, result) = joined?;
-        self.signals.remove(&task);
-        result
-    }
-}
+type Claimed = JoinSet<Result<()>>;
 
 impl Worker {
-    /// Executes runs until `leave` is raised, then drains them as it says and hands them back.
+    /// Executes runs until it is told to [`leave`](Self::leave), and has handed them back.
     ///
     /// A worker that stays outlives errors of the store. One that runs `until_idle` ends with them.
-    pub async fn serve(self: &Arc<Self>, until_idle: bool, leave: &StopSignal) -> Result<()> {
+    pub async fn serve(self: &Arc<Self>, until_idle: bool) -> Result<()> {
         let mut claimed = Claimed::default();
-        while leave.current().is_none() {
-            let next_due = match self.claim(&mut claimed, until_idle, leave).await {
+        while !self.is_leaving() {
+            let next_due = match self.claim(&mut claimed, until_idle).await {
                 Ok(next_due) => next_due,
                 Err(error) if until_idle => return Err(error),
                 Err(error) => {
@@ -50,37 +37,25 @@ impl Worker {
                 }
             };
             let nothing_soon = next_due.is_none_or(|due| due > Timestamp::now() + IDLE_HORIZON);
-            if until_idle && claimed.tasks.is_empty() && nothing_soon {
+            if until_idle && claimed.is_empty() && nothing_soon {
                 return Ok(());
             }
             tokio::select! {
                 biased;
-                Some(joined) = claimed.tasks.join_next_with_id() => claimed.ended(joined)?,
+                Some(joined) = claimed.join_next() => joined??,
                 () = next_due.unwrap_or_default().arrive(), if next_due.is_some() => {}
                 () = self.switchboard.work.notified() => {}
-                () = leave.changed_from(None) => {}
+                () = self.leaving.changed_from(None) => {}
             }
-            while let Some(joined) = claimed.tasks.try_join_next_with_id() {
-                claimed.ended(joined)?;
+            while let Some(joined) = claimed.try_join_next() {
+                joined??;
             }
         }
 
-        let mut passed_on = None;
-        loop {
-            tokio::select! {
-                biased;
-                () = leave.changed_from(passed_on) => {
-                    passed_on = leave.current();
-                    for (signal, request) in claimed.signals.values().zip(passed_on.iter().cycle()) {
-                        signal.raise(*request);
-                    }
-                }
-                joined = claimed.tasks.join_next_with_id() => match joined {
-                    Some(joined) => claimed.ended(joined)?,
-                    None => return Ok(()),
-                },
-            }
+        while let Some(joined) = claimed.join_next().await {
+            joined??;
         }
+        Ok(())
     }
 
     /// Waits for a free slot, fills all that there are, and says when to come back for more.
@@ -88,30 +63,29 @@ impl Worker {
         self: &Arc<Self>,
         claimed: &mut Claimed,
         until_idle: bool,
-        leave: &StopSignal,
     ) -> Result<Option<Timestamp>> {
         let first = tokio::select! {
             biased;
-            () = leave.changed_from(None) => None,
+            () = self.leaving.changed_from(None) => None,
             slot = self.slots.clone().acquire_owned() => slot.ok(),
         };
         let others = iter::from_fn(|| self.slots.clone().try_acquire_owned().ok());
         let Some(first) = first else { return Ok(None) };
         let slots: Vec<_> = iter::once(first).chain(others).collect();
 
-        if until_idle && claimed.tasks.is_empty() {
+        if until_idle && claimed.is_empty() {
             self.store.unstall_lanes().await?;
         }
         let runs = self.store.claim(self.id(), slots.len(), Timestamp::now()).await?;
         let may_be_more = runs.len() == slots.len();
         for ((run, epoch), slot) in runs.into_iter().zip(slots) {
-            let (worker, leave, notices) = (self.clone(), leave.clone(), Notices::default());
-            let signal = notices.stop.clone();
-            let task = claimed.tasks.spawn(async move {
-                let mut result = worker.drive_with(run, epoch, notices, Some(slot)).await;
+            let worker = self.clone();
+            claimed.spawn(async move {
+                let mut result =
+                    worker.drive_with(run, epoch, Notices::default(), Some(slot)).await;
                 while let Err(error) = &result
                     && !until_idle
-                    && leave.current().is_none()
+                    && !worker.is_leaving()
                 {
                     tracing::error!(%run, "{error:#}");
                     tokio::time::sleep(RESPITE).await;
@@ -119,7 +93,6 @@ impl Worker {
                 }
                 result
             });
-            claimed.signals.insert(task.id(), signal);
         }
         if may_be_more { Ok(Some(Timestamp::now())) } else { self.store.next_due().await }
     }

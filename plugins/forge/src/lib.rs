@@ -1,4 +1,5 @@
-//! An example plugin: opens a pull request, waits for its checks, comments, and tells a chat.
+//! An example plugin: lists issues, opens a pull request, waits for its checks, comments, and tells
+//! a chat.
 //!
 //! It knows no address and no token. The plan grants `api`, a repository in a GitHub-style API,
 //! and `chat`, an incoming webhook.
@@ -10,7 +11,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stepwell_sdk::{Failure, Next, Result, again, done, http, log, step};
 
-stepwell_sdk::export!(create_pr, await_checks, comment, notify);
+stepwell_sdk::export!(open_issues, create_pr, await_checks, comment, notify);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Issue {
+    number: u64,
+    title: String,
+    body: Option<String>,
+}
+
+/// Lists the newest open issues.
+#[step]
+fn open_issues() -> Result<Vec<Issue>> {
+    http::get("http://api.grant/issues?state=open").send()?.ok()?.json()
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,7 +65,7 @@ struct Watch {
     looks: u32,
 }
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 struct Checks {
     passed: bool,
 }
@@ -66,27 +80,22 @@ fn await_checks(watch: Watch, looked: Option<u32>) -> Result<Next<u32, Checks>> 
     let url = format!("http://api.grant/commits/{}/status", watch.sha);
     let Status { state } = http::get(url).send()?.ok()?.json()?;
     log::info(format!("the checks are {state}"));
-    watch.after_look(&state, looked.unwrap_or(0) + 1)
-}
-
-impl Watch {
-    fn after_look(&self, state: &str, looked: u32) -> Result<Next<u32, Checks>> {
-        match state {
-            "pending" if looked < self.looks => {
-                Ok(again(looked).after(Duration::from_millis(self.every_ms)))
-            }
-            "pending" => {
-                Err(Failure::new(format!("the checks are still pending after {looked} looks")))
-            }
-            ended => Ok(done(Checks { passed: ended == "success" })),
+    let looked = looked.unwrap_or(0) + 1;
+    match state.as_str() {
+        "pending" if looked < watch.looks => {
+            Ok(again(looked).after(Duration::from_millis(watch.every_ms)))
         }
+        "pending" => {
+            Err(Failure::new(format!("the checks are still pending after {looked} looks")))
+        }
+        ended => Ok(done(Checks { passed: ended == "success" })),
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NewComment {
-    /// The pull request's number.
+    /// The number of the issue or pull request.
     number: u64,
     text: String,
 }
@@ -96,7 +105,7 @@ struct Comment {
     id: u64,
 }
 
-/// Comments on a pull request.
+/// Comments on an issue or a pull request.
 #[step]
 fn comment(NewComment { number, text }: NewComment) -> Result<Comment> {
     let url = format!("http://api.grant/issues/{number}/comments");
@@ -118,13 +127,18 @@ fn notify(message: Message) -> Result<Message> {
 
 #[cfg(test)]
 mod tests {
+    use stepwell_sdk::testing::{Answer, Harness};
+
     use super::*;
 
     #[test]
     fn pending_checks_are_looked_at_again_until_the_looks_run_out() {
-        let watch = Watch { sha: "abc".to_owned(), every_ms: 5, looks: 2 };
-        assert_eq!(watch.after_look("pending", 1), Ok(again(1).after(Duration::from_millis(5))));
-        assert!(watch.after_look("pending", 2).is_err());
-        assert_eq!(watch.after_look("failure", 2), Ok(done(Checks { passed: false })));
+        const STATUS: &str = "GET http://api.grant/commits/abc/status";
+        let harness = Harness::of::<await_checks>()
+            .on(STATUS, Answer::http(200, json!({ "state": "pending" })))
+            .on(STATUS, Answer::http(200, json!({ "state": "failure" })));
+        let watch = |looks: u32| json!({ "sha": "abc", "every_ms": 60_000, "looks": looks });
+        assert_eq!(harness.drill(watch(2)).output, Ok(json!({ "passed": false })));
+        assert!(harness.run(watch(1)).output.is_err());
     }
 }

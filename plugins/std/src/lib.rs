@@ -1,5 +1,6 @@
 //! The steps that every plan can use as `std.NAME`.
 
+mod agent;
 mod command;
 mod files;
 mod flow;
@@ -15,4 +16,5 @@ stepwell_sdk::export!(
     files::write,
     files::append,
     command::command,
+    agent::agent,
 );

@@ -1,5 +1,7 @@
 //! Text as people save it.
 
+use std::borrow::Cow;
+
 /// Decodes UTF-8, or UTF-16 that starts with a byte order mark, and drops the mark.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     match bytes {
@@ -12,4 +14,12 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
     let (pairs, []) = bytes.as_chunks() else { return None };
     char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect()
+}
+
+/// The start of a text, and how much of it is left out.
+pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+    match text.split_at(text.floor_char_boundary(bytes)) {
+        (_, "") => text.into(),
+        (kept, rest) => format!("{kept}… ({} more bytes)", rest.len()).into(),
+    }
 }

@@ -26,9 +26,23 @@ pub struct GivenArgs {
     /// The run's input, as JSON or @FILE [default: {}]
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     input: Option<String>,
+    #[command(flatten)]
+    vars: VarArgs,
+}
+
+#[derive(Args)]
+pub struct VarArgs {
     /// Set one of the plan's vars
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = inputs::parse_var)]
     vars: Vec<(String, String)>,
+}
+
+impl VarArgs {
+    pub async fn load(&self, path: &Path, sandbox: &Sandbox) -> Result<LoadedPlan> {
+        let plan = load_plan(sandbox, path, Given { vars: &self.vars, amended: None }).await?;
+        plan.warnings.iter().for_each(|warning| out::warning(warning));
+        Ok(plan)
+    }
 }
 
 impl PlanArgs {
@@ -39,8 +53,7 @@ impl PlanArgs {
 
 impl GivenArgs {
     pub async fn load(&self, path: &Path, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
-        let plan = load_plan(sandbox, path, Given { vars: &self.vars, amended: None }).await?;
-        plan.warnings.iter().for_each(|warning| out::warning(warning));
+        let plan = self.vars.load(path, sandbox).await?;
         let caps = &plan.checked.plan.caps;
         let input = self
             .input
@@ -83,13 +96,14 @@ fn outline(plan: &Plan) -> Value {
         let needs: Vec<_> = step.needs.iter().map(|&at| &plan.steps[at].id).collect();
         json!({
             "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs, "grants": step.task.grants,
-            "requires": step.requires, "approve": step.approve, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
+            "tools": step.task.tools, "requires": step.requires, "approve": step.approve, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
         })
     };
     json!({
         "plan": plan.name,
         "plugins": plan.plugins,
         "steps": Value::from_iter(plan.steps.iter().map(step)),
+        "tools": Value::from_iter(plan.tools.iter().map(|(name, tool)| (name, step(&tool.step)))),
         "checks": Value::from_iter(plan.checks.iter().map(|(name, check)| (name, task(check)))),
         "grants": Value::from_iter(plan.grants.iter().map(|(name, grant)| (name, grant.to_string()))),
     })

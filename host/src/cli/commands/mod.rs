@@ -12,6 +12,8 @@ mod inspect;
 mod lane;
 mod list;
 mod logs;
+mod mcp;
+mod new;
 mod prune;
 mod replay;
 mod resolve;
@@ -106,12 +108,18 @@ pub enum Command {
     /// Execute queued and orphaned runs
     #[command(after_help = "Example: stepwell worker --concurrency 8")]
     Worker(worker::WorkerArgs),
+    /// Serve a plan's tools to an MCP client on stdin and stdout; each call is a run
+    #[command(after_help = "Example: stepwell mcp tools.toml --var repo=acme/app")]
+    Mcp(mcp::McpArgs),
     /// Check a plan and its plugins, say what each step may touch, and run nothing
     #[command(after_help = "Example: stepwell check plan.toml --input @input.json")]
     Check(check::CheckArgs),
     /// List a component's steps, their schemas, and its imports
     #[command(after_help = "Example: stepwell inspect forge.wasm")]
     Inspect(inspect::InspectArgs),
+    /// Make a folder with a plugin, its plan and its test
+    #[command(after_help = "Example: stepwell new greeter --lang python")]
+    New(new::NewArgs),
     /// Build a project in Rust, Python or JavaScript into a plugin
     #[command(after_help = "Example: stepwell build plugins/forge")]
     Build(build::BuildArgs),
@@ -146,6 +154,8 @@ impl Command {
             Self::Prune(args) => args.execute(context).await,
             Self::Completions(args) => args.execute(),
             Self::Worker(args) => args.execute(context).await,
+            Self::Mcp(args) => args.execute(context).await,
+            Self::New(args) => args.execute(context),
             Self::Check(args) => args.execute(context).await,
             Self::Inspect(args) => args.execute(context).await,
             Self::Build(args) => args.execute(context).await,

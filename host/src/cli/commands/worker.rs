@@ -9,7 +9,7 @@ use clap::{Args, value_parser};
 use super::CONCURRENCY;
 use crate::cli::signals::Interrupts;
 use crate::cli::{Context, Exit};
-use crate::ledger::{StopSignal, World};
+use crate::ledger::World;
 use crate::run::{Change, Goal, RunId, Standing};
 use crate::sandbox::Sandbox;
 use crate::worker::{Settings, Worker};
@@ -45,21 +45,20 @@ impl WorkerArgs {
         .await?;
         tracing::info!(worker = worker.id().0, store = store.location(), "ready");
 
-        let leave = StopSignal::default();
-        let mut serving = std::pin::pin!(worker.serve(self.until_idle, &leave));
+        let mut serving = std::pin::pin!(worker.serve(self.until_idle));
         loop {
             tokio::select! {
                 served = &mut serving => return served.map(|()| Exit::Ok),
                 interrupt = interrupts.next(Goal::HandBack) => {
                     tracing::info!(now = interrupt.is_urgent, "draining");
-                    leave.raise(interrupt.request);
+                    worker.leave(interrupt.request);
                 }
             }
         }
     }
 }
 
-fn log_stop(run: RunId, change: &Change) {
+pub fn log_stop(run: RunId, change: &Change) {
     if let Change::Transfer(Standing { status, reason, .. }) = change
         && status.is_stopped()
     {

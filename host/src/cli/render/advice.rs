@@ -68,9 +68,8 @@ impl Adviser<'_> {
 
     fn next(&self) -> Vec<Choice> {
         let (report, summary) = (self.report, &self.report.summary);
-        let troubled = report
-            .current_steps()
-            .find(|step| step.reason.is_some() && step.reason == summary.reason);
+        let troubled =
+            report.current_steps().find(|step| step.stops_run() && step.reason == summary.reason);
         let mut choices = match (summary.progress(), summary.reason.zip(troubled)) {
             (Status::Done, _) => return Vec::new(),
             (Status::Cancelled, _) if summary.undo.is_some() => {
@@ -116,10 +115,7 @@ impl Adviser<'_> {
     /// What would end the waits of the run's steps.
     fn waits(&self) -> Vec<Choice> {
         let Report { summary, steps, queued_signals, paused_lanes, .. } = self.report;
-        let is_held = |lane: &str| {
-            steps.iter().any(|step| step.lane == lane && step.waits_for == Some(Awaited::Lane))
-        };
-        let lanes = paused_lanes.iter().filter(|(lane, _)| is_held(lane)).map(|(lane, pause)| {
+        let lanes = self.report.held_by_pause().map(|(lane, pause)| {
             let (scope, why) = match pause.run {
                 Some(_) => (format!("--run {}", quote(&summary.handle)), "for this run"),
                 None => (String::new(), "for all runs"),

@@ -18,11 +18,11 @@ pub use evidence::{diagnosis, drill, replay};
 pub use lane::{lane, lane_stop, lanes};
 pub use plan::{inspection, plan};
 pub use run::{details, introduction, line, list};
-pub use shell::Shell;
+pub use shell::{Shell, quote};
 pub use standing::standing;
 pub use table::{headed, table};
 pub use undo::{dry_run, undo, writes};
-pub use wait::{awaited, wait_advice};
+pub use wait::{awaited, title, wait_advice};
 
 /// `1 step`, `2 steps`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {

@@ -8,14 +8,16 @@ use crate::plan::{Plan, Role, StepPlan, Task};
 
 /// A plan's steps, and all that each may touch.
 pub fn plan(plan: &Plan) -> String {
-    let row = |step: &StepPlan| {
+    let tools = plan.tools.iter().map(|(name, tool)| (format!("tool {name}"), &tool.step));
+    let all: Vec<_> = plan.steps.iter().map(|step| (step.id.clone(), step)).chain(tools).collect();
+    let row = |(name, step): &(String, &StepPlan)| {
         let (needs, limits) = (
             step.needs.iter().map(|&at| &*plan.steps[at].id).collect::<Vec<_>>(),
             step.task.limits,
         );
         let round =
             format!("{}, {}, {} fuel", Size(limits.memory), Span(limits.timeout), limits.fuel);
-        [step.id.clone(), step.task.uses(), step.lane.clone(), round, needs.join(", ")]
+        [name.clone(), step.task.uses(), step.lane.clone(), round, needs.join(", ")]
     };
     let mut reach = Vec::new();
     let mut add = |name: String, task: &Task| {
@@ -23,15 +25,20 @@ pub fn plan(plan: &Plan) -> String {
             .grants
             .iter()
             .filter_map(|held| Some([held.clone(), plan.grants.get(held)?.to_string()]));
-        let nothing = task.grants.is_empty().then(|| [String::new(), "nothing".to_owned()]);
-        reach.extend(grants.chain(nothing).map(|[held, allows]| [name.clone(), held, allows]));
+        let calls = (!task.tools.is_empty())
+            .then(|| [String::new(), format!("call the tools {}", task.tools.join(", "))]);
+        let nothing = (task.grants.is_empty() && calls.is_none())
+            .then(|| [String::new(), "nothing".to_owned()]);
+        reach.extend(
+            grants.chain(calls).chain(nothing).map(|[held, allows]| [name.clone(), held, allows]),
+        );
     };
-    for step in &plan.steps {
-        add(step.id.clone(), &step.task);
+    for (name, step) in &all {
+        add(name.clone(), &step.task);
         step.undo.iter().for_each(|undo| add(Role::Undo { of: &step.id }.to_string(), &undo.task));
     }
     plan.checks.iter().for_each(|(name, check)| add(format!("check {name} (reads only)"), check));
-    let steps = headed(["STEP", "USES", "LANE", "EACH ROUND", "NEEDS"], plan.steps.iter().map(row));
+    let steps = headed(["STEP", "USES", "LANE", "EACH ROUND", "NEEDS"], all.iter().map(row));
     format!("{steps}\n\n{}", headed(["STEP", "GRANT", "MAY TOUCH"], reach.into_iter()))
 }
 

@@ -11,15 +11,16 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
     let report = adviser.report;
     // A check that the host has stopped passes its reason on to its step.
     let is_its_check = |other: &&StepReport| {
-        Role::of(&other.path).step_id() == step.path && other.reason == Some(reason)
+        matches!(Role::of(&other.path), Role::Check { of, .. } if of == step.path)
+            && other.reason == Some(reason)
     };
     let culprit = report.steps.iter().rfind(is_its_check).unwrap_or(step);
 
     let resume = |flags: &str, why: &str| Some(adviser.choice("resume", flags, why));
     let restart = |path: &str, why: &str| resume(&format!("--restart {path}"), why);
     let skip = Some(adviser.choice("skip", &step.path, "drop the step, then resume"));
-    let amend =
-        resume(&format!("--amend {}", quote(&report.plan.file)), "once the plan is corrected");
+    let amend_for = |why| resume(&format!("--amend {}", quote(&report.plan.file)), why);
+    let amend = amend_for("once the plan is corrected");
     let swap = culprit.task.as_ref().and_then(|task| {
         let plugin = format!("{}={}", task.plugin, report.plan.plugin_files.get(&task.plugin)?);
         resume(&format!("--plugin {}", quote(&plugin)), "once the plugin is mended")
@@ -39,7 +40,14 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
         Reason::Timeout => {
             vec![resume(&format!("--timeout {}", Span(limits.timeout * 4)), "give it longer"), skip]
         }
-        Reason::Budget => vec![resume(&larger_budget(step, report), "give it more")],
+        Reason::Budget => match larger_budget(step, report) {
+            Some(flag) => vec![resume(&flag, "give it more")],
+            None => {
+                let is_daily = step.message.as_ref().is_some_and(|why| why.contains("per-day ="));
+                let tomorrow = resume("", "after midnight in UTC").filter(|_| is_daily);
+                vec![amend_for("once the meter's cap is raised"), tomorrow]
+            }
+        },
         Reason::MissingSecret => vec![resume("", "once the secret is set")],
         Reason::InDoubt => return resume("", "go on").into_iter().collect(),
         Reason::Error => vec![
@@ -88,7 +96,8 @@ fn memory_asked(step: &StepReport) -> u64 {
     step.limits.memory.max(asked.unwrap_or(0) / 2)
 }
 
-fn larger_budget(step: &StepReport, report: &Report) -> String {
+/// `None` if it is a meter that has stopped the step.
+fn larger_budget(step: &StepReport, report: &Report) -> Option<String> {
     let (budget, used) = (report.budget, report.summary.totals.used);
     let bounds = [
         ("rounds", budget.rounds, used.rounds),
@@ -102,5 +111,5 @@ fn larger_budget(step: &StepReport, report: &Report) -> String {
         is_named(key)
             .then(|| format!("--run-budget {key}={}", times(bound.unwrap_or(0).max(used), 2)))
     };
-    bounds.iter().find_map(raise).unwrap_or_default()
+    bounds.iter().find_map(raise)
 }

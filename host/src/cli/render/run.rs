@@ -1,6 +1,6 @@
 //! Runs in lists, and one run in detail.
 
-use super::{Shell, awaited, count, headed, paragraphs, standing, table};
+use super::{Shell, awaited, count, headed, paragraphs, standing, table, title};
 use crate::base::text;
 use crate::control::{EffectReport, Report, StepReport, Summary};
 use crate::plan::Role;
@@ -65,16 +65,13 @@ pub fn details(report: &Report, shell: &Shell) -> String {
 fn step_row(step: &StepReport) -> [String; 5] {
     let detail = match (&step.output, step.reason) {
         (Some(output), _) => cell(output.as_str()),
-        (_, Some(reason)) => reason.to_string(),
+        (_, Some(reason)) if step.stops_run() => reason.to_string(),
+        (_, Some(reason)) => {
+            format!("{reason}: {}", cell(step.message.as_deref().unwrap_or_default()))
+        }
         _ => format!("{} {}", awaited(step), cell(step.message.as_deref().unwrap_or_default())),
     };
-    [
-        step.path.clone(),
-        step.status.to_string(),
-        step.rounds.to_string(),
-        step.fuel.to_string(),
-        detail,
-    ]
+    [title(step), step.status.to_string(), step.rounds.to_string(), step.fuel.to_string(), detail]
 }
 
 fn effect_row(effect: &EffectReport) -> [String; 7] {

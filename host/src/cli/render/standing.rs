@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::{Shell, advice, awaited, count, table, wait};
+use super::{Shell, advice, awaited, count, table, title, wait};
 use crate::base::Timestamp;
 use crate::base::units::Span;
 use crate::control::{EffectReport, Report};
 use crate::run::{Awaited, EffectStatus, PauseReport, Reason, Status};
+use crate::store::Reading;
 
 /// Of steps that wait, this many are listed.
 const WAITS: usize = 5;
@@ -62,7 +63,7 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::Timeout => "a step timed out",
         Reason::Memory => "a step ran out of memory",
         Reason::Limit => "a step passed a cap of the host",
-        Reason::Budget => "the run's budget is used up",
+        Reason::Budget => "a budget is used up",
         Reason::Crashed => "a round keeps losing its worker",
         Reason::InDoubt => "a write may or may not have happened",
         Reason::Diverged => "a step did not repeat what its ledger holds",
@@ -78,8 +79,8 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     let mut add = |label: &str, text: String| facts.push([label.to_owned(), text]);
 
     let has_doubts = doubts(report).next().is_some();
-    for step in report.current_steps().filter(|step| step.status.is_trouble()) {
-        add("step", step.path.clone());
+    for step in report.current_steps().filter(|step| step.stops_run()) {
+        add("step", title(step));
         // Once the effect is resolved, this is no longer true.
         if step.reason == Some(Reason::InDoubt) && !has_doubts {
             continue;
@@ -88,13 +89,12 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
             add(if index == 0 { "cause" } else { "" }, line.to_owned());
         }
     }
-    // A step that waits for its checks is told of by the check, if that has to wait.
-    let waiting = report
-        .steps
-        .iter()
-        .filter(|step| step.waits_for.is_some_and(|awaited| awaited != Awaited::Checks));
+    // A step that waits for its checks or calls is told of by those, if they have to wait.
+    let waiting = report.steps.iter().filter(|step| {
+        step.waits_for.is_some_and(|awaited| !matches!(awaited, Awaited::Checks | Awaited::Calls))
+    });
     for step in waiting.take(WAITS) {
-        add("waiting", format!("{}, {}", step.path, awaited(step)));
+        add("waiting", format!("{}, {}", title(step), awaited(step)));
         step.input_hash.iter().for_each(|_| add("input", wait::input(step)));
     }
     if !summary.progress().is_final() {
@@ -115,6 +115,9 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
                 ),
             );
         }
+    }
+    for (grant, Reading { run, day }) in &report.meters {
+        add("meter", format!("{grant}: {run} in this run, {day} today"));
     }
     if let (Status::Paused | Status::Cancelled, Some(pause)) = (summary.progress(), summary.pause) {
         add("took", latency(pause));

@@ -10,6 +10,13 @@ use crate::run::Awaited;
 /// Bytes of an input that are shown for approval. `show --json` has all of it.
 const INPUT_BYTES: usize = 4096;
 
+/// A step's path, and its tool if it is a call. It is not escaped.
+pub fn title(StepReport { path, tool, .. }: &StepReport) -> String {
+    tool.as_ref()
+        .filter(|tool| *tool != path)
+        .map_or(path.clone(), |tool| format!("{path} ({tool})"))
+}
+
 /// What follows "waiting". It is not escaped.
 pub fn awaited(step: &StepReport) -> String {
     let until = step.wake_at.map(|time| format!("until {time}")).unwrap_or_default();
@@ -17,6 +24,11 @@ pub fn awaited(step: &StepReport) -> String {
         Some(Awaited::Approval) => "for approval".to_owned(),
         Some(Awaited::Lane) => format!("for its lane {}", step.lane),
         Some(Awaited::Checks) => "for its checks".to_owned(),
+        Some(Awaited::Calls) => "for its tool calls".to_owned(),
+        Some(Awaited::Once) => match &step.waits_for_run {
+            Some(run) => format!("for the same call in run {run}"),
+            None => "for its `once` value".to_owned(),
+        },
         Some(Awaited::Signal) => {
             format!("for the signal {} {until}", step.signals.join(" or ")).trim_end().to_owned()
         }
@@ -41,12 +53,18 @@ pub(super) fn choices(step: &StepReport, run: &str, shell: &Shell) -> Vec<Choice
                 &format!("{} --input-hash {}", step.path, hash.short()),
                 "with this input",
             ),
-            choice("deny", &step.path, "fail the step"),
+            choice(
+                "deny",
+                &step.path,
+                if step.tool.is_some() { "fail the call" } else { "fail the step" },
+            ),
         ],
         (_, Some(name)) => {
             vec![choice("signal", &quote(name), "a JSON payload may follow the name")]
         }
-        (None, None) => Vec::new(),
+        (None, None) => Vec::from_iter(step.waits_for_run.as_ref().map(|other| {
+            [shell.command("show", other, ""), "see what holds up the same call".to_owned()]
+        })),
     }
 }
 

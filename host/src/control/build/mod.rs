@@ -11,6 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 
+pub use self::script::WIT;
 use crate::base::Digest;
 use crate::plan::Catalogue;
 use crate::sandbox::Sandbox;

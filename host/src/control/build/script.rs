@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::Product;
 use crate::base::{caps, text};
 
-const WIT: &str = include_str!("../../../wit/plugin.wit");
+pub const WIT: &str = include_str!("../../../wit/plugin.wit");
 
 struct Toolchain {
     program: &'static str,
@@ -19,7 +19,7 @@ struct Toolchain {
 }
 
 pub fn build_python(project: &Path) -> Result<Product> {
-    let install = "python3 -m venv .venv && .venv/bin/pip install componentize-py";
+    let install = "python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1";
     Toolchain { program: "componentize-py", local: ".venv/bin", install }.build(
         project,
         |command, wit| {
@@ -37,7 +37,7 @@ pub fn build_python(project: &Path) -> Result<Product> {
 }
 
 pub fn build_javascript(project: &Path) -> Result<Product> {
-    let install = "npm install --save-dev @bytecodealliance/jco";
+    let install = "npm install --save-dev @bytecodealliance/jco@1.42.0";
     Toolchain { program: "jco", local: "node_modules/.bin", install }.build(
         project,
         |command, wit| {

@@ -1,17 +1,19 @@
 //! The gate to the world: it answers from the ledger where it can, and otherwise makes the call.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{Gate, permit};
-use crate::base::caps::{Caps, OverCap};
+use crate::base::caps::OverCap;
 use crate::base::{Digest, Timestamp};
 use crate::ledger::book::{Book, Turn};
 use crate::ledger::call::Call;
 use crate::ledger::courier::{Courier, retry_after};
 use crate::ledger::journal::Journal;
 use crate::ledger::{Halt, Leash, Request, RunLink};
+use crate::plan::Plan;
 use crate::run::{Answer, Attempt, Ending, Head, Hold, Launch, Level, Reason, Trouble};
 
 pub struct LiveGate<'a> {
@@ -72,13 +74,14 @@ impl<'a> LiveGate<'a> {
 }
 
 impl Gate for LiveGate<'_> {
-    fn caps(&self) -> &Caps {
-        &self.link.plan.caps
+    fn plan(&self) -> &Arc<Plan> {
+        &self.link.plan
     }
 
     async fn call(&mut self, request: Request) -> Result<Answer, Halt> {
         self.requests += 1;
-        self.caps()
+        self.plan()
+            .caps
             .round_effects
             .check("the number of the round's effects", self.requests)
             .map_err(too_long)?;
@@ -93,7 +96,8 @@ impl Gate for LiveGate<'_> {
         let mut answer = self.answer(&call).await?;
 
         self.answer_bytes += weight(&answer);
-        self.caps()
+        self.plan()
+            .caps
             .round_answers
             .check("the round's answers", self.answer_bytes)
             .map_err(too_long)?;
@@ -107,7 +111,7 @@ impl Gate for LiveGate<'_> {
     }
 
     fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
-        let (launch, cap) = (self.launch, self.caps().leases);
+        let (launch, cap) = (self.launch, self.plan().caps.leases);
         let mut leases = self.link.leases.lock();
         match hold {
             _ if launch.step.role().is_check() => Err(Trouble::new(

@@ -3,18 +3,20 @@
 mod live;
 mod replay;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 pub use self::live::LiveGate;
 pub use self::replay::ReplayGate;
 use super::call::{Call, Refusal};
 use super::{Halt, Permits, Request};
-use crate::base::caps::Caps;
 use crate::plan::Plan;
 use crate::run::{Answer, Attempt, Ending, ErrorCode, Hold, Launch, Level};
 
 pub trait Gate {
-    fn caps(&self) -> &Caps;
+    /// The plan that the round runs under.
+    fn plan(&self) -> &Arc<Plan>;
 
     /// Answers a request. The future must be driven to its end, which the leash bounds.
     async fn call(&mut self, request: Request) -> Result<Answer, Halt>;

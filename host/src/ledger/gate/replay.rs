@@ -1,19 +1,19 @@
 //! A gate with nothing behind it. It has no store and no outside, so a replay can touch neither.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{Gate, permit};
 use crate::base::Timestamp;
-use crate::base::caps::Caps;
 use crate::ledger::book::{departure, omission};
 use crate::ledger::{Halt, Request};
 use crate::plan::Plan;
 use crate::run::{Answer, Attempt, Effect, Ending, Hold, Launch, Level, Reason, Trouble};
 
 pub struct ReplayGate<'a> {
-    plan: &'a Plan,
+    plan: &'a Arc<Plan>,
     launch: &'a Launch,
     /// The entries that the guest has not reached.
     ledger: VecDeque<Effect>,
@@ -24,14 +24,19 @@ pub struct ReplayGate<'a> {
 
 impl<'a> ReplayGate<'a> {
     /// `ledger` has the round's latest entry at each ordinal.
-    pub fn new(plan: &'a Plan, launch: &'a Launch, ledger: Vec<Effect>, is_over: bool) -> Self {
+    pub fn new(
+        plan: &'a Arc<Plan>,
+        launch: &'a Launch,
+        ledger: Vec<Effect>,
+        is_over: bool,
+    ) -> Self {
         Self { plan, launch, ledger: ledger.into(), is_over, clock: launch.clock }
     }
 }
 
 impl Gate for ReplayGate<'_> {
-    fn caps(&self) -> &Caps {
-        &self.plan.caps
+    fn plan(&self) -> &Arc<Plan> {
+        self.plan
     }
 
     async fn call(&mut self, request: Request) -> Result<Answer, Halt> {

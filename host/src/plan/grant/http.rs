@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::text::SecretText;
-use super::{Delivery, read_path};
+use super::{Delivery, Meter, read_path};
 use crate::base::names;
 use crate::plan::source::Flaw;
 use crate::plan::table::{Node, Table};
@@ -27,6 +27,7 @@ pub struct HttpGrant {
     /// The certificates to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
     pub delivery: Delivery,
+    pub meter: Option<Meter>,
 }
 
 impl HttpGrant {
@@ -82,6 +83,7 @@ impl HttpGrant {
             no_effect: table.optional("no-effect", |node| node.list(status))?.unwrap_or_default(),
             ca_file: table.optional("ca-file", |node| read_path(node, vars, folder))?,
             delivery: Delivery::read(table)?,
+            meter: table.optional("meter", |node| Meter::read(node, vars))?,
             key_header,
         })
     }

@@ -2,6 +2,7 @@
 
 mod command;
 mod http;
+mod meter;
 mod text;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::command::CommandGrant;
 pub use self::http::{HttpGrant, is_reserved_header, parse_grant_url, wildcard_of};
+pub use self::meter::Meter;
 pub(super) use self::text::read_path;
 use super::source::Flaw;
 use super::table::{Node, Table};
@@ -57,6 +59,23 @@ pub struct Delivery {
 }
 
 impl Grant {
+    pub fn meter(&self) -> Option<&Meter> {
+        match self {
+            Self::Http(HttpGrant { meter, .. }) | Self::Command(CommandGrant { meter, .. }) => {
+                meter.as_ref()
+            }
+            Self::Dir(_) => None,
+        }
+    }
+
+    pub fn drop_meter(&mut self) {
+        if let Self::Http(HttpGrant { meter, .. }) | Self::Command(CommandGrant { meter, .. }) =
+            self
+        {
+            *meter = None;
+        }
+    }
+
     /// The names of the secrets that this uses.
     pub fn secrets(&self) -> Vec<&str> {
         let texts: Vec<_> = match self {
@@ -83,7 +102,7 @@ impl Grant {
                 second.flaw("a grant has one of `http`, `dir` and `command`; split this in two")
             );
         }
-        let allow = |keys: &[&[&str]]| table.allow(&place, &keys.concat(), &["meter"]);
+        let allow = |keys: &[&[&str]]| table.allow(&place, &keys.concat());
         match kind {
             Some(url @ Node { key: "http", .. }) => {
                 allow(&[&HttpGrant::KEYS, &Delivery::KEYS])?;
@@ -94,7 +113,7 @@ impl Grant {
                 CommandGrant::read(&table, &argv, vars, folder).map(Self::Command)
             }
             Some(dir) => {
-                table.allow(&place, &DIR_KEYS, &[])?;
+                table.allow(&place, &DIR_KEYS)?;
                 let write = table.optional("write", Node::boolean)?.unwrap_or(false);
                 Ok(Self::Dir(DirGrant { path: read_path(&dir, vars, folder)?, write }))
             }
@@ -121,6 +140,7 @@ impl fmt::Display for Grant {
                 write!(f, "read under {}", path.display())
             }
         }?;
+        self.meter().iter().try_for_each(|meter| write!(f, ", {meter}"))?;
         match &self.secrets()[..] {
             [] => Ok(()),
             secrets => write!(f, ", using the secret {}", secrets.join(" and ")),
@@ -129,7 +149,7 @@ impl fmt::Display for Grant {
 }
 
 impl Delivery {
-    const KEYS: [&str; 3] = ["repeat", "key-lifetime", "timeout"];
+    const KEYS: [&str; 4] = ["repeat", "key-lifetime", "timeout", "meter"];
 
     fn read(table: &Table<'_>) -> Result<Self, Flaw> {
         Ok(Self {

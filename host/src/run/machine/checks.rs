@@ -66,7 +66,7 @@ impl Machine {
     /// The number of the step that is waiting for this very check.
     fn waiter_for(&self, check: &Step) -> Option<u32> {
         let Role::Check { of, sweep, .. } = check.role() else { return None };
-        let step = self.active.get(&self.agenda.number(self.agenda.position(of)?)?)?;
+        let step = self.active.get(&self.number_at(of)?)?;
         let is_waiting = step.awaits() == Some(Awaited::Checks);
         (is_waiting && step.clearance.sweep_in(self.epoch) == Some(sweep)).then_some(step.number)
     }

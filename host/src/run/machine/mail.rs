@@ -48,8 +48,9 @@ impl Machine {
                 }
                 Letter::Approve { step, input } => self.approve(step, input),
                 Letter::Deny { step, input, message } => self.deny(step, input, &message, now),
-                Letter::Skip { path } => self.skip(&path),
-                Letter::LaneOpen { step } => self.call(step),
+                Letter::Skip { path } => self.skip(&path, now),
+                Letter::LaneOpen { step } => self.summon(step, Awaited::Lane),
+                Letter::OnceSettled { step } => self.summon(step, Awaited::Once),
                 Letter::LanePaused { step, .. } => self.lapse_clearance(step),
             }
             self.next.changes.push(Change::Consume(number));
@@ -111,24 +112,25 @@ impl Machine {
         self.update(step, now);
     }
 
-    fn skip(&mut self, path: &str) {
-        let Some(position) = self.agenda.position(path) else { return };
-        let step = match self.agenda.number(position) {
-            Some(number) => self.take_if(number, |step| step.status != StepStatus::Running),
-            None => {
+    fn skip(&mut self, path: &str, now: Timestamp) {
+        let step = match (self.number_at(path), self.agenda.position(path)) {
+            (Some(number), _) if !self.is_executing(number) => self.take(number),
+            (None, Some(position)) => {
                 self.queues.ready.retain(|turn| *turn != Turn::Begin(position));
                 Some(self.begin(position))
             }
+            (Some(_), _) | (None, None) => None,
         };
         let Some(mut step) = step else { return };
+        self.abandon_calls(step.number);
         step.turn(StepStatus::Skipped);
         self.next.changes.push(Change::SetAside { step: step.number, from_round: step.round });
-        self.finish(step);
+        self.update(step, now);
     }
 
-    fn call(&mut self, number: u32) {
-        let Some(mut step) = self.take_if(number, |step| step.awaits() == Some(Awaited::Lane))
-        else {
+    /// Gives a step another turn, if it is still waiting for this.
+    fn summon(&mut self, number: u32, awaited: Awaited) {
+        let Some(mut step) = self.take_if(number, |step| step.awaits() == Some(awaited)) else {
             return;
         };
         step.turn(StepStatus::Queued);

@@ -1,7 +1,9 @@
 //! Decides which steps of a run execute, and when.
 
+mod calls;
 mod checks;
 mod mail;
+mod once;
 mod queues;
 mod release;
 mod start;
@@ -10,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
+use self::calls::Calls;
 use self::mail::Inbox;
 use self::queues::{Queues, Turn};
 pub use self::start::out_of;
@@ -17,7 +20,7 @@ use super::agenda::Agenda;
 use super::inputs::Inputs;
 use super::{
     Attempt, Awaited, Change, Effect, Ending, Launch, Overrides, Reason, RunId, SharedLeases,
-    Snapshot, Status, Step, StepStatus, StopRequest, Totals, Undoing,
+    Snapshot, Status, Step, StepStatus, StopRequest, Totals, Undoing, Wait,
 };
 use crate::base::{Digest, Timestamp};
 use crate::plan::{Budget, Plan};
@@ -49,6 +52,7 @@ pub struct Machine {
     /// Steps that have a record and have not ended, by number.
     active: BTreeMap<u32, Step>,
     queues: Queues,
+    calls: Calls,
     executing: usize,
     drain: Option<Drain>,
 
@@ -71,6 +75,8 @@ pub struct Transition {
     pub changes: Vec<Change>,
     pub spent: Totals,
     pub launches: Vec<Launch>,
+    /// How many of the changes are claims, each of which must be [answered](Machine::claimed).
+    pub claims: usize,
 }
 
 /// What a run needs from its owner.
@@ -112,6 +118,7 @@ impl Machine {
             latest_start: steps.iter().map(|step| step.start).max().unwrap_or(0),
             active: BTreeMap::new(),
             queues: Queues::default(),
+            calls: Calls::default(),
             executing: 0,
             drain: None,
             changed: BTreeSet::new(),
@@ -130,9 +137,17 @@ impl Machine {
             self.next.changes.push(Change::DoubtStarted(Effect::WORKER_LOST));
         }
         for mut step in steps {
-            let is_ours = step.role().is_check() || self.agenda.position(&step.path).is_some();
+            let is_ours = step.role().is_check()
+                || (step.caller().is_some() && self.undoing.is_none())
+                || self.agenda.position(&step.path).is_some();
             match step.status {
-                _ if !is_ours || step.status.is_finished() => {}
+                _ if !is_ours => {}
+                _ if step.is_over() => self.deliver(&step),
+                // The answer to its claim is lost, and it can ask again.
+                StepStatus::Waiting if step.wait == Some(Wait::Once(None)) => {
+                    step.turn(StepStatus::Queued);
+                    self.keep(step);
+                }
                 StepStatus::Running => {
                     step.crash();
                     self.update(step, now);
@@ -160,6 +175,11 @@ impl Machine {
             *trouble = out_of("fuel", self.budget.fuel);
         }
 
+        let calls = self.admit(launch, &attempt.ending).unwrap_or_else(|over| {
+            attempt.ending = Ending::Stopped(over.into());
+            Vec::new()
+        });
+
         let round = step.conclude(launch, &attempt, now);
         if round.is_some() {
             self.leases.lock().end_round(&launch.step);
@@ -170,7 +190,10 @@ impl Machine {
         self.next.spent += spent;
         self.next.changes.append(&mut attempt.unsaved);
         self.next.changes.extend(round.map(Change::Round));
-        self.update(step, now);
+        match attempt.ending {
+            Ending::Calls { .. } => self.make_calls(step, calls, now),
+            _ => self.update(step, now),
+        }
     }
 
     /// A launch was committed, but news has overtaken it, and it was not made.
@@ -235,7 +258,7 @@ impl Machine {
     }
 
     pub fn phase(&self) -> Phase {
-        match self.executing {
+        match self.executing + self.next.claims {
             0 if self.agenda.is_complete() => Phase::Done,
             0 if self.is_halted() => Phase::Stopped,
             0 if self.queues.ready.is_empty() => Phase::Asleep(self.next_timer()),
@@ -276,11 +299,14 @@ impl Machine {
     }
 
     /// Takes in a step after a verdict on it, whatever that was.
-    fn update(&mut self, step: Step, now: Timestamp) {
+    fn update(&mut self, mut step: Step, now: Timestamp) {
         self.next.changes.extend(step.complaint(now).map(Change::Log));
+        if step.status.is_finished() || step.status == StepStatus::Failed {
+            self.next.changes.extend(once::settle(&mut step, &self.plan));
+        }
         if step.role().is_check() {
             self.update_check(step, now);
-        } else if step.status.is_finished() {
+        } else if step.is_over() {
             self.finish(step);
         } else {
             self.keep(step);
@@ -296,12 +322,21 @@ impl Machine {
     /// Puts an active step where it belongs. One that waits for other steps is in no queue.
     fn file(&mut self, step: Step) {
         self.leases.lock().follow(&step);
+        self.calls.follow(&step);
         let is_due = self.agenda.position(&step.path).is_none_or(|at| self.agenda.is_due(at));
         if is_due || step.status.is_trouble() {
             self.inbox.has_news |= step.awaits() == Some(Awaited::Signal);
             self.queues.add(&step);
         }
         self.active.insert(step.number, step);
+    }
+
+    /// The number of the plan's step or the open call at a path, if it has a record.
+    fn number_at(&self, path: &str) -> Option<u32> {
+        match self.agenda.position(path) {
+            Some(position) => self.agenda.number(position),
+            None => self.calls.numbers.get(path).copied(),
+        }
     }
 
     /// Takes an active step out, to change it and put it back.
@@ -313,7 +348,8 @@ impl Machine {
         self.leases.lock().follow(&step);
         self.inputs.record(&step);
         let due = self.agenda.position(&step.path).map(|position| self.agenda.finish(position));
-        self.next.changes.push(Change::Step(step));
+        self.next.changes.push(Change::Step(step.clone()));
+        self.deliver(&step);
         for position in due.into_iter().flatten() {
             match self.agenda.number(position).and_then(|number| self.take(number)) {
                 Some(parked) => self.file(parked),

@@ -1,6 +1,7 @@
 //! The active steps, sorted by what comes next for them.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use crate::base::Timestamp;
 use crate::run::{Awaited, Step, StepStatus};
@@ -52,6 +53,15 @@ impl Queues {
             self.ready.retain(|turn| *turn != Turn::Continue(number));
             self.in_trouble.retain(|other| *other != number);
         }
+    }
+
+    /// Removes many steps at the cost of one.
+    pub fn forget(&mut self, numbers: &Range<u32>) {
+        self.ready
+            .retain(|turn| !matches!(turn, Turn::Continue(number) if numbers.contains(number)));
+        self.timers.retain(|(_, number)| !numbers.contains(number));
+        self.waiting.retain(|(_, number)| !numbers.contains(number));
+        self.in_trouble.retain(|number| !numbers.contains(number));
     }
 
     /// Moves the latest arrival in the ready queue to its front.

@@ -1,6 +1,7 @@
 //! How a run is left when its owner lets go of it.
 
 use super::Machine;
+use super::once::settle;
 use crate::base::Timestamp;
 use crate::run::{Awaited, Change, Goal, PauseReport, Standing, Status, Step, StepStatus, Undoing};
 
@@ -16,6 +17,10 @@ impl Machine {
         let standing = self.standing(now);
         let mut changes: Vec<Change> =
             self.active.values().filter_map(|step| left(step, &standing)).collect();
+        if standing.status.is_final() {
+            let calls = self.active.values().filter(|step| step.call.is_some());
+            changes.extend(calls.filter_map(|call| settle(&mut call.clone(), &self.plan)));
+        }
         if self.agenda.is_complete() {
             let output = || self.inputs.output(&self.plan.steps.last()?.id).cloned();
             changes.extend(match self.undoing {

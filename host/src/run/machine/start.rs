@@ -1,18 +1,18 @@
-//! What stands between a ready step and its round: `when`, its input, approval, checks, leases
-//! and the budget, in that order. Its lane has the last word, at the commit.
+//! What stands between a ready step and its round: `when`, its input, `once`, approval, checks,
+//! leases and the budget, in that order. Its lane has the last word, at the commit.
 
 use std::sync::Arc;
 
 use super::{Machine, Turn};
 use crate::base::Timestamp;
-use crate::plan::{Budget, Role, StepPlan, Task};
-use crate::run::{Change, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key};
+use crate::plan::{Budget, StepPlan, Task, TaskId, Tool};
+use crate::run::{Change, Invocation, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key};
 
 impl Machine {
     /// Starts what can start. The launches come with the next checkpoint.
     pub fn start(&mut self, now: Timestamp) {
         while !self.is_halted()
-            && self.executing < self.plan.caps.parallel_rounds.amount
+            && self.executing + self.next.claims < self.plan.caps.parallel_rounds.amount
             && let Some(turn) = self.queues.ready.pop_front()
         {
             let step = match turn {
@@ -32,19 +32,29 @@ impl Machine {
     fn take_turn(&mut self, step: &mut Step, now: Timestamp) -> Result<(), Trouble> {
         let plan = self.plan.clone();
         let missing = || Trouble::new(Reason::Error, "it is missing from the run's plan");
-        let task = match step.role() {
-            Role::Check { name, .. } => plan.checks.get(name).ok_or_else(missing)?,
-            Role::Planned(_) | Role::Undo { .. } => {
-                let planned = &plan.steps[self.agenda.position(&step.path).ok_or_else(missing)?];
-                if !self.is_cleared(step, planned)? {
-                    return Ok(());
-                }
-                self.leases.lock().test(now)?;
-                &planned.task
+        if plan.is_one_call && step.call.is_none() && !step.role().is_check() {
+            step.call = Some(Invocation::new(step.path.clone(), None));
+        }
+        let planned = match step.task_id() {
+            TaskId::Check(name) => {
+                let check = plan.checks.get(name).ok_or_else(missing)?;
+                self.give_input(step, check)?;
+                return self.launch(step, check, now);
+            }
+            TaskId::Tool(name) => {
+                let tool = plan.tools.get(name).ok_or_else(missing)?;
+                self.give_run_input(step, tool)?;
+                &tool.step
+            }
+            TaskId::Step(_) | TaskId::Undo(_) => {
+                &plan.steps[self.agenda.position(&step.path).ok_or_else(missing)?]
             }
         };
-        self.give_input(step, task)?;
-        self.launch(step, task, now)
+        if !self.is_cleared(step, planned)? {
+            return Ok(());
+        }
+        self.leases.lock().test(now)?;
+        self.launch(step, &planned.task, now)
     }
 
     fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
@@ -53,6 +63,9 @@ impl Machine {
             return Ok(false);
         }
         self.give_input(step, &planned.task)?;
+        if !self.has_claim(step) {
+            return Ok(false);
+        }
         let is_unbegun = step.round == 0 && step.clock.is_none();
         if planned.approve && is_unbegun && step.clearance.approved != Some(step.input_hash()) {
             step.wait_for(Wait::Approval);
@@ -67,6 +80,16 @@ impl Machine {
             let input = self.inputs.render(&step.path, task)?;
             self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
             step.input = Some(input);
+        }
+        Ok(())
+    }
+
+    /// A call that a step has made has its input from the start. One that is a whole run gets it here.
+    fn give_run_input(&mut self, step: &mut Step, tool: &Tool) -> Result<(), Trouble> {
+        if let (None, Some(call)) = (&step.input, &mut step.call) {
+            let (input, once) = self.inputs.render_call(&self.plan, tool, None)?;
+            self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
+            (step.input, call.once) = (Some(input), once);
         }
         Ok(())
     }

@@ -5,8 +5,9 @@ use rusqlite::{Error, Result};
 
 use crate::base::{Digest, Json, Timestamp};
 use crate::run::{
-    Awaited, Clearance, Cue, EffectStatus, Head, Impact, Kind, Leases, Letter, Level, Overrides,
-    PauseReport, Reason, RunId, Seat, Status, StepStatus, StopRequest, Undoing, Wait, WorkerId,
+    Awaited, Clearance, Cue, EffectStatus, Head, Impact, Invocation, Kind, Leases, Letter, Level,
+    Overrides, PauseReport, Reason, RunId, Seat, Status, StepStatus, StopRequest, Undoing, Wait,
+    WorkerId,
 };
 
 /// A value that is stored as null while it is the default, as it mostly is.
@@ -54,7 +55,7 @@ column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, 
     |value| value.as_str()?.parse().map_err(|_| FromSqlError::Other("unknown word".into()))
 );
 
-column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Letter, Wait, Cue, Clearance:
+column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Letter, Wait, Cue, Clearance, Invocation:
     |record, slot| match serde_json::to_string(record) {
         Ok(json) => json.into_sql(slot),
         Err(error) => Err(Error::ToSqlConversionFailure(error.into())),

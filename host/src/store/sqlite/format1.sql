@@ -92,6 +92,7 @@ CREATE TABLE steps (
     fuel            INTEGER NOT NULL,
     path            TEXT NOT NULL,
     lane            TEXT NOT NULL,
+    call            TEXT,
     status          TEXT NOT NULL,
     seat            TEXT,
     spent           INTEGER NOT NULL,
@@ -195,4 +196,26 @@ CREATE TABLE drills (
     cases     INTEGER NOT NULL,
     passed    INTEGER NOT NULL,
     possible  INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The call that was made for each `once` value. It outlives its run.
+CREATE TABLE once_values (
+    key    BLOB PRIMARY KEY,
+    run    INTEGER NOT NULL,
+    step   INTEGER NOT NULL,
+    handle TEXT NOT NULL,
+    result TEXT  -- null while the call is under way
+) STRICT;
+
+CREATE TABLE once_waiters (key BLOB, run INTEGER, step INTEGER, PRIMARY KEY (key, run, step)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE run_meters (run INTEGER, grant_name TEXT, used REAL NOT NULL, PRIMARY KEY (run, grant_name)) STRICT, WITHOUT ROWID;
+
+-- Only the latest day is kept. Days count from 1970, in UTC.
+CREATE TABLE day_meters (
+    plan_name  TEXT NOT NULL,
+    grant_name TEXT NOT NULL,
+    day        INTEGER NOT NULL,
+    used       REAL NOT NULL,
+    PRIMARY KEY (plan_name, grant_name)
 ) STRICT, WITHOUT ROWID;

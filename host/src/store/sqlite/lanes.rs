@@ -172,7 +172,7 @@ impl<'a> Lanes<'a> {
         Ok(())
     }
 
-    fn post(&mut self, run: RunSeq, letter: &Letter) -> Result<()> {
+    pub fn post(&mut self, run: RunSeq, letter: &Letter) -> Result<()> {
         self.has_posted = true;
         mail::post(self.db, run, letter, None)
     }

@@ -6,6 +6,8 @@ mod evict;
 mod evidence;
 mod lanes;
 mod mail;
+mod meters;
+mod once;
 mod presence;
 mod progress;
 mod prune;
@@ -33,7 +35,7 @@ use self::turnstile::Turnstile;
 use self::writer::Writer;
 use super::{
     Backlog, Commit, Detail, Drilled, EffectFilter, Lane, LaneChange, LaneEffect, LaneOrder,
-    Listed, Mark, NewRun, Presence, Pruned, Receipt, RunFilter, Store,
+    Listed, Mark, NewRun, Presence, Pruned, Reading, Receipt, RunFilter, Store,
 };
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Plan;
@@ -235,6 +237,10 @@ impl Store for Sqlite {
     async fn unsettled(&self, target: &str) -> Result<Vec<(RunId, Effect)>> {
         let target = target.to_owned();
         self.read(move |db| read::unsettled(db, &target)).await
+    }
+
+    async fn meters(&self, id: RunId, now: Timestamp) -> Result<BTreeMap<String, Reading>> {
+        self.read(move |db| meters::read(db, read::seq(db, id)?, now)).await
     }
 
     async fn logs(&self, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>> {

@@ -36,6 +36,7 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
         trouble.map(|trouble| &trouble.message),
         trouble.map(|trouble| &trouble.data),
         step.output,
+        step.call,
     ];
     // To set a column rewrites its indexes, even if the value is the same. So a step that goes
     // from one round straight to the next sets only what a round can change.
@@ -49,8 +50,8 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
     let whole = "INSERT OR REPLACE INTO steps (
                      run, number, round, clock, take, retries, crashes, restarts, has_open_writes, fuel,
                      clearance, cue, state, lane, path, start, status, seat, spent, wait, wake_at,
-                     reason, message, data, output
-                 ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                     reason, message, data, output, call
+                 ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     execute(db, whole, values)
 }
 

@@ -16,7 +16,7 @@ use crate::store::Pruned;
 /// Rows or pages that one transaction removes.
 const CHUNK: usize = 2000;
 /// Each table that has rows of runs, with its key.
-const TABLES: [(&str, &str); 12] = [
+const TABLES: [(&str, &str); 13] = [
     ("rounds", "run, step, round"),
     ("effects", "rowid"),
     ("logs", "rowid"),
@@ -26,6 +26,7 @@ const TABLES: [(&str, &str); 12] = [
     ("mail", "rowid"),
     ("mail_ids", "run, id"),
     ("leases", "rowid"),
+    ("run_meters", "run, grant_name"),
     ("lane_rules", "lane, run"),
     ("past_plans", "run, plan"),
     ("run_data", "rowid"),

@@ -19,7 +19,7 @@ pub type RunSeq = i64;
 const RUNS: &str = "SELECT runs.*, output FROM runs JOIN run_data ON run = seq";
 pub const STEPS: &str = "SELECT steps.*, input FROM steps
     LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number";
-/// Leaves out the checks that have ended, of which a run may have any number.
+/// Leaves out the checks that have ended and the retired calls, of which a run may have any number.
 const UNSPENT: &str = "steps INDEXED BY steps_unspent WHERE run = ?1 AND NOT spent";
 /// All of an effect but its two bodies.
 const EFFECT_HEAD: &str = "step, round, ordinal, generation, path, key, kind, grant_name, write,

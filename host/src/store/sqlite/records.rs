@@ -45,6 +45,7 @@ pub fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
         start: row.get("start")?,
         path: row.get("path")?,
         lane: row.get("lane")?,
+        call: row.get("call")?,
         status: row.get("status")?,
         trouble,
         input: row.get("input")?,

@@ -5,9 +5,9 @@ use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use super::lanes::Lanes;
-use super::mail;
 use super::progress::{put_effect, put_proof, put_round, put_step};
 use super::read::{RunSeq, rows};
+use super::{mail, meters, once};
 use crate::base::{Digest, Timestamp};
 use crate::plan::Plan;
 use crate::run::{Act, Change, EffectId, RunId, Standing, Totals, WorkerId};
@@ -105,7 +105,7 @@ pub fn commit(db: &Connection, lanes: &mut Lanes<'_>, commit: &Commit) -> Result
         .with_context(|| format!("run {} is not there", commit.run))?;
     let found = Mark { epoch, request, mail };
     if !commit.guard.holds(found) {
-        return Ok(Receipt { applied: false, found, held: Vec::new() });
+        return Ok(Receipt { applied: false, found, held: Vec::new(), claims: Vec::new() });
     }
     if commit.spent != Totals::default() {
         let mut totals = Totals { rounds, effects, fuel };
@@ -113,12 +113,17 @@ pub fn commit(db: &Connection, lanes: &mut Lanes<'_>, commit: &Commit) -> Result
         let sql = "UPDATE runs SET rounds = ?, effects = ?, fuel = ? WHERE seq = ?";
         execute(db, sql, params![totals.rounds, totals.effects, totals.fuel, run])?;
     }
-    let mut held = Vec::new();
+    let (mut held, mut claims) = (Vec::new(), Vec::new());
     for change in &commit.changes {
         match change {
             Change::Begin { step, is_first } if !lanes.admit(run, step)? => {
                 put_step(db, run, &step.clone().held(*is_first))?;
                 held.push(step.number);
+            }
+            &Change::Claim { step, key } => claims.push((step, once::claim(db, run, step, key)?)),
+            &Change::Settle { step, key, ref result, is_void_unless_written } => {
+                let stands = !is_void_unless_written || once::has_written(db, run, step)?;
+                once::settle(db, lanes, (run, step), key, stands.then_some(result))?;
             }
             change => apply(db, run, change)?,
         }
@@ -127,7 +132,7 @@ pub fn commit(db: &Connection, lanes: &mut Lanes<'_>, commit: &Commit) -> Result
         Change::Step(step) => Some(step.lane.as_str()),
         _ => None,
     }))?;
-    Ok(Receipt { applied: true, found, held })
+    Ok(Receipt { applied: true, found, held, claims })
 }
 
 fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
@@ -164,6 +169,14 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
             execute(db, "INSERT INTO step_inputs VALUES (?, ?, ?)", params![run, step, input])
         }
         Change::Round(round) => put_round(db, run, round),
+        Change::Retire(numbers) => execute(
+            db,
+            "UPDATE steps SET spent = TRUE WHERE run = ? AND number >= ? AND number < ?",
+            params![run, numbers.start, numbers.end],
+        ),
+        // `commit` deals with these, since they reach other runs.
+        Change::Claim { .. } | Change::Settle { .. } => Ok(()),
+        Change::Metered { grant, amount, at } => meters::add(db, run, grant, *amount, *at),
         Change::Reset(step) => {
             execute(db, "DELETE FROM step_inputs WHERE run = ? AND step = ?", params![run, step])?;
             execute(db, "DELETE FROM rounds WHERE run = ? AND step = ?", params![run, step])

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stepwell_sdk::tools::{self, Call};
 use stepwell_sdk::{Next, Result, Wake, again, context, done, http, leases, now, random, step};
 
 stepwell_sdk::export!(act);
@@ -30,14 +31,22 @@ struct Diary {
     wrote: Vec<String>,
     /// The payloads of the signals.
     heard: Vec<u64>,
+    /// For each call, how many writes it has reported, unless it failed.
+    got: Vec<Option<usize>>,
 }
 
-/// Plays a part.
+/// Plays a part. If it has tools, it calls them all between rounds, with the round's parity as `n`.
 #[step]
 fn act(part: Part, diary: Option<Diary>) -> Result<Next<Diary, Diary>> {
     let (mut diary, context) = (diary.unwrap_or_default(), context());
-    if let Wake::Signal(signal) = &context.wake {
-        diary.heard.push(signal.payload()?);
+    match &context.wake {
+        Wake::Signal(signal) => diary.heard.push(signal.payload()?),
+        Wake::Results(results) => diary.got.extend(
+            results
+                .iter()
+                .map(|result| Some(result.as_ref().ok()?.parse::<Diary>().ok()?.wrote.len())),
+        ),
+        _ => {}
     }
     if part.lease_ms > 0 {
         leases::hold_renewable(&context.step, now() + Duration::from_millis(part.lease_ms));
@@ -45,7 +54,7 @@ fn act(part: Part, diary: Option<Diary>) -> Result<Next<Diary, Diary>> {
     let mut last = String::new();
     for (index, grant) in part.calls.iter().enumerate() {
         let label = format!("{} {} {} {index}", context.run, context.step, context.round);
-        let body = format!("{label}|{:?} {:?} {:?} {last}", now(), random(4), diary.heard);
+        let body = format!("{label}|{:?} {last}", (now(), random(4), &diary.heard, &diary.got));
         let method = if grant == "read" { "GET" } else { "POST" };
         let send = || {
             http::request(method, format!("http://{grant}.grant/")).body(body.clone()).send()?.ok()
@@ -66,6 +75,12 @@ fn act(part: Part, diary: Option<Diary>) -> Result<Next<Diary, Diary>> {
             leases::release(&context.step);
         }
         return Ok(done(diary));
+    }
+    let (tools, input) = (tools::list(), format!(r#"{{"n":{}}}"#, context.round % 2));
+    if !tools.is_empty() {
+        return Ok(
+            again(diary).calling(tools.iter().map(|tool| Call::from_json(&tool.name, &input)))
+        );
     }
     let next = if part.listens { again(diary).on_signal("go") } else { again(diary) };
     Ok(if part.wait_ms > 0 { next.after(Duration::from_millis(part.wait_ms)) } else { next })

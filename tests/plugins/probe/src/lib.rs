@@ -1,5 +1,7 @@
 //! A test plugin that does whatever its input says.
 
+mod calling;
+
 use std::hint::black_box;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +12,7 @@ use stepwell_sdk::{
     random, step,
 };
 
-stepwell_sdk::export!(script, count, exists);
+stepwell_sdk::export!(script, count, exists, calling::call, calling::offers);
 
 /// Whether a URL is answered 2xx and not 404. Any other answer is a failure.
 #[step]

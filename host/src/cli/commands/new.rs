@@ -1,0 +1,47 @@
+//! `stepwell new`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::base::text;
+use crate::cli::{Context, Exit, out, render};
+use crate::control::scaffold::{Language, create};
+
+#[derive(Args)]
+pub struct NewArgs {
+    /// The folder to make, whose name is the plugin's
+    name: PathBuf,
+    /// rust, python or javascript
+    #[arg(long, value_name = "LANGUAGE", default_value = "rust", value_parser = parse_language)]
+    lang: Language,
+}
+
+fn parse_language(text: &str) -> Result<Language, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "py" => Ok(Language::Python),
+        "js" => Ok(Language::JavaScript),
+        name => name.parse(),
+    }
+}
+
+impl NewArgs {
+    pub fn execute(self, context: &Context) -> Result<Exit> {
+        let (files, folder) = (create(&self.name, self.lang)?, self.name.to_string_lossy());
+        let commands = [format!("cd {}", render::quote(&folder))].into_iter();
+        let commands: Vec<_> =
+            commands.chain(self.lang.commands().iter().map(ToString::to_string)).collect();
+        let next = render::table("  ", commands.iter().map(|command| [command.clone()]));
+        let made =
+            format!("made {}, a plugin in {}\nNext:\n{next}", text::escape(&folder), self.lang);
+        if context.json {
+            out::note(made);
+            out::json(&json!({ "path": folder, "lang": self.lang, "files": files }))?;
+        } else {
+            out::result(made)?;
+        }
+        Ok(Exit::Ok)
+    }
+}

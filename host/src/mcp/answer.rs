@@ -1,0 +1,41 @@
+//! What a client is told about a call. The reader is a model.
+
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+
+use crate::base::Json;
+use crate::control::Summary;
+use crate::run::{Awaited, Status};
+
+/// For a call that has started no run.
+pub fn refusal(why: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(why)])
+}
+
+pub fn of(run: &Summary) -> CallToolResult {
+    let Summary { id, status, reason, waits_for, message, output, .. } = run;
+    if *status == Status::Done {
+        let output = output.clone().unwrap_or_else(Json::null);
+        let mut result = CallToolResult::success(vec![ContentBlock::text(output.as_str())]);
+        result.structured_content = Some(output.part().approximate()).filter(Value::is_object);
+        return result;
+    }
+    let state = match (reason, waits_for) {
+        (Some(reason), _) => {
+            format!("{status} ({reason}): {}", message.as_deref().unwrap_or_default())
+        }
+        (_, Some(Awaited::Approval)) => "held until an operator approves it".to_owned(),
+        (_, Some(Awaited::Lane)) => "held, because an operator has paused its lane".to_owned(),
+        (_, Some(Awaited::Signal)) => "held until it gets a signal".to_owned(),
+        (_, Some(Awaited::Once)) => "held until the same call in another run has ended".to_owned(),
+        _ => status.to_string(),
+    };
+    let outlook = match status {
+        Status::Failed | Status::Cancelled => "",
+        _ => "\nIt may still go on. The same call again asks after this run, and starts no other.",
+    };
+    let mut result = refusal(format!("This call is run {id}, which is {state}{outlook}"));
+    result.structured_content =
+        Some(json!({ "run": id, "status": status, "reason": reason, "waits_for": waits_for }));
+    result
+}

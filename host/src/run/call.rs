@@ -1,0 +1,110 @@
+//! Tool calls: what a round asks for, what a call is besides a step, and what its caller gets.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Reason, Step, StepStatus, Trouble};
+use crate::base::{Digest, Json};
+
+/// A call as a round has asked for it. Nothing in it can be trusted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    pub tool: String,
+    /// Or why it is not JSON that the host takes.
+    pub input: Result<Json, String>,
+}
+
+/// What makes a step a call of a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    pub tool: String,
+    /// The number of the step that gets its result. A run that is one call has none.
+    pub caller: Option<u32>,
+    /// The key of its `once` value.
+    pub once: Option<Digest>,
+    /// Whether it is the call that is made for that value.
+    pub has_claim: bool,
+}
+
+impl Invocation {
+    pub fn new(tool: String, caller: Option<u32>) -> Self {
+        Self { tool, caller, once: None, has_claim: false }
+    }
+}
+
+/// What a call that asks for its `once` value is told.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Claim {
+    Granted,
+    /// A call in the run with this handle has it. A letter follows when that call has ended.
+    Taken {
+        by: String,
+    },
+    Settled {
+        by: String,
+        result: CallResult,
+    },
+}
+
+pub type CallResult = Result<Json, CallFailure>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallFailure {
+    pub message: String,
+    pub data: Option<Json>,
+}
+
+impl CallFailure {
+    /// A failure that the tool itself has no words for.
+    fn of_host(reason: &str, message: String) -> Self {
+        Self { message, data: Some(json!({ "reason": reason }).into()) }
+    }
+
+    /// The trouble of a step whose result this is.
+    pub fn into_trouble(self) -> Trouble {
+        Trouble { reason: Reason::Error, message: self.message, data: self.data }
+    }
+}
+
+/// The bytes of a result, as they count against the cap.
+pub(super) fn weight(result: &CallResult) -> usize {
+    match result {
+        Ok(output) => output.as_str().len(),
+        Err(CallFailure { message, data }) => {
+            message.len() + data.as_ref().map_or(0, |data| data.as_str().len())
+        }
+    }
+}
+
+impl From<&Trouble> for CallFailure {
+    fn from(Trouble { reason, message, data }: &Trouble) -> Self {
+        match reason {
+            Reason::Error => Self { message: message.clone(), data: data.clone() },
+            _ => Self::of_host(reason.as_str(), message.clone()),
+        }
+    }
+}
+
+impl Step {
+    /// The number of the step that is waiting for its result.
+    pub fn caller(&self) -> Option<u32> {
+        self.call.as_ref()?.caller
+    }
+
+    /// Whether it has ended without stopping the run, as a call also does by failing.
+    pub fn is_over(&self) -> bool {
+        self.status.is_finished() || (self.status == StepStatus::Failed && self.caller().is_some())
+    }
+
+    /// What a call that will go no further has come to.
+    pub(super) fn result(&self) -> CallResult {
+        match (&self.output, &self.trouble) {
+            (Some(output), _) => Ok(output.clone()),
+            (_, Some(trouble)) if self.status == StepStatus::Failed => Err(trouble.into()),
+            _ if self.status == StepStatus::Skipped => {
+                Err(CallFailure::of_host("skipped", "an operator has skipped this call".to_owned()))
+            }
+            _ => Err(CallFailure::of_host("cancelled", "the call was cancelled".to_owned())),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! `once`: of all calls of a tool with one value, the first is made and the others get its result.
+//!
+//! Values span runs and workers, so the store rules on each claim as it commits.
+
+use super::Machine;
+use crate::base::Timestamp;
+use crate::plan::Plan;
+use crate::run::{Change, Claim, Invocation, Level, LogLine, Step, StepStatus, Wait};
+
+impl Machine {
+    /// If the call has a value that it has not claimed, this asks for it, and has the call wait.
+    pub(super) fn has_claim(&mut self, call: &mut Step) -> bool {
+        let Some(Invocation { once: Some(key), has_claim: false, .. }) = call.call else {
+            return true;
+        };
+        self.next.changes.push(Change::Claim { step: call.number, key });
+        self.next.claims += 1;
+        call.wait_for(Wait::Once(None));
+        false
+    }
+
+    /// The store has ruled on the claim of the call with this number.
+    pub fn claimed(&mut self, number: u32, claim: Claim, now: Timestamp) {
+        let Some(mut call) = self.take(number) else { return };
+        call.turn(StepStatus::Queued);
+        match claim {
+            Claim::Granted => call.call.iter_mut().for_each(|call| call.has_claim = true),
+            Claim::Taken { by } => call.wait_for(Wait::Once(Some(by))),
+            Claim::Settled { by, result } => {
+                let message = format!("run {by} has made this call, and its result stands");
+                let (step, round) = (call.path.clone(), call.round);
+                let line = LogLine { at: now, step, round, level: Level::Info, message };
+                self.next.changes.push(Change::Log(line));
+                match self.admit_result(&call, &result).map(|()| result) {
+                    Ok(Ok(output)) => (call.status, call.output) = (StepStatus::Done, Some(output)),
+                    Ok(Err(failure)) => call.stop(failure.into_trouble()),
+                    Err(over) => call.stop(over.into()),
+                }
+            }
+        }
+        self.update(call, now);
+    }
+}
+
+/// Gives up the claim of a call that goes no further. It may have one without having heard of it.
+///
+/// A call that has failed without a write leaves its value to the next. Its own calls' writes count.
+pub(super) fn settle(call: &mut Step, plan: &Plan) -> Option<Change> {
+    let invocation = call.call.as_mut()?;
+    let key = invocation.once?;
+    invocation.has_claim = false;
+    let has_tools = plan.task(call.task_id()).is_none_or(|task| !task.tools.is_empty());
+    let (result, may_have_called) = (call.result(), has_tools && call.round > 0);
+    let is_void_unless_written = result.is_err() && !may_have_called;
+    Some(Change::Settle { step: call.number, key, result, is_void_unless_written })
+}

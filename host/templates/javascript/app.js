@@ -1,0 +1,81 @@
+// Joins the steps to the interface `steps` of wit/plugin.wit. `stepwell build` starts here.
+
+import * as commands from "stepwell:plugin/commands@0.1.0";
+import * as files from "stepwell:plugin/files@0.1.0";
+import * as host from "stepwell:plugin/host@0.1.0";
+import * as http from "stepwell:plugin/http@0.1.0";
+import * as leases from "stepwell:plugin/leases@0.1.0";
+
+import * as exported from "./steps.js";
+
+/** @type {Map<string, Step>} */
+const STEPS = new Map(
+  Object.entries(exported).map(([name, step]) => [
+    name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
+    step,
+  ]),
+);
+
+/** @typedef {{ input: string, state?: string, wake: { tag: string, val: any } }} Context */
+
+export const steps = {
+  describe() {
+    return [...STEPS].map(([name, { summary, schema }]) => ({
+      name,
+      summary,
+      inputSchema: JSON.stringify(schema),
+    }));
+  },
+
+  /**
+   * @param {string} name
+   * @param {Context} context
+   */
+  async run(name, context) {
+    try {
+      const ending = await STEPS.get(name)?.run(roundOf(context));
+      if (ending && "done" in ending) return { tag: "done", val: json(ending.done) };
+      if (!ending || !("again" in ending)) throw new Error("a step returns { done } or { again }");
+      return { tag: "again", val: { state: json(ending.again), wait: waitOf(ending) } };
+    } catch (error) {
+      // Anything else would be a trap, with no message.
+      throw Object.assign(new Error(), { payload: failureOf(error) });
+    }
+  },
+};
+
+/** @param {unknown} value */
+function json(value) {
+  return JSON.stringify(value ?? null);
+}
+
+/**
+ * @param {Context} context
+ * @returns {Round}
+ */
+function roundOf({ input, state, wake }) {
+  /** @param {{ tag: string, val: any }} result */
+  const resultOf = ({ tag, val }) => (tag === "ok" ? JSON.parse(val) : new Error(val.message));
+  return {
+    imports: { commands, files, host, http, leases },
+    input: JSON.parse(input),
+    state: state && JSON.parse(state),
+    signal: wake.tag === "signal" ? { ...wake.val, payload: JSON.parse(wake.val.payload) } : undefined,
+    results: wake.tag === "results" ? wake.val.map(resultOf) : undefined,
+  };
+}
+
+/** @param {Again} again */
+function waitOf({ afterMs, signals, calls }) {
+  const timeoutMs = afterMs === undefined ? undefined : BigInt(Math.ceil(afterMs));
+  if (calls) return { tag: "calls", val: calls.map(({ tool, input }) => ({ tool, input: json(input) })) };
+  if (signals?.length) return { tag: "signal", val: { names: signals, timeoutMs } };
+  return { tag: "sleep-ms", val: timeoutMs ?? 0n };
+}
+
+/** @param {any} error */
+function failureOf(error) {
+  const effect = error?.payload;
+  if (!effect?.code) return { message: String(error), retry: error?.retry === true };
+  return { message: `${effect.code}: ${effect.message}`, retry: effect.code === "unreachable" };
+}

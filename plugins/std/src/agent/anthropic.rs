@@ -1,0 +1,98 @@
+//! Anthropic's messages.
+
+use serde_json::{Value, json};
+use stepwell_sdk::{EffectError, http};
+
+use super::dialect::{Asked, Dialect, Ids, Object, Prompt, Reply, Stop, Usage, text_in};
+use super::memory::{Exchange, Turn};
+use super::toolbox::Offer;
+
+const VERSION_HEADER: &str = "anthropic-version";
+const VERSION: &str = "2023-06-01";
+/// The API demands a limit.
+const MAX_TOKENS: u32 = 4096;
+
+pub struct Messages;
+
+impl Dialect for Messages {
+    fn name(&self) -> &'static str {
+        "a message"
+    }
+
+    fn request(&self, &Prompt { system, opening, turns, tools }: &Prompt<'_>) -> Object {
+        let result = |Exchange { id, result, is_error, .. }: &Exchange| json!({ "type": "tool_result", "tool_use_id": id, "content": result, "is_error": is_error });
+        let mut messages = vec![json!({ "role": "user", "content": opening })];
+        for Turn { message, exchanges, .. } in turns {
+            messages.push(message.clone());
+            if !exchanges.is_empty() {
+                messages.push(json!({ "role": "user", "content": Value::from_iter(exchanges.iter().map(result)) }));
+            }
+        }
+        let tool = |Offer { name, summary, schema, .. }: &Offer| json!({ "name": name, "description": summary, "input_schema": schema });
+        let members = [
+            ("messages", Some(messages.into())),
+            ("max_tokens", Some(MAX_TOKENS.into())),
+            ("system", system.map(Value::from)),
+            ("tools", (!tools.is_empty()).then(|| tools.iter().map(tool).collect())),
+        ];
+        members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    }
+
+    fn send(&self, url: &str, request: &Object) -> Result<http::Response, EffectError> {
+        let request = http::post(url).json(request);
+        match request.clone().header(VERSION_HEADER, VERSION).send() {
+            // The grant has a version of its own.
+            Err(error) if error.code == "denied" && error.message.contains(VERSION_HEADER) => {
+                request.send()
+            }
+            sent => sent,
+        }
+    }
+
+    fn read(&self, body: &str, turns: u32) -> Result<Reply, String> {
+        let reply: Value = serde_json::from_str(body).map_err(|why| why.to_string())?;
+        let mut blocks = reply["content"].as_array().ok_or("it has no content")?.clone();
+        // The API refuses these, although it may have sent them.
+        blocks.retain(|block| {
+            block["type"] != "text"
+                || block["text"].as_str().is_some_and(|text| !text.trim().is_empty())
+        });
+
+        let mut ids = Ids::new(turns);
+        let uses = blocks.iter_mut().filter(|block| block["type"] == "tool_use");
+        let calls: Option<_> = uses.map(|block| read_call(block, &mut ids)).collect();
+        let (calls, text) = (calls.ok_or("a tool call in it has no name")?, text_in(&blocks));
+        let stop = match reply["stop_reason"].as_str() {
+            Some(why @ ("max_tokens" | "model_context_window_exceeded")) => {
+                Stop::CutOff(why.to_owned())
+            }
+            Some("refusal") if text.is_empty() => Stop::Refused("it gave no reason".to_owned()),
+            Some("refusal") => Stop::Refused(text.clone()),
+            Some("schema_enforcement_failed") => {
+                return Err("it does not fit its schema".to_owned());
+            }
+            Some("pause_turn") => Stop::Paused,
+            _ => Stop::Finished,
+        };
+        let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+        let usage = Usage::read(&reply["usage"], &input, "output_tokens");
+        Ok(Reply {
+            message: json!({ "role": "assistant", "content": blocks }),
+            text,
+            calls,
+            stop,
+            usage,
+        })
+    }
+}
+
+fn read_call(block: &mut Value, ids: &mut Ids) -> Option<Asked> {
+    let block = block.as_object_mut()?;
+    let (id, tool) = (ids.assign(block), block.get("name")?.as_str()?.to_owned());
+    let input = block.entry("input").or_insert(json!({}));
+    let arguments = input.to_string();
+    if !input.is_object() {
+        *input = json!({});
+    }
+    Some(Asked { id, tool, arguments })
+}
