@@ -24,12 +24,12 @@ fn the_json_has_exactly_the_documented_fields() {
     );
     assert_eq!(
         keys(&run),
-        "created_at effects history id leases message name orphaned output pause plan queued_signals reason status steps totals undo waits_for worker"
+        "created_at effects history id leases message meters name orphaned output pause plan queued_signals reason status steps totals undo waits_for worker"
     );
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(
         keys(&run["steps"][0]),
-        "attempts data fuel input input_hash key lane message output path reason rounds signals status waits_for wake_at"
+        "attempts data fuel input input_hash key lane message output path reason rounds signals status tool waits_for waits_for_run wake_at"
     );
     assert_eq!(
         keys(&run["effects"][0]),

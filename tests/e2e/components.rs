@@ -95,10 +95,20 @@ fn inspect_lists_steps_schemas_and_imports() {
     let std = site.stepwell("inspect std --json").exits(0).json();
     assert_eq!(
         column(&std["steps"], "name"),
-        json!(["append", "await-signal", "command", "echo", "http", "read", "sleep", "write"])
+        json!([
+            "agent",
+            "append",
+            "await-signal",
+            "command",
+            "echo",
+            "http",
+            "read",
+            "sleep",
+            "write"
+        ])
     );
     assert_eq!(
-        (&std["kind"], &std["steps"][6]["input_schema"]["required"]),
+        (&std["kind"], &std["steps"][7]["input_schema"]["required"]),
         (&json!("plugin"), &json!(["ms"]))
     );
 

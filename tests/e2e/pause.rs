@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Reply, Server, Signal, Site, eventually};
+use crate::support::{Latch, Reply, Server, Signal, Site, eventually};
 use crate::{assert_stopped, column, post, text};
 
 #[test]
@@ -39,6 +39,33 @@ fn a_run_paused_in_the_middle_resumes_in_a_new_process_and_each_write_is_seen_on
     site.stepwell("pause r").exits(0);
     site.stepwell("resume r").exits(0);
     assert_eq!(server.bodies(), ["0a", "0b", "1a", "1b", "2a", "2b"]);
+}
+
+#[test]
+fn a_pause_that_took_hold_does_not_wait_for_a_later_one() {
+    let latch = Latch::default();
+    let first_answer = latch.clone();
+    let server = Server::start(move |request| {
+        first_answer.pass();
+        if request.index == 0 { Reply::ok() } else { Reply::Hang }
+    });
+    let site = Site::scripted(Some((&server, "timeout = '1h'")), "timeout = '1h'");
+    let run = site.start(json!({ "rounds": 2, "ops": [post("{round}")] }));
+    server.await_requests(1);
+    let first = site.spawn("pause r --budget 10m");
+    site.await_status("pausing");
+    // Once another has written, the first command holds no lock.
+    site.stepwell("signal r any").exits(0);
+    first.freeze();
+    latch.open();
+    run.finish().exits(3);
+
+    let _resumed = site.spawn("resume r");
+    server.await_requests(2);
+    let _second = site.spawn("pause r --budget 10m");
+    site.await_status("pausing");
+    first.signal(Signal::CONT);
+    first.finish().exits(0);
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn each_table_has_the_keys_that_the_parser_knows() {
     let (schema, site) = (schema(), Site::new());
     for (pointer, plan) in [
         ("/properties/budget", "tools.t.uses = 'std.echo'\nbudget = { @ }"),
-        ("/properties/caps", "caps = { @ }"),
+        ("/properties/caps", "tools.t.uses = 'std.echo'\ncaps = { @ }"),
         ("/properties/defaults", "defaults = { @ }"),
         ("/definitions/step", "steps = [{ @ }]"),
         ("/definitions/undo", "steps = [{ id = 'a', uses = 'std.echo', undo = { @ } }]"),
@@ -46,7 +46,7 @@ fn each_table_has_the_keys_that_the_parser_knows() {
         // The first key that is unknown gets the error, which counts those that are known.
         let members: String = keys.keys().map(|key| format!("{key} = 1, ")).collect();
         site.write("plan.toml", plan.replace('@', &format!("{members}zzzzzzzz = 1")));
-        let error = site.stepwell("check plan.toml").exits(2).says("unknown key `zzzzzzzz`").stderr;
+        let error = site.stepwell("check plan.toml").exits(2).says("`zzzzzzzz`").stderr;
         let choices = error.lines().next().unwrap().rsplit(';').next().unwrap();
         let unlisted =
             choices.strip_suffix(" more").and_then(|rest| rest.rsplit(' ').next()?.parse().ok());

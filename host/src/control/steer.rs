@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::{Result, bail};
 
 use super::{Control, Forbidden, Pace, Verdict};
 use crate::base::caps;
-use crate::run::{Awaited, Change, Letter, Run, RunId, Signal, Snapshot, Step, StepStatus};
+use crate::run::{
+    Awaited, Change, Letter, Objection, Run, RunId, Signal, Snapshot, Step, StepStatus,
+};
 
 /// How long a command waits for a live worker to read its letter. It stays posted after that.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -110,7 +112,11 @@ impl Control {
     ) -> Result<Verdict<()>> {
         let (letter, step) = loop {
             let snapshot = self.store.snapshot(id).await?;
-            let (run, step) = (&snapshot.run, step_at(&snapshot, path)?);
+            let (run, step) = match snapshot.step_at(path) {
+                Ok(step) => (&snapshot.run, step),
+                Err(Objection::Forbidden(why)) => return Ok(Err(Forbidden(why))),
+                Err(Objection::Invalid(why)) => bail!(why),
+            };
             let (letter, action) = match takes_letters(run).and_then(|()| draft(&snapshot, step)) {
                 Ok(draft) => draft,
                 Err(forbidden) => return Ok(Err(forbidden)),
@@ -129,7 +135,7 @@ impl Control {
         // A call may be retired by now, and then only its number finds it.
         let step = match step {
             Some(number) => self.store.steps(id, number, 1).await?.pop(),
-            None => step_at(&self.store.snapshot(id).await?, path)?.cloned(),
+            None => self.store.snapshot(id).await?.step_at(path).ok().flatten().cloned(),
         };
         Ok(if step.as_ref().is_some_and(took_hold) { Ok(()) } else { Err(overtaken(path)) })
     }
@@ -150,10 +156,6 @@ impl Control {
             }
         }
     }
-}
-
-fn step_at<'a>(snapshot: &'a Snapshot, path: &str) -> Result<Option<&'a Step>> {
-    snapshot.step_at(path).map_err(Error::msg)
 }
 
 fn takes_letters(run: &Run) -> Verdict<()> {

@@ -16,7 +16,7 @@ impl Control {
         if let Some(verdict) = self.lodge(run, request, self.act(action)).await? {
             return Ok(verdict);
         }
-        self.enforce(vec![id]).await?;
+        self.enforce(vec![id], request).await?;
         Ok(outcome(&self.store.run(id).await?, request.goal))
     }
 
@@ -56,7 +56,7 @@ impl Control {
             async move { control.lodge(run, request, act).await.map(drop) }
         })
         .await?;
-        self.enforce(ids.clone()).await.map(|()| ids)
+        self.enforce(ids.clone(), request).await.map(|()| ids)
     }
 
     /// Gets a request into the store, or carries it out if there is no worker to. Gives a verdict
@@ -91,13 +91,16 @@ impl Control {
         }
     }
 
-    /// Waits until the runs' requests are carried out, and steps in for workers that do not.
-    async fn enforce(&self, mut ids: Vec<RunId>) -> Result<()> {
+    /// Waits until a request is carried out for the runs, and steps in for workers that do not.
+    async fn enforce(&self, mut ids: Vec<RunId>, lodged: StopRequest) -> Result<()> {
         let pace = Pace::start();
         loop {
             let (mut neglected, mut nap) = (Vec::new(), pace.nap());
             for run in self.store.runs(RunFilter::Ids(mem::take(&mut ids)), usize::MAX).await? {
-                let Some(request) = run.request else { continue };
+                // Any other is for a run that has stopped and been resumed, and has its own budget.
+                let Some(request) = run.request.filter(|found| found.includes(lodged)) else {
+                    continue;
+                };
                 ids.push(run.id);
                 let time_left = request.depose_at - Timestamp::now();
                 nap = nap.min(time_left);

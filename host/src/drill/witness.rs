@@ -170,7 +170,7 @@ impl Witness {
                 .ledger
                 .iter()
                 .filter(|effect| effect.may_have_landed() && !effect.is_aside)
-                .map(Place::of_effect)
+                .map(|effect| Place { ordinal: Some(effect.id.ordinal), ..round.clone() })
             {
                 self.expect(self.has_received(&write), || format!("write {write} is lost"));
             }

@@ -181,7 +181,13 @@ impl Surroundings<'_> {
                 return Err("a step never sees a secret; put it in a grant's `headers`".to_owned());
             }
             _ => {
-                let help = names::suggest(root, ["input", "steps", "vars", "run"]);
+                let own = match extra {
+                    Extra::State => Some("state"),
+                    Extra::Call => Some("call"),
+                    Extra::Nothing => None,
+                };
+                let help =
+                    names::suggest(root, ["input", "steps", "vars", "run"].into_iter().chain(own));
                 return Err(format!("a reference cannot start with `{root}`; {help}"));
             }
         };

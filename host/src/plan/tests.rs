@@ -146,7 +146,8 @@ fn mistakes_in_a_tool_or_a_meter_are_located() {
         ("requires = ['c']", "there is no check `c`"),
     ];
     refused("[tools.look]\nuses = 'std.any'\n", &cases, STEP);
-    let cases = [("tools = ['t']", "there is no tool `t`"), ("with.a = '${call.a}'", "`call`")];
+    let cases =
+        [("tools = ['t']", "there is no tool `t`"), ("with.a = '${call.a}'", "only a tool")];
     refused(STEP, &cases, "");
     let cases = [
         ("meter = { per-run = 1 }", "`field`"),

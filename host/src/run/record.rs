@@ -8,7 +8,8 @@ use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
 use super::{
-    Awaited, Leases, Letter, Overrides, PauseReport, Reason, Status, Step, StopRequest, Undoing,
+    Awaited, Leases, Letter, Objection, Overrides, PauseReport, Reason, Status, Step, StopRequest,
+    Undoing,
 };
 use crate::base::units::MAX_COUNT;
 use crate::base::{Digest, Json, Timestamp, names};
@@ -117,7 +118,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// The step that an operator has named, or `None` if it has not begun.
-    pub fn step_at(&self, path: &str) -> Result<Option<&Step>, String> {
+    pub fn step_at(&self, path: &str) -> Result<Option<&Step>, Objection> {
         let (plan, handle) = (self.working_plan(), self.run.handle());
         let is_open_call = |step: &&Step| step.caller().is_some() && self.run.undo.is_none();
         let calls = self.steps.iter().filter(is_open_call).map(|call| call.path.as_str());
@@ -125,7 +126,13 @@ impl Snapshot {
         if known().any(|known| known == path) {
             return Ok(self.steps.iter().find(|step| step.path == path));
         }
-        let what = if Role::of(path).is_call() { "call under way at" } else { "step" };
-        Err(format!("run {handle} has no {what} `{path}`; {}", names::suggest(path, known())))
+        // A near path is another call, which nobody should be nudged into approving.
+        Err(match Role::of(path).is_call() {
+            true => Objection::Forbidden(format!("run {handle} has no call under way at `{path}`")),
+            false => {
+                let help = names::suggest(path, known());
+                Objection::Invalid(format!("run {handle} has no step `{path}`; {help}"))
+            }
+        })
     }
 }

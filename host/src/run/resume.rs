@@ -52,7 +52,7 @@ impl Resumption {
     /// Sets the ledger of a step's stopped round aside, or lets a finished step run again. Gives
     /// the step's number, and the first of its rounds whose writes may repeat.
     pub fn restart(&mut self, path: &str) -> Result<(u32, u32), Objection> {
-        let Some(step) = self.snapshot.step_at(path).map_err(Objection::Invalid)?.cloned() else {
+        let Some(step) = self.snapshot.step_at(path)?.cloned() else {
             return Err(Objection::Forbidden(format!(
                 "step {path} has not started, so there is nothing to restart"
             )));

@@ -61,6 +61,11 @@ impl StopRequest {
         }
     }
 
+    /// Whether it asks for all that `other` does, as it would once merged with that.
+    pub fn includes(self, other: Self) -> bool {
+        self.merge(Some(other)) == self
+    }
+
     /// The run's status until the request is carried out.
     pub fn status(&self) -> Status {
         match self.goal {

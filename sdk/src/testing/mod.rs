@@ -34,7 +34,7 @@ mod rounds;
 mod world;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use schemars::JsonSchema;
@@ -57,6 +57,7 @@ pub struct Harness {
 #[derive(Clone, Default)]
 struct Script {
     answers: BTreeMap<String, Vec<Answer>>,
+    safe: BTreeSet<String>,
     signals: Vec<Signal>,
     tools: Vec<ScriptedTool>,
 }
@@ -130,6 +131,13 @@ impl Harness {
     /// A change to a file needs no answer to succeed. Any other effect without one is a panic.
     pub fn on(mut self, effect: impl Into<String>, answer: Answer) -> Self {
         self.script.answers.entry(effect.into()).or_default().push(answer);
+        self
+    }
+
+    /// Says that an effect's grant has `repeat = "safe"`. A retry then makes it again, as it does a
+    /// read, and is not given the answer that it had.
+    pub fn safe(mut self, effect: impl Into<String>) -> Self {
+        self.script.safe.insert(effect.into());
         self
     }
 

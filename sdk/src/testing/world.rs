@@ -86,7 +86,8 @@ impl World {
             panic!("the script has no answer to this; add `.on({:?}, Answer::…)`", effect.name);
         };
         self.effects.push(effect.clone());
-        let has_landed = is_write && answer.is_success();
+        let has_landed =
+            is_write && answer.is_success() && !self.script.safe.contains(&effect.name);
         self.ledger.push(Entry { effect, answer: answer.clone(), has_landed });
         answer
     }

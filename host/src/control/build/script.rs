@@ -11,16 +11,22 @@ use crate::base::{caps, text};
 
 pub const WIT: &str = include_str!("../../../wit/plugin.wit");
 
+const BUNDLER_FILE: &str = "bundler.mjs";
+const BUNDLER_CONFIG: &str =
+    "export default { external: [/^stepwell:/], transform: { target: 'esnext' } };";
+
 struct Toolchain {
     program: &'static str,
     /// Where a project keeps its own copy, which comes before the one on the `PATH`.
     local: &'static str,
     install: &'static str,
+    /// Names and contents of files that it needs beside the WIT.
+    files: &'static [(&'static str, &'static str)],
 }
 
 pub fn build_python(project: &Path) -> Result<Product> {
     let install = "python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1";
-    Toolchain { program: "componentize-py", local: ".venv/bin", install }.build(
+    Toolchain { program: "componentize-py", local: ".venv/bin", install, files: &[] }.build(
         project,
         |command, wit| {
             let environment = project.join(".venv");
@@ -38,12 +44,15 @@ pub fn build_python(project: &Path) -> Result<Product> {
 
 pub fn build_javascript(project: &Path) -> Result<Product> {
     let install = "npm install --save-dev @bytecodealliance/jco@1.42.0";
-    Toolchain { program: "jco", local: "node_modules/.bin", install }.build(
+    let files = &[(BUNDLER_FILE, BUNDLER_CONFIG)];
+    Toolchain { program: "jco", local: "node_modules/.bin", install, files }.build(
         project,
         |command, wit| {
-            // Otherwise the component would export an HTTP server too.
+            // Unbundled it could import no module, and with `fetch-event` it would be a server too.
             command
-                .args(["componentize", "app.js", "--disable", "fetch-event", "--wit"])
+                .args(["componentize", "app.js", "--bundle", "--bundle-config"])
+                .arg(wit.with_file_name(BUNDLER_FILE))
+                .args(["--disable", "fetch-event", "--wit"])
                 .arg(wit)
                 .args(["--world-name", "plugin", "--out"]);
         },
@@ -60,6 +69,9 @@ impl Toolchain {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let (wit, out) = (scratch.path().join("plugin.wit"), scratch.path().join("out.wasm"));
         std::fs::write(&wit, WIT)?;
+        for (name, content) in self.files {
+            std::fs::write(scratch.path().join(name), content)?;
+        }
         let local = project.join(self.local).join(self.program);
         let mut command =
             Command::new(if local.exists() { &local } else { Path::new(self.program) });

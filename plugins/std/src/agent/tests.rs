@@ -17,6 +17,7 @@ fn job(more: Value) -> Value {
 /// An agent whose model gives these replies. `double` takes a number, and `sum` an object.
 fn model(replies: impl IntoIterator<Item = impl ToString>) -> Harness {
     let harness = Harness::of::<agent>()
+        .safe("POST http://model.grant/")
         .tool("double", |n: u64| Ok(2 * n))
         .tool("sum", |terms: BTreeMap<String, u64>| Ok(terms.values().sum::<u64>()))
         .tool("page", |_: Value| Ok("x".repeat(50_000)));
