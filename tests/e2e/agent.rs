@@ -127,6 +127,31 @@ fn the_cap_on_tokens_blocks_an_agent_that_never_ends() {
 }
 
 #[test]
+fn an_agent_that_is_out_of_turns_goes_on_with_more_and_repeats_nothing() {
+    let (model, api) =
+        (Server::start(|request| take_notes(turn_of(request), 3)), Server::agreeable());
+    let site = agent_site(&model, &api);
+    site.stepwell("run plan.toml --name r --var turns=2").exits(1);
+    site.edit_plan("Take notes.", "Take more notes.");
+    let amend = "resume r --amend plan.toml --var turns=4";
+    site.stepwell(amend).exits(2).says("add --restart agent to go on from its state");
+    assert_eq!(site.stepwell(&format!("{amend} --restart agent")).exits(0).json()["turns"], 4);
+
+    assert_eq!(model.requests().iter().map(turn_of).collect::<Vec<_>>(), [0, 1, 2, 3]);
+    assert_eq!((api.count(), model.bodies()[2].contains("Take more notes.")), (3, true));
+    site.stepwell("replay r").exits(0);
+}
+
+#[test]
+fn a_model_grant_that_is_not_safe_gets_a_warning() {
+    let server = Server::agreeable();
+    let site = agent_site(&server, &server);
+    assert_eq!(site.stepwell("check plan.toml").exits(0).stderr, "");
+    site.edit_plan("repeat = 'safe'", "");
+    site.stepwell("check plan.toml").exits(0).says("cannot ask again after a bad reply");
+}
+
+#[test]
 fn a_wrong_call_goes_back_to_the_model_as_an_error() {
     let calls = [("nope", "{}"), ("note", r#"{"body": 1}"#), ("note", r#"{"body": "cut o"#)];
     let model = Server::start(move |request| match request.index {
@@ -145,7 +170,7 @@ fn a_wrong_call_goes_back_to_the_model_as_an_error() {
 
 #[test]
 fn a_bad_reply_is_asked_for_again_and_in_the_end_is_a_clear_failure() {
-    let bad_replies: [(fn() -> Reply, &str); 6] = [
+    let bad_replies: [(fn() -> _, _); 6] = [
         (|| Reply::new(429, "slow down").header("retry-after", "0"), "429"),
         (|| Reply::new(503, "overloaded"), "503"),
         (|| Reply::new(200, ""), "is not a chat completion"),

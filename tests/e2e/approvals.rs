@@ -79,3 +79,20 @@ fn a_denial_is_a_failure_and_resume_asks_again() {
         (0, vec!["a:waiting".to_owned(), "b:waiting".into(), "c:pending".into()])
     );
 }
+
+#[test]
+fn a_step_under_way_is_held_again_for_a_new_input() {
+    let site = Site::with_plan(
+        "steps = [{ id = 'a', uses = 'probe.script', approve = true, with = { rounds = 2, ops = [{ in-round = [1, { fail = 'no' }] }] } }]",
+    );
+    let run = site.start(json!({}));
+    run.await_note("waiting for approval");
+    site.stepwell("approve r a").exits(0);
+    run.finish().exits(1);
+
+    site.edit_plan("fail = 'no'", "say = 'round {round}'");
+    let run = site.spawn("resume r --amend plan.toml --restart a");
+    run.await_note("waiting for approval");
+    site.stepwell("approve r a").exits(0).says("round {round}");
+    assert_eq!(run.finish().exits(0).json(), json!(["round 1"]));
+}

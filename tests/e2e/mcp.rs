@@ -121,13 +121,16 @@ fn a_blocked_call_names_its_run_and_a_held_one_outlives_the_server() {
             blocked.contains("blocked (in-doubt)") && blocked.contains(text(&runs(&site)[0]["id"]))
         );
     }
+    site.stepwell("cancel --all").exits(0);
+    site.stepwell("prune --older-than 0s").exits(0);
+    assert!(text(&client.ask(post())["protocolError"]).contains("has ended and been pruned"));
     site.stepwell("lane pause plan/post").exits(0);
-    client.error_of(json!(["post", { "body": "later" }]));
+    assert!(client.error_of(post()).contains("paused its lane"));
     drop(client);
 
     site.stepwell("lane resume plan/post").exits(0);
     site.stepwell("worker --until-idle").exits(0);
-    assert_eq!(server.bodies(), ["héllo", "later"]);
+    assert_eq!(server.bodies(), ["héllo", "héllo"]);
 }
 
 #[test]

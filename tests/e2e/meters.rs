@@ -41,7 +41,7 @@ fn a_days_cap_spans_the_runs_of_one_plan_and_outlives_them() {
         Site::scripted(Some((&server, "meter = { field = 'usage.total', per-day = 100 }")), "");
     // Of three runs, one meets the cap even if midnight falls between them.
     let blocked = (0..3).find_map(|_| {
-        site.stepwell("prune --older-than 1ms").exits(0);
+        site.stepwell("prune --older-than 0s").exits(0);
         Some(site.run(posts(2))).filter(|run| run.code == Some(5))
     });
     blocked.unwrap().says("per-day = 100");

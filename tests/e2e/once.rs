@@ -22,7 +22,7 @@ fn later_calls_get_the_first_result_in_any_run_and_after_a_prune() {
     site.stepwell("replay r").exits(0);
     site.stepwell("drill --from r").exits(0);
 
-    site.stepwell("prune --older-than 1ms").exits(0);
+    site.stepwell("prune --older-than 0s").exits(0);
     assert_eq!(site.run(input).exits(0).json()["output"], run["output"]);
     site.stepwell("logs r").says("has made this call");
     site.stepwell("drill --from r").exits(0);
@@ -89,9 +89,38 @@ fn a_call_that_ends_without_a_write_leaves_its_value_to_the_next() {
 fn a_call_that_may_have_written_keeps_its_value_although_it_is_cancelled() {
     let server = Server::start(|_| Reply::Drop);
     let site = caller(&server, ONCE);
-    site.run(one_round([post("a")])).exits(5);
+    let run = site.run(one_round([post("a")])).exits(5).json();
     site.stepwell("cancel r").exits(0);
     site.write("input", one_round([post("a")]).to_string());
-    site.stepwell("run plan.toml --input @input").exits(0).says("the call was cancelled");
+    site.stepwell("run plan.toml --input @input").exits(0).says("run r has made this call and may");
     assert_eq!(server.count(), 1);
+
+    site.stepwell(&format!("resolve r {} --fail", text(&run["effects"][0]["key"]))).exits(0);
+    site.stepwell("run plan.toml --input @input --name again").exits(5);
+    site.stepwell("cancel again").exits(0);
+    site.stepwell("prune --older-than 0s").exits(0);
+    site.stepwell("run plan.toml --input @input").exits(0).says("run again has made this call");
+    assert_eq!(server.count(), 2);
+}
+
+#[test]
+fn the_writes_of_a_calls_own_calls_count_and_it_never_waits_for_itself() {
+    let server = Server::agreeable();
+    let site = caller(&server, "approve = true");
+    site.edit_plan("tools.nest = {", "tools.nest = { once = 'all',");
+    let nest = |inner| one_round([json!(["nest", inner])]);
+    site.write("input", nest(json!({ "rounds": [[post("a")], [post("b")]] })).to_string());
+    for (name, writes) in [("idle", false), ("busy", true)] {
+        let run = site.spawn(&format!("run plan.toml --input @input --name {name}"));
+        run.await_note("waiting for approval");
+        if writes {
+            site.stepwell("approve busy main/0.0/0.0").exits(0);
+            run.await_note("main/0.0/1.0 (post): waiting for approval");
+        }
+        site.stepwell(&format!("cancel {name}")).exits(0);
+    }
+    site.stepwell("run plan.toml --input @input").exits(0).says("run busy has made this call");
+
+    site.edit_plan("'all'", "'other'");
+    site.run(nest(nest(one_round([])))).exits(0).says("a call that is waiting for it");
 }

@@ -4,16 +4,26 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::ledger::{FileOp, Permits, Request};
-use crate::plan::{Checked, Rendered, STD, Task};
+use crate::plan::{Checked, Grant, HttpGrant, Rendered, Repeat, STD, Task};
 
-/// The calls of built-in steps that the plan spells out, and that their grants refuse.
+/// The calls of built-in steps that the plan spells out, and that their grants refuse or spoil.
 pub fn refused_calls(checked: &Checked) -> Vec<String> {
-    let refusal = |task: &Task, input: &Rendered| {
+    let objection = |task: &Task, input: &Rendered| {
         let permits = Permits { plan: &checked.plan, held: &task.grants };
-        let refusal = permits.permit(request_of(task, input)?).err()?;
-        Some(format!("{} will be refused: {}", task.uses(), refusal.message))
+        let grant = match permits.permit(request_of(task, input)?) {
+            Ok(call) => call.grant,
+            Err(refusal) => {
+                return Some(format!("{} will be refused: {}", task.uses(), refusal.message));
+            }
+        };
+        let Grant::Http(HttpGrant { delivery, .. }) = checked.plan.grants.get(&grant)? else {
+            return None;
+        };
+        (task.export == "agent" && delivery.repeat != Repeat::Safe).then(|| {
+            format!("std.agent cannot ask again after a bad reply, unless the grant `{grant}` has repeat = \"safe\"")
+        })
     };
-    checked.objections(refusal).iter().map(ToString::to_string).collect()
+    checked.objections(objection).iter().map(ToString::to_string).collect()
 }
 
 /// What a built-in step will ask for, as far as its grants care, if the plan alone decides that.
@@ -43,6 +53,12 @@ fn request_of(task: &Task, Rendered { json, holes }: &Rendered) -> Option<Reques
                 body: Bytes::new(),
             })
         }
+        "agent" => Some(Request::Http {
+            method: "POST".to_owned(),
+            url: text("url")?,
+            headers: Vec::new(),
+            body: Bytes::new(),
+        }),
         "command" if is_known("args") => {
             let args = input.get("args").and_then(Value::as_array).into_iter().flatten().zip(0..);
             let args = args.filter(|(_, index)| is_known(&format!("args/{index}")));

@@ -87,7 +87,9 @@ impl Record {
                 "the step's output is not this round's"
             );
             let (clock, cue, restarts) = (Some(round.clock), round.cue.clone(), round.restarts);
-            let then = Step { round: number, clock, cue, restarts, state: None, ..step.clone() };
+            let input = round.former_input.clone().or_else(|| step.input.clone());
+            let then =
+                Step { round: number, clock, cue, restarts, input, state: None, ..step.clone() };
             let mut scene = self.scene(then, round.plan).await?;
             scene.launch.limits.fuel = scene.launch.limits.fuel.max(round.fuel);
             anyhow::Ok((round, scene))

@@ -5,11 +5,18 @@ use serde_json::{Value, json};
 
 use crate::base::Json;
 use crate::control::Summary;
-use crate::run::{Awaited, Status};
+use crate::run::{Awaited, RunId, Status};
 
 /// For a call that has started no run.
 pub fn refusal(why: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(why)])
+}
+
+/// For a call that is given up. Only one whose server is stopping is still listened to.
+pub fn abandoned(id: RunId) -> CallToolResult {
+    refusal(format!(
+        "The server is stopping. This call is run {id}, which goes on; do not repeat it."
+    ))
 }
 
 pub fn of(run: &Summary) -> CallToolResult {

@@ -1,19 +1,23 @@
 //! The runs behind a client's calls.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
+use rmcp::model::CallToolResult;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use super::answer;
 use super::offer::Offer;
 use crate::base::{Digest, Json};
 use crate::control::{Control, LoadedPlan, Order, Pace, Started, Summary};
 use crate::run::{Awaited, RunId, Status};
+use crate::store::RunFilter;
 use crate::worker::Worker;
 
 /// A call that waits for the same call in another run is reported as held after this long.
@@ -23,9 +27,9 @@ pub struct Calls {
     control: Control,
     worker: Arc<Worker>,
     plan: LoadedPlan,
-    /// The runs whose end the client has not heard of, by a hash of the call. A client that repeats
-    /// such a call is asking after it, and must not make it twice.
-    unheard: Mutex<HashMap<Digest, RunId>>,
+    /// The runs of calls that were answered or given up before their end, by a hash of the call. A
+    /// client that repeats such a call is asking after it, and must not make it twice.
+    unheard: Mutex<HashMap<Digest, BTreeSet<RunId>>>,
     attending: Mutex<HashMap<RunId, JoinHandle<Result<Summary>>>>,
 }
 
@@ -34,17 +38,16 @@ impl Calls {
         Self { control, worker, plan, unheard: Mutex::default(), attending: Mutex::default() }
     }
 
-    /// Gives the call's run once it has stopped or is held, or the client has `given_up`. It goes
-    /// on here in any case.
+    /// Waits until the call's run has stopped or is held, or the call is `given_up`. The run goes on
+    /// here in any case.
     pub(super) async fn make(
         &self,
         offer: &Offer,
         input: Json,
         given_up: impl Future<Output = ()>,
-    ) -> Result<Summary> {
+    ) -> Result<CallToolResult> {
         let call = Digest::of(format!("{} {}", offer.tool.step.id, input.canonical_text()));
-        let known = self.unheard.lock().get(&call).copied();
-        let run = match known {
+        let run = match self.oldest_unheard(call).await? {
             Some(id) => Started::found(id),
             None => {
                 let (order, owner) = ([Order { name: None, input }], Some(self.worker.id()));
@@ -58,15 +61,33 @@ impl Calls {
             () = given_up => None,
             watched = self.watch(run.id) => Some(watched),
         };
-        match &watched {
-            Some(Ok(run)) if run.status.is_final() || run.status == Status::Failed => {
-                self.unheard.lock().remove(&call)
+        let has_ended = |run: &Summary| run.status.is_final() || run.status == Status::Failed;
+        if matches!(&watched, Some(Ok(run)) if has_ended(run)) {
+            self.forget(call, run.id);
+        } else {
+            self.unheard.lock().entry(call).or_default().insert(run.id);
+        }
+        watched.map_or(Ok(answer::abandoned(run.id)), |watched| Ok(answer::of(&watched?)))
+    }
+
+    async fn oldest_unheard(&self, call: Digest) -> Result<Option<RunId>> {
+        let oldest = self.unheard.lock().get(&call).and_then(BTreeSet::first).copied();
+        let Some(id) = oldest else { return Ok(None) };
+        if self.control.list(RunFilter::Ids(vec![id]), 1).await?.is_empty() {
+            self.forget(call, id);
+            bail!(
+                "this call was run {id}, which has ended and been pruned; calling again starts another"
+            );
+        }
+        Ok(oldest)
+    }
+
+    fn forget(&self, call: Digest, id: RunId) {
+        if let Entry::Occupied(mut runs) = self.unheard.lock().entry(call) {
+            runs.get_mut().remove(&id);
+            if runs.get().is_empty() {
+                runs.remove();
             }
-            _ => self.unheard.lock().insert(call, run.id),
-        };
-        match watched {
-            Some(watched) => watched,
-            None => self.control.summary(run.id).await,
         }
     }
 

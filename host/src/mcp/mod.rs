@@ -81,7 +81,7 @@ impl ServerHandler for Server {
             Err(why) => return Ok(answer::refusal(why).into()),
         };
         match self.calls.make(offer, input, context.ct.cancelled()).await {
-            Ok(summary) => Ok(answer::of(&summary).into()),
+            Ok(result) => Ok(result.into()),
             Err(error) => Err(ErrorData::internal_error(format!("{error:#}"), None)),
         }
     }

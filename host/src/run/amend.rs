@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Objection, Resumption, Step, StepStatus};
+use super::{Change, Objection, Resumption, Step, StepStatus};
 use crate::base::names;
-use crate::plan::{Catalogue, Plan, TaskId};
+use crate::plan::{Catalogue, Plan, Task, TaskId};
 
 impl Resumption {
     /// The plan that the run goes on with.
@@ -14,7 +14,8 @@ impl Resumption {
     }
 
     /// Swaps the plan for what has not started. A step that has started must be in the new plan as
-    /// the same call, and keeps the code that it began with.
+    /// the same call, and keeps the code that it began with. If its round was restarted, it may have
+    /// another input from that round on.
     pub fn amend(&mut self, new: &Plan) -> Result<(), Objection> {
         let old = self.snapshot.plan.clone();
         let new = &match &old.steps[..] {
@@ -23,19 +24,25 @@ impl Resumption {
         };
         let (old_task, new_task) = (old.task_finder(), new.task_finder());
         let unstarted = self.unstarted();
-        let (mut pins, mut changed) = (HashMap::new(), HashSet::new());
+        let (mut pins, mut changed, mut renewed) = (HashMap::new(), HashSet::new(), HashMap::new());
         let is_past =
             |step: &Step| step.role().is_check() || (step.caller().is_some() && step.is_over());
         for step in self.snapshot.steps.iter().filter(|step| !is_past(step)) {
             let (path, task) = (&step.path, step.task_id());
             let Some(before) = old_task(task) else { continue };
             let is_bound = step.status != StepStatus::Skipped && !unstarted.contains(&step.number);
+            let can_go_on =
+                |after: &Task| is_bound && after.uses() == before.uses() && step.round > 0;
             let difference = match new_task(task) {
                 // A call keeps its input, so `with` is only for those to come.
                 Some(after)
                     if after.is_same_call(before)
-                        || (step.call.is_some() && after.uses() == before.uses()) =>
+                        || (step.call.is_some() && after.uses() == before.uses())
+                        || (can_go_on(after) && self.restarted.contains(&step.number)) =>
                 {
+                    if step.call.is_none() && !after.is_same_call(before) {
+                        renewed.insert(step.number, step.round);
+                    }
                     let is_under_way = is_bound
                         && !step.status.is_finished()
                         && self.snapshot.run.is_working_on(step.role());
@@ -55,6 +62,10 @@ impl Resumption {
                     _ if step.round == 0 => {
                         ("has written", format!("add --restart {path} to set that aside"))
                     }
+                    _ if new_task(task).is_some_and(|after| can_go_on(after)) => (
+                        "is under way",
+                        format!("add --restart {path} to go on from its state with the new input"),
+                    ),
                     _ => (
                         "is under way",
                         format!("skip it, then add --restart {path} to run it afresh"),
@@ -74,7 +85,10 @@ impl Resumption {
         let working = self.snapshot.working_plan();
         let lanes: HashMap<_, _> =
             working.steps.iter().map(|step| (&step.id, &step.lane)).collect();
+        let supersede = |(&step, &round)| Change::Supersede { step, round };
+        self.changes.extend(renewed.iter().map(supersede));
         self.edit_current(|step| {
+            step.input.take_if(|_| renewed.contains_key(&step.number));
             // An approval was for the call as it was.
             step.clearance.approved.take_if(|_| changed.contains(&step.number));
             let lane = match step.task_id() {

@@ -60,6 +60,15 @@ impl CallFailure {
         Self { message, data: Some(json!({ "reason": reason }).into()) }
     }
 
+    /// The trouble of a call that is not made, since this is how it ended in the run `by`.
+    pub fn as_earlier(&self, by: &str) -> Trouble {
+        let message = format!(
+            "run {by} has made this call and may have written, so it is not made again: {}",
+            self.message
+        );
+        Self { message, data: self.data.clone() }.into_trouble()
+    }
+
     /// The trouble of a step whose result this is.
     pub fn into_trouble(self) -> Trouble {
         Trouble { reason: Reason::Error, message: self.message, data: self.data }

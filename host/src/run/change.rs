@@ -44,6 +44,11 @@ pub enum Change {
         step: u32,
         input: Json,
     },
+    /// Takes a step's input away, and keeps it for replays of the rounds before this one.
+    Supersede {
+        step: u32,
+        round: u32,
+    },
     Round(Round),
     /// Leaves the calls with these numbers out of snapshots, now that no step waits for them.
     Retire(Range<u32>),
@@ -52,13 +57,12 @@ pub enum Change {
         step: u32,
         key: Digest,
     },
-    /// Ends a call's claim, if it has one, and posts a letter to each call that waits for it.
+    /// Ends a call's claim, if it has one, and posts a letter to each call that waits for it. A
+    /// failure frees the value, unless the call or one under it has a write that may have landed.
     Settle {
         step: u32,
         key: Digest,
         result: CallResult,
-        /// Whether the value is free again unless the step has a write that may have landed.
-        is_void_unless_written: bool,
     },
     /// Adds to a grant's meter, for the run and for the plan's day.
     Metered {
@@ -168,6 +172,8 @@ pub struct Round {
     pub took_ms: u64,
     /// A hash of what the round returned.
     pub outcome: Digest,
+    /// Its input, if the step has had another since. The store fills this in.
+    pub former_input: Option<Json>,
 }
 
 words! {

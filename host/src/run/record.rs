@@ -16,7 +16,7 @@ use crate::base::{Digest, Json, Timestamp, names};
 use crate::plan::{Plan, Role};
 
 /// A run's id: a UUIDv7.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId(pub Uuid);
 
 impl RunId {

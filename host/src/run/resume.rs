@@ -13,6 +13,8 @@ pub struct Resumption {
     pub(super) snapshot: Snapshot,
     /// The steps whose first round is under way, and has a write that may have taken effect.
     written: HashSet<u32>,
+    /// The steps that a restart has left at the beginning of a later round.
+    pub(super) restarted: HashSet<u32>,
     pub(super) changes: Vec<Change>,
     /// Indexes into the snapshot's steps.
     edited: BTreeSet<usize>,
@@ -42,6 +44,7 @@ impl Resumption {
                 .then_some(Change::DoubtStarted(Effect::WORKER_LOST))
                 .into_iter()
                 .collect(),
+            restarted: HashSet::new(),
             edited: BTreeSet::new(),
             leases_version: snapshot.leases.version,
             snapshot,
@@ -79,6 +82,7 @@ impl Resumption {
             self.reopen(&others.into_iter().chain([number]).collect());
             return Ok((number, 0));
         }
+        self.restarted.insert(number);
         if step.clock.is_some() {
             self.changes.push(Change::SetAside { step: number, from_round: step.round });
             self.edit_current(|step| {

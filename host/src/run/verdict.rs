@@ -61,7 +61,18 @@ impl Step {
         (self.round, self.clock) = (round.saturating_add(1), None);
         let (cue, fuel, took_ms) =
             (mem::take(&mut self.cue), attempt.fuel, attempt.took.as_millis() as u64);
-        Some(Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome })
+        Some(Round {
+            step,
+            round,
+            restarts,
+            plan,
+            clock,
+            cue,
+            fuel,
+            took_ms,
+            outcome,
+            former_input: None,
+        })
     }
 
     /// Moves on a step whose `wake_at` has come.

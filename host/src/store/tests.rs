@@ -198,6 +198,7 @@ async fn a_commit_that_fails_takes_none_of_its_neighbours_with_it() {
     for number in 0..200 {
         let fixture = fixture.clone();
         let round = Round {
+            former_input: None,
             step: 0,
             round: number,
             restarts: 0,

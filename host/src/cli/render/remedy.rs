@@ -45,7 +45,7 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
             None => {
                 let is_daily = step.message.as_ref().is_some_and(|why| why.contains("per-day ="));
                 let tomorrow = resume("", "after midnight in UTC").filter(|_| is_daily);
-                vec![amend_for("once the meter's cap is raised"), tomorrow]
+                vec![amend_for("once the cap is raised; add --var if it is a var"), tomorrow]
             }
         },
         Reason::MissingSecret => vec![resume("", "once the secret is set")],

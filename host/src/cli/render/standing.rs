@@ -79,7 +79,8 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     let mut add = |label: &str, text: String| facts.push([label.to_owned(), text]);
 
     let has_doubts = doubts(report).next().is_some();
-    for step in report.current_steps().filter(|step| step.stops_run()) {
+    let mut stopped = report.current_steps().filter(|step| step.stops_run());
+    for step in stopped.by_ref().take(WAITS) {
         add("step", title(step));
         // Once the effect is resolved, this is no longer true.
         if step.reason == Some(Reason::InDoubt) && !has_doubts {
@@ -88,6 +89,10 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
         for (index, line) in step.message.iter().flat_map(|message| message.lines()).enumerate() {
             add(if index == 0 { "cause" } else { "" }, line.to_owned());
         }
+    }
+    match stopped.count() {
+        0 => {}
+        more => add("and", format!("{more} more")),
     }
     // A step that waits for its checks or calls is told of by those, if they have to wait.
     let waiting = report.steps.iter().filter(|step| {

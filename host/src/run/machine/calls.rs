@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::iter;
 use std::ops::Range;
 
 use super::Machine;
 use super::once::settle;
 use crate::base::caps::OverCap;
-use crate::base::{Timestamp, names, text};
+use crate::base::{Digest, Timestamp, names, text};
 use crate::plan::Role;
 use crate::run::call::weight;
 use crate::run::{
@@ -103,6 +104,12 @@ impl Machine {
                 refuse(format!("the step has no tool `{name}`; {help}"))
             }
         };
+        let rendered = rendered.and_then(|(input, once)| match once {
+            Some(key) if self.is_under(step, key) => {
+                refuse("it has the `once` value of a call that is waiting for it".to_owned())
+            }
+            _ => Ok((input, once)),
+        });
         let mut invocation = Invocation::new(name, Some(step.number));
         match rendered {
             Ok((input, once)) => {
@@ -115,6 +122,12 @@ impl Machine {
             }
         }
         Step { call: Some(invocation), ..call }
+    }
+
+    /// Whether a step, or one that is waiting for it, is the call for a `once` value.
+    fn is_under(&self, step: &Step, key: Digest) -> bool {
+        let mut chain = iter::successors(Some(step), |step| self.active.get(&step.caller()?));
+        chain.any(|step| step.call.as_ref().is_some_and(|call| call.once == Some(key)))
     }
 
     /// Has a step whose round has ended wait for the calls that [`admit`](Self::admit) gave.
@@ -176,7 +189,7 @@ impl Machine {
             call.turn(StepStatus::Cancelled);
             let set_aside = Change::SetAside { step: number, from_round: call.round };
             self.next.changes.push(set_aside);
-            self.next.changes.extend(settle(&mut call, &self.plan));
+            self.next.changes.extend(settle(&mut call));
             self.next.changes.push(Change::Step(call));
         }
         self.next.changes.push(Change::Retire(numbers));

@@ -302,7 +302,7 @@ impl Machine {
     fn update(&mut self, mut step: Step, now: Timestamp) {
         self.next.changes.extend(step.complaint(now).map(Change::Log));
         if step.status.is_finished() || step.status == StepStatus::Failed {
-            self.next.changes.extend(once::settle(&mut step, &self.plan));
+            self.next.changes.extend(once::settle(&mut step));
         }
         if step.role().is_check() {
             self.update_check(step, now);

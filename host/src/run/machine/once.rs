@@ -4,7 +4,6 @@
 
 use super::Machine;
 use crate::base::Timestamp;
-use crate::plan::Plan;
 use crate::run::{Change, Claim, Invocation, Level, LogLine, Step, StepStatus, Wait};
 
 impl Machine {
@@ -33,7 +32,7 @@ impl Machine {
                 self.next.changes.push(Change::Log(line));
                 match self.admit_result(&call, &result).map(|()| result) {
                     Ok(Ok(output)) => (call.status, call.output) = (StepStatus::Done, Some(output)),
-                    Ok(Err(failure)) => call.stop(failure.into_trouble()),
+                    Ok(Err(failure)) => call.stop(failure.as_earlier(&by)),
                     Err(over) => call.stop(over.into()),
                 }
             }
@@ -43,14 +42,9 @@ impl Machine {
 }
 
 /// Gives up the claim of a call that goes no further. It may have one without having heard of it.
-///
-/// A call that has failed without a write leaves its value to the next. Its own calls' writes count.
-pub(super) fn settle(call: &mut Step, plan: &Plan) -> Option<Change> {
+pub(super) fn settle(call: &mut Step) -> Option<Change> {
     let invocation = call.call.as_mut()?;
     let key = invocation.once?;
     invocation.has_claim = false;
-    let has_tools = plan.task(call.task_id()).is_none_or(|task| !task.tools.is_empty());
-    let (result, may_have_called) = (call.result(), has_tools && call.round > 0);
-    let is_void_unless_written = result.is_err() && !may_have_called;
-    Some(Change::Settle { step: call.number, key, result, is_void_unless_written })
+    Some(Change::Settle { step: call.number, key, result: call.result() })
 }

@@ -19,7 +19,7 @@ impl Machine {
             self.active.values().filter_map(|step| left(step, &standing)).collect();
         if standing.status.is_final() {
             let calls = self.active.values().filter(|step| step.call.is_some());
-            changes.extend(calls.filter_map(|call| settle(&mut call.clone(), &self.plan)));
+            changes.extend(calls.filter_map(|call| settle(&mut call.clone())));
         }
         if self.agenda.is_complete() {
             let output = || self.inputs.output(&self.plan.steps.last()?.id).cloned();

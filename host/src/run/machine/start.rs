@@ -66,8 +66,10 @@ impl Machine {
         if !self.has_claim(step) {
             return Ok(false);
         }
-        let is_unbegun = step.round == 0 && step.clock.is_none();
-        if planned.approve && is_unbegun && step.clearance.approved != Some(step.input_hash()) {
+        // After its first round, only a new input needs another approval.
+        let may_ask =
+            step.clock.is_none() && (step.round == 0 || step.clearance.approved.is_some());
+        if planned.approve && may_ask && step.clearance.approved != Some(step.input_hash()) {
             step.wait_for(Wait::Approval);
             step.clearance.lapse();
             return Ok(false);

@@ -24,7 +24,11 @@ pub fn rounds(
     limit: usize,
 ) -> Result<Vec<Round>> {
     let sql =
-        "SELECT * FROM rounds WHERE run = ? AND step = ? AND round >= ? ORDER BY round LIMIT ?";
+        "SELECT *, (
+                   SELECT input FROM past_inputs
+                   WHERE run = rounds.run AND step = rounds.step AND until > round ORDER BY until LIMIT 1
+               ) AS former_input
+               FROM rounds WHERE run = ? AND step = ? AND round >= ? ORDER BY round LIMIT ?";
     rows(db, sql, params![seq(db, id)?, step, from, bound(limit)], round_of)
 }
 

@@ -117,6 +117,15 @@ CREATE TABLE step_inputs (
     UNIQUE (run, step)
 ) STRICT;
 
+-- Inputs that a step had before an amendment, each until the beginning of a round.
+CREATE TABLE past_inputs (
+    run   INTEGER NOT NULL,
+    step  INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    input TEXT NOT NULL,
+    UNIQUE (run, step, until)
+) STRICT;
+
 CREATE TABLE rounds (
     run      INTEGER NOT NULL,
     step     INTEGER NOT NULL,

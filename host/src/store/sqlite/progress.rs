@@ -56,7 +56,7 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
 }
 
 pub fn put_round(db: &Connection, run: RunSeq, round: &Round) -> Result<()> {
-    let Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome } = round;
+    let Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome, .. } = round;
     let values = params![
         run,
         step,

@@ -16,12 +16,13 @@ use crate::store::Pruned;
 /// Rows or pages that one transaction removes.
 const CHUNK: usize = 2000;
 /// Each table that has rows of runs, with its key.
-const TABLES: [(&str, &str); 13] = [
+const TABLES: [(&str, &str); 14] = [
     ("rounds", "run, step, round"),
     ("effects", "rowid"),
     ("logs", "rowid"),
     ("steps", "rowid"),
     ("step_inputs", "rowid"),
+    ("past_inputs", "rowid"),
     ("acts", "rowid"),
     ("mail", "rowid"),
     ("mail_ids", "run, id"),

@@ -68,6 +68,7 @@ pub fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
 
 pub fn round_of(row: &Row<'_>) -> rusqlite::Result<Round> {
     Ok(Round {
+        former_input: row.get("former_input")?,
         step: row.get("step")?,
         round: row.get("round")?,
         restarts: row.get("restarts")?,

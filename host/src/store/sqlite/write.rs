@@ -121,9 +121,8 @@ pub fn commit(db: &Connection, lanes: &mut Lanes<'_>, commit: &Commit) -> Result
                 held.push(step.number);
             }
             &Change::Claim { step, key } => claims.push((step, once::claim(db, run, step, key)?)),
-            &Change::Settle { step, key, ref result, is_void_unless_written } => {
-                let stands = !is_void_unless_written || once::has_written(db, run, step)?;
-                once::settle(db, lanes, (run, step), key, stands.then_some(result))?;
+            &Change::Settle { step, key, ref result } => {
+                once::settle(db, lanes, (run, step), key, result)?;
             }
             change => apply(db, run, change)?,
         }
@@ -168,6 +167,12 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
         Change::Input { step, input } => {
             execute(db, "INSERT INTO step_inputs VALUES (?, ?, ?)", params![run, step, input])
         }
+        Change::Supersede { step, round } => {
+            let sql = "INSERT OR IGNORE INTO past_inputs
+                       SELECT run, step, ?, input FROM step_inputs WHERE run = ? AND step = ?";
+            execute(db, sql, params![round, run, step])?;
+            execute(db, "DELETE FROM step_inputs WHERE run = ? AND step = ?", params![run, step])
+        }
         Change::Round(round) => put_round(db, run, round),
         Change::Retire(numbers) => execute(
             db,
@@ -179,6 +184,7 @@ fn apply(db: &Connection, run: RunSeq, change: &Change) -> Result<()> {
         Change::Metered { grant, amount, at } => meters::add(db, run, grant, *amount, *at),
         Change::Reset(step) => {
             execute(db, "DELETE FROM step_inputs WHERE run = ? AND step = ?", params![run, step])?;
+            execute(db, "DELETE FROM past_inputs WHERE run = ? AND step = ?", params![run, step])?;
             execute(db, "DELETE FROM rounds WHERE run = ? AND step = ?", params![run, step])
         }
         Change::SetAside { step, from_round } => execute(

@@ -60,7 +60,7 @@ impl Dialect for Messages {
 
         let mut ids = Ids::new(turns);
         let uses = blocks.iter_mut().filter(|block| block["type"] == "tool_use");
-        let calls: Option<_> = uses.map(|block| read_call(block, &mut ids)).collect();
+        let calls: Option<Vec<_>> = uses.map(|block| read_call(block, &mut ids)).collect();
         let (calls, text) = (calls.ok_or("a tool call in it has no name")?, text_in(&blocks));
         let stop = match reply["stop_reason"].as_str() {
             Some(why @ ("max_tokens" | "model_context_window_exceeded")) => {
@@ -71,6 +71,7 @@ impl Dialect for Messages {
             Some("schema_enforcement_failed") => {
                 return Err("it does not fit its schema".to_owned());
             }
+            Some("tool_use") if calls.is_empty() => return Err("its calls are missing".to_owned()),
             Some("pause_turn") => Stop::Paused,
             _ => Stop::Finished,
         };

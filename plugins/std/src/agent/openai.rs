@@ -63,6 +63,9 @@ impl Dialect for ChatCompletions {
             (Some(why @ "length"), _) => Stop::CutOff(why.to_owned()),
             (_, Some(why)) | (Some(why @ "content_filter"), _) => Stop::Refused(why.to_owned()),
             (Some("error"), _) => return Err("it ends with an error".to_owned()),
+            (Some("tool_calls"), _) if calls.is_empty() => {
+                return Err("its calls are missing".to_owned());
+            }
             _ => Stop::Finished,
         };
         let usage = Usage::read(&completion["usage"], &["prompt_tokens"], "completion_tokens");

@@ -137,6 +137,8 @@ fn a_useless_reply_is_tried_again_and_then_fails() {
     let odd = [
         says(" "),
         nameless,
+        completion(json!({ "content": "Let me look." }), "tool_calls"),
+        json!({ "content": [{ "type": "text", "text": "Let me look." }], "stop_reason": "tool_use" }),
         json!({ "choices": [] }),
         json!({ "content": 7 }),
         json!({ "error": "busy" }),
