@@ -23,7 +23,7 @@ pub fn fan_out() {
     comparison("a fan-out of 1,000 calls against 100", many, few, "ms", "12 or less");
 }
 
-/// The store's first megabyte is the plugin, which would hide a growth that is more than linear.
+/// A store starts out with the plugin in it, which could hide a growth that is more than linear.
 pub fn long_agent() {
     let [long, short, none] = [1000, 100, 1].map(store_mib);
     comparison("the store after 1,000 turns against 100", long, short, "MiB", "12 or less");
