@@ -32,5 +32,6 @@ fn main() -> std::process::ExitCode {
             _ => {}
         }
     }
+    base::heap::return_large_blocks();
     cli::main()
 }

@@ -12,14 +12,15 @@ fn greedy(server: &Server, more: &str) -> Site {
         "grants.api.http = '{}'
          grants.dir.dir = '.'
          grants.yes.command = ['yes']
-         steps = [{{ id = 'main', uses = 'greedy.take', with = '${{input}}', grants = ['api', 'dir', 'yes'], memory = '64MiB', fuel = 100_000_000 }}]
+         tools.take = {{ uses = 'greedy.take', tools = ['take'] }}
+         steps = [{{ id = 'main', uses = 'greedy.take', with = '${{input}}', grants = ['api', 'dir', 'yes'], tools = ['take'], memory = '64MiB', fuel = 100_000_000 }}]
          {more}",
         server.url
     ))
 }
 
 /// What the plugin is told to take, the reason of its stop, and the setting that its message names.
-const TRIES: [(&str, &str, &str); 24] = [
+const TRIES: [(&str, &str, &str); 27] = [
     ("memory", "memory", "`memory` is 64MiB"),
     ("nothing", "out-of-fuel", "`fuel`"),
     ("log", "limit", "`host-calls`"),
@@ -28,6 +29,9 @@ const TRIES: [(&str, &str, &str); 24] = [
     ("state", "limit", "`state`"),
     ("json-depth", "limit", "100000, and the cap is 256; `json-depth`"),
     ("signal-names", "limit", "`signal-names`"),
+    ("tool-calls", "limit", "`tool-calls`"),
+    ("tool-call-bytes", "limit", "`tool-call-bytes`"),
+    ("tool-depth", "limit", "`tool-depth`"),
     ("request-body", "error", "`request-body`"),
     ("request-head", "error", "`request-head`"),
     ("answer-body", "error", "`answer-body`"),

@@ -4,6 +4,7 @@ mod cap;
 pub mod caps;
 mod digest;
 pub mod folders;
+pub mod heap;
 pub mod helper;
 pub mod json;
 pub mod names;

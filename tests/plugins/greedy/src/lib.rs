@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::mem::forget;
 
 use exports::stepwell::plugin::steps::{
-    Checkpoint, Context, Failure, Guest, Outcome, SignalWait, StepInfo, Wait,
+    Checkpoint, Context, Failure, Guest, Outcome, SignalWait, StepInfo, ToolCall, Wait,
 };
 use stepwell::plugin::{commands, files, host, http, leases};
 use wasip2::http::types::{Fields, OutgoingRequest};
@@ -41,6 +41,10 @@ impl Guest for Greedy {
             let (method, url) = ("GET".to_owned(), format!("http://api.grant/{path}"));
             http::send(&http::Request { method, url, headers: Vec::new(), body }).map(drop)
         };
+        let call = |times, input: String| {
+            let call = ToolCall { tool: "take".to_owned(), input };
+            again("0".to_owned(), Wait::Calls(vec![call; times]))
+        };
         let refused = match context.input.trim_matches('"') {
             "output" => return Ok(Outcome::Done(text(17 * MIB))),
             "state" => return again(text(17 * MIB), Wait::Nothing),
@@ -49,6 +53,9 @@ impl Guest for Greedy {
                 let names = (0..1001).map(|number| number.to_string()).collect();
                 return again("0".to_owned(), Wait::Signal(SignalWait { names, timeout_ms: None }));
             }
+            "tool-calls" => return call(50_000, "0".to_owned()),
+            "tool-call-bytes" => return call(33, text(MIB)),
+            "tool-depth" => return call(1, context.input),
             "request-body" => send("", vec![0; 17 * MIB]),
             "request-head" => send(&"x".repeat(MIB), Vec::new()),
             "answer-body" => send("endless", Vec::new()),
