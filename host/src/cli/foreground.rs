@@ -13,7 +13,6 @@ use super::{Context, Exit, out, render};
 use crate::base::text;
 use crate::control::{Control, Started, Summary};
 use crate::drill::live;
-use crate::ledger::World;
 use crate::run::{Change, Goal, RunId, Status, WorkerId};
 use crate::sandbox::Sandbox;
 use crate::store::{RunFilter, Store};
@@ -64,13 +63,7 @@ impl Foreground {
             }
         });
         let settings = Settings { concurrency, patience: Duration::MAX, observer };
-        let worker = Worker::start(
-            store,
-            sandbox,
-            Arc::new(World::new(&control.store.location())),
-            settings,
-        )
-        .await?;
+        let worker = Worker::start_live(store, sandbox, settings).await?;
         Ok(Self {
             control: control.clone(),
             worker,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::ledger::{FileOp, Permits, Request};
-use crate::plan::{Checked, Grant, HttpGrant, Rendered, Repeat, STD, Task};
+use crate::plan::{Checked, Rendered, Repeat, STD, Task};
 
 /// The calls of built-in steps that the plan spells out, and that their grants refuse or spoil.
 pub fn refused_calls(checked: &Checked) -> Vec<String> {
@@ -16,9 +16,7 @@ pub fn refused_calls(checked: &Checked) -> Vec<String> {
                 return Some(format!("{} will be refused: {}", task.uses(), refusal.message));
             }
         };
-        let Grant::Http(HttpGrant { delivery, .. }) = checked.plan.grants.get(&grant)? else {
-            return None;
-        };
+        let delivery = checked.plan.grants.get(&grant)?.delivery()?;
         (task.export == "agent" && delivery.repeat != Repeat::Safe).then(|| {
             format!("std.agent cannot ask again after a bad reply, unless the grant `{grant}` has repeat = \"safe\"")
         })

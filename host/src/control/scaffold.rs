@@ -88,8 +88,8 @@ pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
     let sdk = SDK.iter().filter(|_| language == Language::Rust);
     let sdk = sdk.map(|(path, text)| (format!("{SDK_FOLDER}{path}"), text.to_string()));
     let write = |(path, text): (String, String)| {
-        let (path, file) =
-            (path.trim_end_matches(".in"), folder.join(path.trim_end_matches(".in")));
+        let path = path.trim_end_matches(".in");
+        let file = folder.join(path);
         let written = fs::create_dir_all(file.parent().unwrap_or(folder))
             .and_then(|()| fs::write(&file, text));
         written

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::boundary::Place;
 use crate::base::{Digest, Json};
 use crate::control::{Record, Scene};
-use crate::plan::{CommandGrant, Grant, HttpGrant, Repeat, Role};
+use crate::plan::{Repeat, Role};
 use crate::run::{
     Answer, CallResult, Effect, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake, step_key,
 };
@@ -95,11 +95,7 @@ impl Tape {
 
     /// What the plan says about repeating an effect. It says nothing about files.
     pub fn repeat(&self, effect: &Effect) -> Option<Repeat> {
-        match self.snapshot.plan.grants.get(&effect.grant)? {
-            Grant::Http(HttpGrant { delivery, .. })
-            | Grant::Command(CommandGrant { delivery, .. }) => Some(delivery.repeat),
-            Grant::Dir(_) => None,
-        }
+        Some(self.snapshot.plan.grants.get(&effect.grant)?.delivery()?.repeat)
     }
 
     pub fn take(&self, step: &str, round: u32) -> Option<&Take> {

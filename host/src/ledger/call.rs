@@ -145,15 +145,15 @@ impl Call {
     }
 
     pub fn remedy(&self) -> Remedy {
-        let chosen = |delivery: Delivery| match delivery.repeat {
+        let chosen = |delivery: &Delivery| match delivery.repeat {
             Repeat::Ask => Remedy::Ask,
             Repeat::Keyed => Remedy::Resend(delivery.key_lifetime),
             Repeat::Safe => Remedy::Redo,
         };
         match &self.action {
             Action::File(call) if call.op.is_write() => Remedy::Examine,
-            Action::Http(call) if call.carries_key() => chosen(call.grant.delivery),
-            Action::Command(call) => chosen(call.grant.delivery),
+            Action::Http(call) if call.carries_key() => chosen(&call.grant.delivery),
+            Action::Command(call) => chosen(&call.grant.delivery),
             Action::File(_) | Action::Http(_) => Remedy::Redo,
         }
     }

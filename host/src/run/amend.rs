@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Change, Objection, Resumption, Step, StepStatus};
 use crate::base::names;
-use crate::plan::{Catalogue, Plan, Task, TaskId};
+use crate::plan::{Catalogue, Plan, TaskId};
 
 impl Resumption {
     /// The plan that the run goes on with.
@@ -31,18 +31,16 @@ impl Resumption {
             let (path, task) = (&step.path, step.task_id());
             let Some(before) = old_task(task) else { continue };
             let is_bound = step.status != StepStatus::Skipped && !unstarted.contains(&step.number);
-            let can_go_on =
-                |after: &Task| is_bound && after.uses() == before.uses() && step.round > 0;
-            let difference = match new_task(task) {
-                // A call keeps its input, so `with` is only for those to come.
-                Some(after)
-                    if after.is_same_call(before)
-                        || (step.call.is_some() && after.uses() == before.uses())
-                        || (can_go_on(after) && self.restarted.contains(&step.number)) =>
-                {
-                    if step.call.is_none() && !after.is_same_call(before) {
-                        renewed.insert(step.number, step.round);
-                    }
+            let after = new_task(task);
+            let has_same_uses = after.is_some_and(|after| after.uses() == before.uses());
+            // A call keeps its input, so `with` is only for those to come.
+            let keeps_input = has_same_uses
+                && (step.call.is_some() || after.is_some_and(|after| after.is_same_call(before)));
+            let can_renew = has_same_uses && !keeps_input && is_bound && step.round > 0;
+            let is_renewed = can_renew && self.restarted.contains(&step.number);
+            let difference = match after {
+                Some(after) if keeps_input || is_renewed => {
+                    renewed.extend(is_renewed.then_some((step.number, step.round)));
                     let is_under_way = is_bound
                         && !step.status.is_finished()
                         && self.snapshot.run.is_working_on(step.role());
@@ -50,8 +48,8 @@ impl Resumption {
                     pins.extend(code.filter(|_| is_under_way).map(|code| (task, code)));
                     continue;
                 }
-                Some(after) if after.uses() != before.uses() => "gives it another `uses`",
-                Some(_) => "gives it another `with`",
+                Some(_) if has_same_uses => "gives it another `with`",
+                Some(_) => "gives it another `uses`",
                 None => "does not have it",
             };
             if is_bound {
@@ -62,7 +60,7 @@ impl Resumption {
                     _ if step.round == 0 => {
                         ("has written", format!("add --restart {path} to set that aside"))
                     }
-                    _ if new_task(task).is_some_and(|after| can_go_on(after)) => (
+                    _ if can_renew => (
                         "is under way",
                         format!("add --restart {path} to go on from its state with the new input"),
                     ),

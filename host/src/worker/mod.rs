@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::driver::Driver;
-use crate::ledger::{Deposed, Notices, Outside, StopSignal};
+use crate::ledger::{Deposed, Notices, Outside, StopSignal, World};
 use crate::run::{Change, RunId, StopRequest, WorkerId};
 use crate::sandbox::Sandbox;
 use crate::store::{Presence, Store};
@@ -85,6 +85,16 @@ impl Worker {
         }))
     }
 
+    /// A worker whose effects reach the real world.
+    pub async fn start_live(
+        store: Arc<dyn Store>,
+        sandbox: Arc<Sandbox>,
+        settings: Settings,
+    ) -> Result<Arc<Self>> {
+        let world = Arc::new(World::new(&store.location()));
+        Self::start(store, sandbox, world, settings).await
+    }
+
     pub fn id(&self) -> &WorkerId {
         self.switchboard.presence.id()
     }
@@ -105,16 +115,16 @@ impl Worker {
 
     /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.
     pub async fn drive(self: &Arc<Self>, run: RunId, epoch: u64) -> Result<()> {
-        self.drive_with(run, epoch, Notices::default(), None).await
+        self.drive_with(run, epoch, None).await
     }
 
     async fn drive_with(
         self: &Arc<Self>,
         run: RunId,
         epoch: u64,
-        notices: Notices,
         slot: Option<Slot>,
     ) -> Result<()> {
+        let notices = Notices::default();
         self.switchboard.runs.lock().insert((run, epoch), notices.clone());
         self.leaving.current().into_iter().for_each(|request| notices.stop.raise(request));
         // The run is loaded only once it has its turn or news, so a long queue takes little memory.

@@ -9,7 +9,6 @@ use tokio::task::JoinSet;
 
 use super::Worker;
 use crate::base::Timestamp;
-use crate::ledger::Notices;
 use crate::run::{Change, RunId, Standing};
 use crate::store::Commit;
 
@@ -81,8 +80,7 @@ impl Worker {
         for ((run, epoch), slot) in runs.into_iter().zip(slots) {
             let worker = self.clone();
             claimed.spawn(async move {
-                let mut result =
-                    worker.drive_with(run, epoch, Notices::default(), Some(slot)).await;
+                let mut result = worker.drive_with(run, epoch, Some(slot)).await;
                 while let Err(error) = &result
                     && !until_idle
                     && !worker.is_leaving()

@@ -15,7 +15,6 @@ use crate::base::Timestamp;
 use crate::cli::context::Why;
 use crate::cli::signals::Interrupts;
 use crate::cli::{Context, Exit};
-use crate::ledger::World;
 use crate::mcp::{Calls, Server};
 use crate::run::{Goal, StopRequest};
 use crate::sandbox::Sandbox;
@@ -37,13 +36,12 @@ impl McpArgs {
         let loaded = self.vars.load(&self.plan, &sandbox).await?;
         let control = context.open_to_act(&self.why).await?;
         let (store, plan) = (control.store.clone(), loaded.checked.plan.clone());
-        let world = Arc::new(World::new(&store.location()));
         let settings = Settings {
             concurrency: CONCURRENCY.into(),
             patience: Duration::MAX,
             observer: Box::new(log_stop),
         };
-        let worker = Worker::start(store, sandbox, world, settings).await?;
+        let worker = Worker::start_live(store, sandbox, settings).await?;
         let calls = Arc::new(Calls::new(control, worker.clone(), loaded));
         let (server, mut interrupts) = (Server::new(&plan, calls.clone())?, Interrupts::catch()?);
 

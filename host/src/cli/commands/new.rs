@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::base::text;
-use crate::cli::{Context, Exit, out, render};
+use crate::cli::{Context, Exit, render};
 use crate::control::scaffold::{Language, create};
 
 #[derive(Args)]
@@ -36,12 +36,7 @@ impl NewArgs {
         let next = render::table("  ", commands.iter().map(|command| [command.clone()]));
         let made =
             format!("made {}, a plugin in {}\nNext:\n{next}", text::escape(&folder), self.lang);
-        if context.json {
-            out::note(made);
-            out::json(&json!({ "path": folder, "lang": self.lang, "files": files }))?;
-        } else {
-            out::result(made)?;
-        }
+        context.print(made, &json!({ "path": folder, "lang": self.lang, "files": files }))?;
         Ok(Exit::Ok)
     }
 }

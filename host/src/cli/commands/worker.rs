@@ -9,7 +9,6 @@ use clap::{Args, value_parser};
 use super::CONCURRENCY;
 use crate::cli::signals::Interrupts;
 use crate::cli::{Context, Exit};
-use crate::ledger::World;
 use crate::run::{Change, Goal, RunId, Standing};
 use crate::sandbox::Sandbox;
 use crate::worker::{Settings, Worker};
@@ -36,13 +35,8 @@ impl WorkerArgs {
             patience: PATIENCE,
             observer: Box::new(log_stop),
         };
-        let worker = Worker::start(
-            store.clone(),
-            Arc::new(Sandbox::new(self.concurrency)?),
-            Arc::new(World::new(&store.location())),
-            settings,
-        )
-        .await?;
+        let sandbox = Arc::new(Sandbox::new(self.concurrency)?);
+        let worker = Worker::start_live(store.clone(), sandbox, settings).await?;
         tracing::info!(worker = worker.id().0, store = store.location(), "ready");
 
         let mut serving = std::pin::pin!(worker.serve(self.until_idle));

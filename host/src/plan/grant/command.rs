@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::text::SecretText;
-use super::{Delivery, Meter, read_path};
+use super::{Delivery, read_path};
 use crate::plan::source::Flaw;
 use crate::plan::table::{Node, Table};
 use crate::plan::vars::Vars;
@@ -23,7 +23,6 @@ pub struct CommandGrant {
     pub cwd: PathBuf,
     pub env: Vec<(String, SecretText)>,
     pub delivery: Delivery,
-    pub meter: Option<Meter>,
 }
 
 /// A regular expression for a whole argument. It is compiled on first use.
@@ -100,8 +99,7 @@ impl CommandGrant {
                 .optional("cwd", |node| read_path(node, vars, folder))?
                 .unwrap_or_else(|| folder.to_owned()),
             env: table.section("env")?.iter().map(variable).collect::<Result<_, _>>()?,
-            delivery: Delivery::read(table)?,
-            meter: table.optional("meter", |node| Meter::read(node, vars))?,
+            delivery: Delivery::read(table, vars)?,
         })
     }
 

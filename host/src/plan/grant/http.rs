@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::text::SecretText;
-use super::{Delivery, Meter, read_path};
+use super::{Delivery, read_path};
 use crate::base::names;
 use crate::plan::source::Flaw;
 use crate::plan::table::{Node, Table};
@@ -27,7 +27,6 @@ pub struct HttpGrant {
     /// The certificates to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
     pub delivery: Delivery,
-    pub meter: Option<Meter>,
 }
 
 impl HttpGrant {
@@ -82,8 +81,7 @@ impl HttpGrant {
             headers: table.section("headers")?.iter().map(header).collect::<Result<_, _>>()?,
             no_effect: table.optional("no-effect", |node| node.list(status))?.unwrap_or_default(),
             ca_file: table.optional("ca-file", |node| read_path(node, vars, folder))?,
-            delivery: Delivery::read(table)?,
-            meter: table.optional("meter", |node| Meter::read(node, vars))?,
+            delivery: Delivery::read(table, vars)?,
             key_header,
         })
     }

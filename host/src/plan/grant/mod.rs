@@ -49,30 +49,35 @@ pub enum Repeat {
 }
 
 /// What HTTP grants and command grants both say about a send.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivery {
     pub repeat: Repeat,
     /// How long the target remembers a key.
     pub key_lifetime: Duration,
     /// For one send, with its whole answer.
     pub timeout: Duration,
+    pub meter: Option<Meter>,
 }
 
 impl Grant {
-    pub fn meter(&self) -> Option<&Meter> {
+    /// A folder grant has none.
+    pub fn delivery(&self) -> Option<&Delivery> {
         match self {
-            Self::Http(HttpGrant { meter, .. }) | Self::Command(CommandGrant { meter, .. }) => {
-                meter.as_ref()
-            }
+            Self::Http(HttpGrant { delivery, .. })
+            | Self::Command(CommandGrant { delivery, .. }) => Some(delivery),
             Self::Dir(_) => None,
         }
     }
 
+    pub fn meter(&self) -> Option<&Meter> {
+        self.delivery()?.meter.as_ref()
+    }
+
     pub fn drop_meter(&mut self) {
-        if let Self::Http(HttpGrant { meter, .. }) | Self::Command(CommandGrant { meter, .. }) =
-            self
+        if let Self::Http(HttpGrant { delivery, .. })
+        | Self::Command(CommandGrant { delivery, .. }) = self
         {
-            *meter = None;
+            delivery.meter = None;
         }
     }
 
@@ -151,13 +156,14 @@ impl fmt::Display for Grant {
 impl Delivery {
     const KEYS: [&str; 4] = ["repeat", "key-lifetime", "timeout", "meter"];
 
-    fn read(table: &Table<'_>) -> Result<Self, Flaw> {
+    fn read(table: &Table<'_>, vars: &Vars) -> Result<Self, Flaw> {
         Ok(Self {
             repeat: table.optional("repeat", repeat)?.unwrap_or(Repeat::Ask),
             key_lifetime: table
                 .optional("key-lifetime", Node::duration)?
                 .unwrap_or(Duration::from_secs(24 * 3600)),
             timeout: table.optional("timeout", Node::timeout)?.unwrap_or(Duration::from_secs(120)),
+            meter: table.optional("meter", |node| Meter::read(node, vars))?,
         })
     }
 }
