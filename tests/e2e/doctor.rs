@@ -16,7 +16,7 @@ fn it_warns_of_a_plan_that_has_not_been_drilled_for_thirty_days() {
     assert_eq!(site.stepwell("doctor --json").json()["plans"], json!([]));
     site.run(json!({})).exits(0);
     for (days, days_ago, warnings) in [(29, 29, 0), (2, 31, 1)] {
-        site.database().execute("UPDATE drills SET at = at - ? * 86400000", [days]).unwrap();
+        site.sql(&format!("UPDATE drills SET at = at - {}", days * 86_400_000_u64));
         let found = site.stepwell("doctor --json").exits(0).json();
         assert_eq!(
             (&found["plans"][0]["days_ago"], found["warnings"].as_array().unwrap().len()),

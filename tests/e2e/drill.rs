@@ -118,7 +118,7 @@ fn a_failure_comes_with_a_command_that_reproduces_it_and_is_remembered() {
     let site = Site::scripted(None, "");
     site.run(json!({ "ops": [in_round(1, json!({ "append": ["f", "x"] }))], "rounds": 2 }))
         .exits(0);
-    site.database().execute("UPDATE effects SET request = zeroblob(32)", []).unwrap();
+    site.sql("UPDATE effects SET request = key");
     let failed = site.stepwell("drill --from r --json").exits(1).says("FAILED").json();
     site.follow(text(&failed["failures"][0]["command"]))
         .exits(1)

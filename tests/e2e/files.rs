@@ -117,11 +117,10 @@ fn a_grant_is_read_only_unless_it_says_otherwise_and_std_reads_any_usual_encodin
 fn cut_off(site: &Site, name: &str, op: Value) {
     // A failing commit of the outcome leaves the store just as a crash at that point would.
     site.stepwell("list").exits(0);
-    let trigger = "CREATE TRIGGER crash BEFORE UPDATE OF answer ON effects BEGIN SELECT raise(ABORT, 'crash'); END";
-    site.database().execute(trigger, []).unwrap();
+    site.begin_outage("effects");
     let input = json!({ "ops": [op] }).to_string();
     site.spawn_with(&["run", "plan.toml", "--name", name, "--input", &input]).finish().exits(2);
-    site.database().execute("DROP TRIGGER crash", []).unwrap();
+    site.end_outage();
 }
 
 #[test]

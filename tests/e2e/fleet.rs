@@ -75,9 +75,7 @@ fn effects_are_listed_across_runs_newest_first() {
         json!({ "ops": [call("GET", "http://api.grant/", ""), post("x")] }).to_string(),
     );
     site.stepwell("run plan.toml --input @input.json --name old").exits(0);
-    site.database()
-        .execute("UPDATE effects SET at = at - 9e6, answered_at = answered_at - 9e6", [])
-        .unwrap();
+    site.sql("UPDATE effects SET at = at - 9e6, answered_at = answered_at - 9e6");
     site.stepwell("run other.toml --input @input.json --name new").exits(0);
 
     let listed = |flags: &str| {

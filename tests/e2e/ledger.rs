@@ -262,7 +262,7 @@ fn a_step_that_departs_from_its_ledger_is_blocked_before_it_sends() {
         let server = Server::agreeable();
         let site = Site::scripted(Some((&server, "")), "");
         site.run(json!({ "ops": [post("x"), { "fail": "stop here" }] })).exits(1);
-        site.database().execute(tamper, []).unwrap();
+        site.sql(tamper);
         assert_stopped(
             &site.stepwell("resume r --json").exits(5).says(explanation).json(),
             "blocked",

@@ -74,7 +74,7 @@ fn the_first_difference_of_a_step_is_named() {
     ] {
         let server = Server::agreeable();
         let site = recorded(&server);
-        site.database().execute(edit, []).unwrap();
+        site.sql(edit);
         let found = differences(&site, "");
         assert_eq!(
             [column(&found, "round"), column(&found, "kind")],
@@ -116,7 +116,7 @@ fn a_damaged_record_is_an_error_that_names_the_run_and_the_round() {
         "DELETE FROM effects WHERE round = 1 AND ordinal = 0",
     ] {
         let site = recorded(&Server::agreeable());
-        site.database().execute(damage, []).unwrap();
+        site.sql(damage);
         for command in ["replay r", "drill --from r"] {
             site.stepwell(command).exits(2).says("run r is damaged at round 1 of step main");
         }
@@ -128,7 +128,7 @@ fn a_missing_step_or_an_altered_output_is_damage_too() {
     for damage in ["DELETE FROM steps", "UPDATE steps SET output = '1'"] {
         let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]");
         site.run(json!({})).exits(0);
-        site.database().execute(damage, []).unwrap();
+        site.sql(damage);
         site.stepwell("replay r").exits(2).says("run r is damaged");
     }
 }

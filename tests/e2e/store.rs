@@ -72,7 +72,7 @@ fn a_damaged_record_is_an_error_and_no_panic() {
     ] {
         let site = Site::with_plan(ECHO);
         site.stepwell("run plan.toml --name r --detach").exits(0);
-        site.database().execute(damage, []).unwrap();
+        site.sql(damage);
         site.set_env("STEPWELL_CACHE_DIR", site.path("cold"));
         site.stepwell("resume r").exits(2).says("damaged");
     }
@@ -126,12 +126,10 @@ fn an_answer_outlives_a_store_that_fails_briefly() {
     let server = Server::agreeable();
     let site = Site::scripted(Some((&server, "")), "");
     site.stepwell("list").exits(0);
-    let outage =
-        "CREATE TRIGGER outage BEFORE UPDATE ON effects BEGIN SELECT raise(ABORT, 'outage'); END";
-    site.database().execute(outage, []).unwrap();
+    site.begin_outage("effects");
     let run = site.start(json!({ "ops": [post("x")] }));
     run.await_note("holding on to an effect's answer");
-    site.database().execute("DROP TRIGGER outage", []).unwrap();
+    site.end_outage();
     run.finish().exits(0);
     assert_eq!(server.count(), 1);
 }
@@ -144,7 +142,7 @@ fn a_write_whose_intent_outlasts_the_timeout_is_not_sent_and_not_in_doubt() {
     let slow = "CREATE TRIGGER slow BEFORE INSERT ON effects WHEN NEW.status = 'started' BEGIN
                   SELECT count(*) FROM (WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2e7) SELECT * FROM n);
                 END";
-    site.database().execute(slow, []).unwrap();
+    site.sql(slow);
     assert_stopped(&site.run(json!({ "ops": [post("x")] })).exits(5).json(), "blocked", "timeout");
     assert_eq!(server.count(), 0);
 }

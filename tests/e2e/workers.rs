@@ -116,12 +116,10 @@ fn fifty_orphans_finish_although_the_store_fails_while_they_are_recovered() {
     server.await_requests(50);
     doomed.kill();
 
-    let outage =
-        "CREATE TRIGGER outage BEFORE UPDATE ON steps BEGIN SELECT raise(ABORT, 'outage'); END";
-    site.database().execute(outage, []).unwrap();
+    site.begin_outage("steps");
     let worker = site.spawn("worker");
     worker.await_note("outage");
-    site.database().execute("DROP TRIGGER outage", []).unwrap();
+    site.end_outage();
     eventually("all are done", || count(&site, "done") == 50);
     assert_eq!(server.count(), 100);
 }

@@ -3,6 +3,7 @@
 
 pub mod model;
 mod plugins;
+pub mod postgres;
 mod process;
 mod server;
 mod site;

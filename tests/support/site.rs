@@ -1,4 +1,6 @@
 //! A folder with its own store, in which the binary runs with a clean environment.
+//!
+//! With `STEPWELL_TEST_POSTGRES` set, each store is a database of its own instead of a folder.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,11 +11,14 @@ use std::sync::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::postgres::{self, Cluster};
 use super::{Job, Outcome, Server, eventually, plugin};
 
 pub struct Site {
     folder: TempDir,
     environment: Mutex<BTreeMap<String, PathBuf>>,
+    /// Set if the store is not the folder `store`.
+    pub url: Option<String>,
 }
 
 impl Site {
@@ -24,11 +29,27 @@ impl Site {
         let site = Self {
             folder: TempDir::with_prefix_in("a site ", scratch).unwrap(),
             environment: Mutex::default(),
+            url: None,
         };
         site.set_env("STEPWELL_STORE", site.path("store"));
         site.set_env("STEPWELL_CACHE_DIR", scratch.join("cache"));
         site.set_env("USER", "tester");
-        site
+        match std::env::var_os("STEPWELL_TEST_POSTGRES") {
+            Some(_) => site.on(&Cluster::shared().database()),
+            None => site,
+        }
+    }
+
+    /// The same site, with its store in this database.
+    pub fn on(self, url: &str) -> Self {
+        self.set_env("STEPWELL_STORE", url);
+        Self { url: Some(url.to_owned()), ..self }
+    }
+
+    /// The same site, with its store in the folder `store` whatever the tests are asked to use.
+    pub fn on_sqlite(self) -> Self {
+        self.set_env("STEPWELL_STORE", self.path("store"));
+        Self { url: None, ..self }
     }
 
     /// A site whose plan has one step, `main`, which performs the run's input as a probe script.
@@ -180,7 +201,36 @@ impl Site {
         });
     }
 
-    /// The store's database, to damage or to lock.
+    /// Tampers with the store, in SQL that both kinds know.
+    #[track_caller]
+    pub fn sql(&self, statement: &str) {
+        match &self.url {
+            Some(url) => drop(postgres::sql(url, statement)),
+            None => self.database().execute_batch(statement).unwrap(),
+        }
+    }
+
+    /// Makes every commit fail that updates a row of this table, until `end_outage`.
+    pub fn begin_outage(&self, table: &str) {
+        let trigger = format!("CREATE TRIGGER outage BEFORE UPDATE ON {table} FOR EACH ROW");
+        self.sql(&match self.url {
+            Some(_) => format!(
+                "CREATE FUNCTION outage() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'outage'; END$$;
+                 {trigger} EXECUTE FUNCTION outage()"
+            ),
+            None => format!("{trigger} BEGIN SELECT raise(ABORT, 'outage'); END"),
+        });
+    }
+
+    pub fn end_outage(&self) {
+        self.sql(if self.url.is_some() {
+            "DROP FUNCTION outage CASCADE"
+        } else {
+            "DROP TRIGGER outage"
+        });
+    }
+
+    /// The database of a store that is a folder, to damage or to lock.
     pub fn database(&self) -> rusqlite::Connection {
         rusqlite::Connection::open(self.path("store/stepwell.db")).unwrap()
     }

@@ -7,6 +7,7 @@ pub mod folders;
 pub mod heap;
 pub mod helper;
 pub mod json;
+pub mod machine;
 pub mod names;
 pub mod text;
 pub mod time;

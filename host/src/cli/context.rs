@@ -1,7 +1,7 @@
 //! The flags that every command takes, and what follows from them.
 
 use std::env;
-use std::path::PathBuf;
+use std::ffi::OsString;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
@@ -12,14 +12,14 @@ use super::{Exit, out};
 use crate::base::{folders, text};
 use crate::control::{Control, Forbidden, Report};
 use crate::run::RunId;
-use crate::store::{self, RunFilter};
+use crate::store::{self, Location, RunFilter};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Context {
-    /// The store's folder [default: $STEPWELL_STORE, or else in the user's data folder]
-    #[arg(long, global = true, value_name = "FOLDER")]
-    store: Option<PathBuf>,
+    /// A folder or a postgres:// URL [default: $STEPWELL_STORE, or else in the user's data folder]
+    #[arg(long, global = true, value_name = "STORE")]
+    store: Option<OsString>,
     /// Print results as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -40,13 +40,16 @@ impl Context {
     }
 
     pub async fn open_to_act(&self, why: &Why) -> Result<Control> {
-        let from_env =
-            || env::var_os("STEPWELL_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let location = self.store.clone().or_else(from_env).or_else(folders::default_store);
-        let location =
-            location.context("this user has no data folder; name a store with --store")?;
+        let from_env = || env::var_os("STEPWELL_STORE").filter(|store| !store.is_empty());
+        let location = match self.store.clone().or_else(from_env) {
+            Some(typed) => Location::parse(&typed)?,
+            None => Location::Folder(
+                folders::default_store()
+                    .context("this user has no data folder; name a store with --store")?,
+            ),
+        };
         Ok(Control {
-            store: store::open(&location).await?,
+            store: store::open(location).await?,
             actor: actor(),
             reason: why.reason.clone(),
         })
@@ -54,7 +57,7 @@ impl Context {
 
     /// Writes commands that reach the same store as this one did.
     pub fn shell(&self) -> Shell {
-        Shell::new(self.store.as_deref())
+        Shell::new(self.store.as_deref().and_then(|typed| Location::parse(typed).ok()))
     }
 
     /// Prints where a run stands, why, and what to type next.

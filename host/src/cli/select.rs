@@ -30,7 +30,7 @@ impl Selectors {
     /// A name that selects nothing is no error, since a script cannot know. It may be a slip, though.
     pub async fn selection(self, control: &Control) -> Result<Selection> {
         let Self { all: _, plan, status, paused_by } = self;
-        let selection = Selection { plan, statuses: status, paused_by };
+        let selection = Selection { plan, statuses: status, paused_by, ..Selection::default() };
         control.unknown_names(selection.clone()).await?.iter().for_each(|slip| out::warning(slip));
         Ok(selection)
     }

@@ -10,7 +10,7 @@ use super::{Control, EffectReport, Summary};
 use crate::base::Timestamp;
 use crate::base::units::Span;
 use crate::run::{Act, Effect, EffectStatus, RunId};
-use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel};
+use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel, WorkerReport};
 
 #[derive(Debug, Serialize)]
 pub struct ListedEffect {
@@ -88,6 +88,11 @@ impl Control {
     pub async fn history(&self, run: Option<RunId>, limit: usize) -> Result<Vec<ListedAct>> {
         let acts = self.store.acts(run, limit).await?;
         Ok(acts.into_iter().map(|Listed { run, item }| ListedAct { run, act: item }).collect())
+    }
+
+    /// The live workers, and the dead ones whose runs nobody has taken over yet.
+    pub async fn workers(&self) -> Result<Vec<WorkerReport>> {
+        self.store.workers().await
     }
 
     /// Deletes the runs that have been done or cancelled for at least `age`. Also gives their

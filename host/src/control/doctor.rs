@@ -55,7 +55,8 @@ struct Doctor<'a> {
 impl Control {
     /// Looks the store over, and changes nothing. What cannot be read is a finding, not an error.
     pub async fn diagnose(&self, sandbox: &Sandbox) -> Diagnosis {
-        let diagnosis = Diagnosis { store: self.store.location(), ..Diagnosis::default() };
+        let diagnosis =
+            Diagnosis { store: self.store.location().to_string(), ..Diagnosis::default() };
         let mut doctor = Doctor { control: self, sandbox, diagnosis, plugins: HashMap::new() };
         let examined = [
             doctor.examine_store().await,
@@ -74,10 +75,7 @@ impl Control {
 
 impl Doctor<'_> {
     async fn examine_store(&mut self) -> Result<()> {
-        let problem = |finding| Problem {
-            run: None,
-            message: format!("it is damaged ({finding}); restore it from a backup"),
-        };
+        let problem = |message| Problem { run: None, message };
         self.diagnosis.problems.extend(self.control.store.damage().await?.into_iter().map(problem));
         Ok(())
     }

@@ -41,6 +41,7 @@ pub use self::start::{Order, Started};
 pub use self::undo::UndoPreview;
 use crate::base::Timestamp;
 use crate::run::{Act, Change, Machine, Run, StopRequest};
+pub use crate::store::WorkerReport;
 use crate::store::{Commit, Store};
 
 /// One operator's hands on one store.

@@ -147,9 +147,9 @@ impl Courier<'_, '_> {
         effect.sends += 1;
         if self.call.needs_intent() {
             self.save().await?;
-        } else {
-            self.link.confirm().await?;
         }
+        // The answer to a commit may be old by the time that a thawed worker reads it.
+        self.link.confirm().await?;
         // If the commit has used up the time, sending now would only put the effect in doubt.
         if let Err(halt) = self.leash.check_time_left() {
             self.entry.effect = before;

@@ -12,6 +12,8 @@ use crate::run::{Change, Level, LogLine, Step, Totals};
 
 /// How long an outcome is tried again before it is given up, and its effect left in doubt.
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(12);
+// A commit that fails later than this may have happened, and must not be made again.
+const _: () = assert!(OUTCOME_PATIENCE.as_secs() < crate::store::OUTAGE_PATIENCE.as_secs());
 
 pub struct Journal<'a> {
     link: &'a RunLink,

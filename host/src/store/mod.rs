@@ -2,15 +2,19 @@
 
 mod commit;
 mod lane;
+mod location;
+mod postgres;
 mod query;
+mod roster;
+mod sql;
 mod sqlite;
 mod tap;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -18,41 +22,56 @@ use bytes::Bytes;
 
 pub use self::commit::{Commit, Guard, Mark, Receipt};
 pub use self::lane::{Lane, LaneChange, LaneOrder, LanePause};
+pub use self::location::Location;
 pub use self::query::{
-    Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, Reading, RunFilter,
-    RunLabel, Selection,
+    Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, Reading, RunFilter,
+    RunLabel, Selection, WorkerReport,
 };
 pub use self::tap::{Tap, Tapped};
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
 use crate::run::{
-    Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Standing, Step, WorkerId,
+    Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Standing, Status, Step, WorkerId,
 };
 
+/// How long a call waits for a database that has gone out of reach.
+pub const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+
 /// Opens the store at `location`, and creates it if there is none.
-pub async fn open(location: &Path) -> Result<Arc<dyn Store>> {
-    // The rest of a URL is not quoted, because it may hold a password.
-    if let Some((scheme, _)) = location.to_string_lossy().split_once("://") {
-        bail!("this version of stepwell cannot open a {scheme}:// store; give --store a folder");
+pub async fn open(location: Location) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(tokio::task::spawn_blocking(move || connect(&location)).await??))
+}
+
+/// Copies all of a store that has no live worker into an empty one, or else nothing.
+pub async fn copy(from: Location, to: Location) -> Result<Copied> {
+    if let Location::Folder(folder) = &from
+        && !folder.join(sqlite::FILE_NAME).exists()
+    {
+        bail!("there is no store at {from}");
     }
-    let folder = std::path::absolute(location)?;
-    Ok(Arc::new(tokio::task::spawn_blocking(|| sqlite::Sqlite::open(folder)).await??))
+    tokio::task::spawn_blocking(move || sql::copy(&connect(&from)?, &connect(&to)?)).await?
+}
+
+fn connect(location: &Location) -> Result<sql::Sql> {
+    match location {
+        Location::Folder(folder) => sqlite::open(folder),
+        Location::Postgres(address) => postgres::open(address),
+    }
 }
 
 /// An empty store that is gone when it is dropped. It syncs nothing and uses no other thread, so it
 /// works in virtual time.
 pub fn scratch() -> Result<Arc<dyn Store>> {
-    Ok(Arc::new(sqlite::Sqlite::scratch()?))
+    Ok(Arc::new(sqlite::scratch()?))
 }
 
 /// A store of runs, shared by any number of processes.
 ///
-/// What a method reports as written is synced. A write that fails has changed nothing, and a
-/// write whose future is dropped may still happen.
+/// What a method reports as written is synced. A write that fails has changed nothing, unless
+/// it has waited out [`OUTAGE_PATIENCE`]. A write whose future is dropped may still happen.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Where this store is, for people.
-    fn location(&self) -> String;
+    fn location(&self) -> &Location;
 
     /// Creates all of the runs, or none and `false` if one of their names is in use. The plan and
     /// its `plugins` are kept with them.
@@ -81,6 +100,9 @@ pub trait Store: Send + Sync {
 
     async fn is_alive(&self, worker: &WorkerId) -> Result<bool>;
 
+    /// The live workers, and the dead ones that still have runs.
+    async fn workers(&self) -> Result<Vec<WorkerReport>>;
+
     /// When the next run without an owner is due.
     async fn next_due(&self) -> Result<Option<Timestamp>>;
 
@@ -105,6 +127,9 @@ pub trait Store: Send + Sync {
 
     /// The runs that a filter selects, newest first.
     async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>>;
+
+    /// How many runs have each status.
+    async fn census(&self) -> Result<Vec<(Status, u64)>>;
 
     async fn run(&self, id: RunId) -> Result<Run>;
 
@@ -149,7 +174,7 @@ pub trait Store: Send + Sync {
     /// The latest drill of each plan that has a run, by the plan's name.
     async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>>;
 
-    /// What the database finds wrong when it reads all of itself.
+    /// What the database finds wrong when it reads all of itself, each with what to do about it.
     async fn damage(&self) -> Result<Vec<String>>;
 
     /// Deletes the runs that became final before a time, and the plans and plugins that no run

@@ -7,7 +7,9 @@ use serde::{Serialize, Serializer};
 use super::LanePause;
 use crate::base::Timestamp;
 use crate::plan::Plan;
-use crate::run::{Act, Effect, Leases, Letter, Overrides, Run, RunId, Status, Step, StepStatus};
+use crate::run::{
+    Act, Effect, Leases, Letter, Overrides, Run, RunId, Status, Step, StepStatus, WorkerId,
+};
 
 /// Selects runs.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub enum RunFilter {
     Ids(Vec<RunId>),
     /// Those with a `running` step in this lane, whether or not their worker is alive.
     RunningIn(String),
+    /// All, but in the order in which their status, owner or request has changed, the latest first.
+    LatelyChanged,
     Matching(Selection),
 }
 
@@ -29,6 +33,10 @@ pub struct Selection {
     pub statuses: Option<Vec<Status>>,
     /// Paused or pausing, at the last request of this `USER` or `USER@HOST`.
     pub paused_by: Option<String>,
+    /// Blocked, failed, or waiting for approval.
+    pub needs_person: bool,
+    /// Created before this one.
+    pub before: Option<RunId>,
 }
 
 /// The effects that meet all conditions that are set.
@@ -109,6 +117,23 @@ pub struct Pruned {
     pub runs: u64,
     pub plugins: u64,
     pub freed_bytes: u64,
+}
+
+/// What a copy of a store took along.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Copied {
+    pub runs: u64,
+    pub rows: u64,
+}
+
+/// A worker, and the runs that it has.
+#[derive(Debug, Serialize)]
+pub struct WorkerReport {
+    pub id: WorkerId,
+    pub alive: bool,
+    /// Workers of a folder need no heartbeat.
+    pub heartbeat_age_ms: Option<u64>,
+    pub runs: Vec<RunLabel>,
 }
 
 /// A run, as an operator looks at it. All lists are oldest first.

@@ -8,12 +8,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
-    Backlog, Commit, Detail, Drilled, EffectFilter, Lane, LaneEffect, LaneOrder, Listed, Mark,
-    NewRun, Presence, Pruned, Reading, Receipt, RunFilter, Store,
+    Backlog, Commit, Detail, Drilled, EffectFilter, Lane, LaneEffect, LaneOrder, Listed, Location,
+    Mark, NewRun, Presence, Pruned, Reading, Receipt, RunFilter, Store, WorkerReport,
 };
 use crate::base::{Digest, Timestamp};
 use crate::plan::Plan;
-use crate::run::{Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Step, WorkerId};
+use crate::run::{
+    Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Status, Step, WorkerId,
+};
 
 #[async_trait]
 pub trait Tap: Send + Sync {
@@ -33,7 +35,7 @@ macro_rules! pass_on {
     ($($method:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {
         #[async_trait]
         impl Store for Tapped {
-            fn location(&self) -> String {
+            fn location(&self) -> &Location {
                 self.store.location()
             }
 
@@ -55,6 +57,7 @@ pass_on! {
     claim(worker: &WorkerId, limit: usize, now: Timestamp) -> Vec<(RunId, u64)>;
     enlist() -> Box<dyn Presence>;
     is_alive(worker: &WorkerId) -> bool;
+    workers() -> Vec<WorkerReport>;
     next_due() -> Option<Timestamp>;
     notices(worker: &WorkerId) -> Vec<(RunId, Mark)>;
     mail(id: RunId, after: u64) -> Vec<(u64, Letter)>;
@@ -63,6 +66,7 @@ pass_on! {
     unstall_lanes() -> ();
     lanes(writes_since: Timestamp) -> BTreeMap<String, Lane>;
     runs(filter: RunFilter, limit: usize) -> Vec<Run>;
+    census() -> Vec<(Status, u64)>;
     run(id: RunId) -> Run;
     snapshot(id: RunId) -> Snapshot;
     detail(id: RunId, latest: usize) -> Detail;

@@ -91,7 +91,7 @@ impl Worker {
         sandbox: Arc<Sandbox>,
         settings: Settings,
     ) -> Result<Arc<Self>> {
-        let world = Arc::new(World::new(&store.location()));
+        let world = Arc::new(World::new(store.location()));
         Self::start(store, sandbox, world, settings).await
     }
 

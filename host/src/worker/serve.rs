@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::task::JoinSet;
 
 use super::Worker;
@@ -25,6 +25,26 @@ impl Worker {
     ///
     /// A worker that stays outlives errors of the store. One that runs `until_idle` ends with them.
     pub async fn serve(self: &Arc<Self>, until_idle: bool) -> Result<()> {
+        tokio::select! {
+            biased;
+            served = self.serve_until_drained(until_idle) => served,
+            () = self.overstayed() => bail!(
+                "the store did not take the runs back in time; other workers take them over as after a crash"
+            ),
+        }
+    }
+
+    /// Comes when the budget for leaving is spent.
+    async fn overstayed(&self) {
+        self.leaving.changed_from(None).await;
+        self.leaving
+            .current()
+            .map_or_else(Timestamp::now, |request| request.ends_at)
+            .arrive()
+            .await;
+    }
+
+    async fn serve_until_drained(self: &Arc<Self>, until_idle: bool) -> Result<()> {
         let mut claimed = Claimed::default();
         while !self.is_leaving() {
             let next_due = match self.claim(&mut claimed, until_idle).await {

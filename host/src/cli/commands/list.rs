@@ -22,7 +22,7 @@ impl ListArgs {
         let control = context.open().await?;
         let filter = RunFilter::Matching(self.selectors.selection(&control).await?);
         let runs = control.list(filter, self.limit).await?;
-        let store = format!("store: {}", text::escape(&control.store.location()));
+        let store = format!("store: {}", text::escape(&control.store.location().to_string()));
         if context.json {
             out::note(store);
             out::json(&runs)?;

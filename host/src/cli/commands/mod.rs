@@ -23,9 +23,11 @@ mod show;
 mod signal;
 mod skip;
 mod stop;
+mod store;
 mod undo;
 mod wait;
 mod worker;
+mod workers;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -108,6 +110,15 @@ pub enum Command {
     /// Execute queued and orphaned runs
     #[command(after_help = "Example: stepwell worker --concurrency 8")]
     Worker(worker::WorkerArgs),
+    /// List the live workers, and the runs that each has
+    #[command(after_help = "Example: stepwell workers --json")]
+    Workers,
+    /// Move or back up a store
+    #[command(
+        subcommand,
+        after_help = "Example: stepwell store copy my-store postgres://db.internal/stepwell"
+    )]
+    Store(store::StoreCommand),
     /// Serve a plan's tools to an MCP client on stdin and stdout; each call is a run
     #[command(after_help = "Example: stepwell mcp tools.toml --var repo=acme/app")]
     Mcp(mcp::McpArgs),
@@ -154,6 +165,8 @@ impl Command {
             Self::Prune(args) => args.execute(context).await,
             Self::Completions(args) => args.execute(),
             Self::Worker(args) => args.execute(context).await,
+            Self::Workers => workers::execute(context).await,
+            Self::Store(command) => command.execute(context).await,
             Self::Mcp(args) => args.execute(context).await,
             Self::New(args) => args.execute(context),
             Self::Check(args) => args.execute(context).await,

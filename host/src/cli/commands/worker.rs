@@ -37,7 +37,7 @@ impl WorkerArgs {
         };
         let sandbox = Arc::new(Sandbox::new(self.concurrency)?);
         let worker = Worker::start_live(store.clone(), sandbox, settings).await?;
-        tracing::info!(worker = worker.id().0, store = store.location(), "ready");
+        tracing::info!(worker = worker.id().0, store = %store.location(), "ready");
 
         let mut serving = std::pin::pin!(worker.serve(self.until_idle));
         loop {

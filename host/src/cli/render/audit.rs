@@ -2,8 +2,11 @@
 
 use super::headed;
 use super::run::act_row;
-use crate::control::{ListedAct, ListedEffect};
+use crate::control::{ListedAct, ListedEffect, WorkerReport};
 use crate::store::RunLabel;
+
+/// How many of its runs are named beside a worker.
+const NAMED_RUNS: usize = 5;
 
 pub fn effects(effects: &[ListedEffect]) -> String {
     let row = |ListedEffect { run, lane, effect }: &ListedEffect| {
@@ -21,6 +24,19 @@ pub fn history(acts: &[ListedAct]) -> String {
         [when, who, handle(run.as_ref()), what, why]
     };
     headed(["WHEN", "WHO", "RUN", "WHAT", "WHY"], acts.iter().map(row))
+}
+
+pub fn workers(workers: &[WorkerReport]) -> String {
+    let row = |WorkerReport { id, alive, heartbeat_age_ms, runs }: &WorkerReport| {
+        let state = if *alive { "alive" } else { "dead" }.to_owned();
+        let beat = heartbeat_age_ms.map(|age| format!("{:.1}s ago", age as f64 / 1000.0));
+        let named = runs.iter().take(NAMED_RUNS).map(|run| handle(Some(run)));
+        let more =
+            (runs.len() > NAMED_RUNS).then(|| format!("and {} more", runs.len() - NAMED_RUNS));
+        let held = named.chain(more).collect::<Vec<_>>().join(", ");
+        [id.0.clone(), state, beat.unwrap_or_default(), runs.len().to_string(), held]
+    };
+    headed(["WORKER", "STATE", "HEARTBEAT", "RUNS", "WHICH"], workers.iter().map(row))
 }
 
 pub(super) fn handle(run: Option<&RunLabel>) -> String {

@@ -13,7 +13,7 @@ mod table;
 mod undo;
 mod wait;
 
-pub use audit::{effects, history};
+pub use audit::{effects, history, workers};
 pub use evidence::{diagnosis, drill, replay};
 pub use lane::{lane, lane_stop, lanes};
 pub use plan::{inspection, plan};

@@ -1,15 +1,15 @@
 //! Commands that can be pasted into a shell as they are.
 
-use std::path::Path;
+use crate::store::Location;
 
 pub struct Shell {
-    /// ` --store …`, if the store was named by flag.
+    /// ` --store …`, if the store was named by flag. It lacks any password.
     store: String,
 }
 
 impl Shell {
-    pub fn new(store: Option<&Path>) -> Self {
-        let flag = store.map(|store| format!(" --store {}", quote(&store.to_string_lossy())));
+    pub fn new(store: Option<Location>) -> Self {
+        let flag = store.map(|store| format!(" --store {}", quote(&store.to_string())));
         Self { store: flag.unwrap_or_default() }
     }
 
@@ -40,7 +40,7 @@ mod tests {
 
     #[test]
     fn names_and_paths_stay_text() {
-        let shell = Shell::new(Some(Path::new("my store")));
+        let shell = Shell::new(Some(Location::Folder("my store".into())));
         assert_eq!(
             shell.command("resume", "it's $(late)", "--fuel 5"),
             r"stepwell resume 'it'\''s $(late)' --fuel 5 --store 'my store'"

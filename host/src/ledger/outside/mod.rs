@@ -9,6 +9,7 @@ mod http;
 mod needle;
 mod redact;
 mod secrets;
+mod stamp;
 pub mod warden;
 
 use std::path::PathBuf;
@@ -20,11 +21,13 @@ use bytes::Bytes;
 pub(super) use self::files::STAGING_PREFIX;
 use self::redact::Redacting;
 use self::secrets::Secrets;
+use self::stamp::Stamped;
 use super::call::{Action, Call, FileCall, FileOp, Refusal};
 use crate::base::caps::{Cap, OverCap};
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Grant;
 use crate::run::{Effect, Ending, ErrorCode, Head, Impact, Launch, Step};
+use crate::store::Location;
 
 /// Something that calls can be made to.
 #[async_trait]
@@ -126,16 +129,18 @@ pub struct World {
     appends: append::Queues,
     /// Whoever writes there runs code outside the sandbox, or reads what other runs have seen.
     own_folders: Vec<PathBuf>,
+    /// Whether other machines work on the same runs.
+    is_fleet: bool,
 }
 
 impl World {
-    /// `store` is where the worker's store is.
-    pub fn new(store: &str) -> Self {
-        let own_folders = [Some(store.into()), folders::cache(), folders::secrets()]
-            .into_iter()
-            .flatten()
-            .collect();
-        Self { clients: Default::default(), appends: Default::default(), own_folders }
+    /// For a worker of this store.
+    pub fn new(store: &Location) -> Self {
+        let folder = if let Location::Folder(folder) = store { Some(folder.clone()) } else { None };
+        let is_fleet = folder.is_none();
+        let own_folders =
+            [folder, folders::cache(), folders::secrets()].into_iter().flatten().collect();
+        Self { clients: Default::default(), appends: Default::default(), own_folders, is_fleet }
     }
 
     async fn open_file(
@@ -145,10 +150,11 @@ impl World {
         cap: Cap,
     ) -> Result<Box<dyn Channel>, Refusal> {
         folder::keep_out(file, &self.own_folders)?;
-        match &file.op {
-            FileOp::Append(data) => self.appends.open(file, data.clone()).await,
-            _ => Ok(files::open(file, key, cap)),
-        }
+        let channel = match &file.op {
+            FileOp::Append(data) => self.appends.open(file, data.clone()).await?,
+            _ => files::open(file, key, cap),
+        };
+        Ok(Box::new(Stamped { channel, is_fleet: self.is_fleet }))
     }
 }
 

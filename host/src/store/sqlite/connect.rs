@@ -8,6 +8,7 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::turnstile::Turnstile;
+use crate::store::sql::{Damaged, check_format};
 
 pub const FILE_NAME: &str = "stepwell.db";
 /// "STPW", which tells a store from any other SQLite file.
@@ -94,46 +95,34 @@ fn format_of(connection: &Connection) -> Result<usize> {
     if tables > 0 && application != APPLICATION_ID {
         bail!("{FILE_NAME} belongs to another program; give --store another folder");
     }
-    let format = usize::try_from(format).context("its format number is damaged")?;
-    if format > MIGRATIONS.len() {
-        bail!(
-            "it has format {format}, from a newer stepwell, and stepwell {} reads formats up to {}; \
-             upgrade stepwell",
-            env!("CARGO_PKG_VERSION"),
-            MIGRATIONS.len()
-        );
-    }
-    Ok(format)
+    check_format(format.try_into().context("its format number is damaged")?, MIGRATIONS.len())
 }
 
 /// Says which store an error is about, and what to do about it.
 pub fn explain(folder: &Path, error: &Error) -> Error {
-    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType};
     const DAMAGED: (&str, &str) =
         ("is damaged", "restore it from a backup, or use another --store");
 
     let folder = folder.display();
-    let Some(cause) = error.downcast_ref::<rusqlite::Error>() else {
-        return anyhow!("cannot use the store at {folder}: {error:#}");
-    };
-    let (state, remedy) = match (cause.sqlite_error_code(), cause) {
-        (Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked), _) => (
+    let cause = error.downcast_ref::<rusqlite::Error>();
+    let code = cause.and_then(rusqlite::Error::sqlite_error_code);
+    let cause = cause.map_or_else(|| format!("{error:#}"), ToString::to_string);
+    let (state, remedy) = match code {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => (
             "is locked by another process",
             "end that process, then try again; what was stored is safe",
         ),
-        (Some(ErrorCode::DiskFull), _) => {
+        Some(ErrorCode::DiskFull) => {
             ("is on a full disk", "free some space, then try again; what was stored is safe")
         }
-        (Some(ErrorCode::SystemIoFailure), _) => {
+        Some(ErrorCode::SystemIoFailure) => {
             ("cannot be written or read", "check its disk and that it is not full, then try again")
         }
-        (Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied), _) => {
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
             ("cannot be opened for writing", "check its permissions, or use another --store")
         }
-        (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), _)
-        | (_, FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..)) => {
-            DAMAGED
-        }
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => DAMAGED,
+        _ if error.is::<Damaged>() => DAMAGED,
         _ => return anyhow!("cannot use the store at {folder}: {cause}"),
     };
     anyhow!("the store at {folder} {state} ({cause}); {remedy}")

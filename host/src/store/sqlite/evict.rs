@@ -8,15 +8,16 @@ use std::path::Path;
 use rustix::process::{self, Flock, FlockType, Pid, Signal};
 
 use super::connect::FILE_NAME;
-use super::presence::Roster;
+use crate::store::roster::Roster;
 
 /// The byte of the `-shm` file that SQLite locks to write, as its WAL format defines.
 const WRITE_LOCK_BYTE: u64 = 120;
 
 /// Kills the process that holds the write lock, if it is a worker of this store.
-pub fn evict(folder: &Path) -> io::Result<()> {
+pub fn evict(folder: &Path, roster: &Roster) -> io::Result<()> {
+    let is_worker = |pid| roster.living().any(|worker| worker.0.starts_with(&format!("{pid}-")));
     match lock_holder(folder)? {
-        Some(pid) if Roster::new(folder).has_process(pid) => {
+        Some(pid) if is_worker(pid) => {
             tracing::warn!(
                 "killing worker process {pid}, which does not let go of the store's lock"
             );

@@ -27,6 +27,7 @@ CREATE TABLE runs (
     name        TEXT UNIQUE,
     plan_name   TEXT NOT NULL,
     created_at  INTEGER NOT NULL,
+    changed_at  INTEGER NOT NULL,                   -- of its status, owner or request
     status      TEXT NOT NULL,
     awaits      TEXT,
     reason      TEXT,
@@ -48,6 +49,8 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_id_reversed ON runs (id_reversed);
 CREATE INDEX runs_by_plan ON runs (plan_name);
 CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_change ON runs (changed_at);
+CREATE INDEX runs_stuck ON runs (seq) WHERE status = 'blocked' OR status = 'failed' OR awaits = 'approval';
 CREATE INDEX runs_owned ON runs (worker) WHERE worker IS NOT NULL;
 CREATE INDEX runs_noticed ON runs (worker) WHERE request IS NOT NULL OR mail > mail_read;
 CREATE INDEX runs_due ON runs (due_at) WHERE due_at IS NOT NULL;
@@ -76,7 +79,8 @@ CREATE TABLE mail (
     UNIQUE (run, number)
 ) STRICT;
 
-CREATE TABLE mail_ids (run INTEGER, id TEXT, PRIMARY KEY (run, id)) STRICT, WITHOUT ROWID;
+-- By their hashes, since an id can be longer than an index allows.
+CREATE TABLE mail_ids (run INTEGER, id BLOB, PRIMARY KEY (run, id)) STRICT, WITHOUT ROWID;
 
 CREATE TABLE steps (
     run             INTEGER NOT NULL,
@@ -142,7 +146,7 @@ CREATE TABLE rounds (
 
 CREATE TABLE effects (
     seq         INTEGER PRIMARY KEY,
-    aside       INTEGER NOT NULL,
+    aside       INTEGER NOT NULL DEFAULT FALSE,
     run         INTEGER NOT NULL,
     step        INTEGER NOT NULL,
     round       INTEGER NOT NULL,

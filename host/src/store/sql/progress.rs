@@ -1,16 +1,16 @@
 //! The statements that record what steps do: their state, their rounds and their effects.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
-use rusqlite::{Connection, params};
 
 use super::columns::unless_default;
-use super::read::{RunSeq, rows};
-use super::write::execute;
+use super::db::{Db, Need, Params, RunSeq, params};
 use crate::run::{Effect, EffectId, Round, RunId, Step, StepStatus};
 
-pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
+pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
     let trouble = step.trouble.as_ref();
-    let values = params![
+    let values: Params<'_> = params![
         run,
         step.number,
         step.round,
@@ -38,24 +38,28 @@ pub fn put_step(db: &Connection, run: RunSeq, step: &Step) -> Result<()> {
         step.output,
         step.call,
     ];
-    // To set a column rewrites its indexes, even if the value is the same. So a step that goes
-    // from one round straight to the next sets only what a round can change.
+    // In SQLite, to set a column rewrites its indexes, even if the value is the same. So a step that
+    // goes from one round straight to the next sets only what a round can change.
     let onward = "UPDATE steps SET round = ?3, clock = ?4, take = ?5, retries = ?6, crashes = ?7,
                       restarts = ?8, has_open_writes = ?9, fuel = ?10, clearance = ?11, cue = ?12, state = ?13
                   WHERE run = ?1 AND number = ?2 AND lane = ?14 AND status = 'running'";
-    if step.status == StepStatus::Running && db.prepare_cached(onward)?.execute(&values[..14])? > 0
+    if db.is_local() && step.status == StepStatus::Running && db.execute(onward, &values[..14])? > 0
     {
         return Ok(());
     }
-    let whole = "INSERT OR REPLACE INTO steps (
-                     run, number, round, clock, take, retries, crashes, restarts, has_open_writes, fuel,
-                     clearance, cue, state, lane, path, start, status, seat, spent, wait, wake_at,
-                     reason, message, data, output, call
-                 ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    execute(db, whole, values)
+    static WHOLE: LazyLock<String> = LazyLock::new(|| {
+        upsert(
+            "steps",
+            "run, number",
+            "",
+            "round, clock, take, retries, crashes, restarts, has_open_writes, fuel, clearance, cue, state,
+             lane, path, start, status, seat, spent, wait, wake_at, reason, message, data, output, call",
+        )
+    });
+    db.defer(run, &WHOLE, values)
 }
 
-pub fn put_round(db: &Connection, run: RunSeq, round: &Round) -> Result<()> {
+pub fn put_round(db: &dyn Db, run: RunSeq, round: &Round) -> Result<()> {
     let Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome, .. } = round;
     let values = params![
         run,
@@ -69,19 +73,24 @@ pub fn put_round(db: &Connection, run: RunSeq, round: &Round) -> Result<()> {
         outcome,
         unless_default(cue)
     ];
-    execute(db, "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+    db.defer(run, "INSERT INTO rounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
 }
 
-pub fn put_effect(db: &Connection, run: RunSeq, effect: &Effect) -> Result<()> {
+pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
     let answer = effect.answer.as_ref();
-    execute(
-        db,
-        "INSERT INTO effects VALUES (NULL, FALSE, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
-             ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24, ?25, ?26, ?27)
-         ON CONFLICT (run, step, round, ordinal, generation) DO UPDATE SET
-             status = ?13, impact = ?14, sends = ?15, take = ?16, at = ?17, note = ?18,
-             target = ?19, witness = ?20, continued = ?21, unsettled = ?22, open = ?23 AND NOT aside,
-             answered_at = ?24, answer = ?25, answer_body = ?27",
+    static SQL: LazyLock<String> = LazyLock::new(|| {
+        let sql = upsert(
+            "effects",
+            "run, step, round, ordinal, generation",
+            "path, key, kind, grant_name, write, request, summary, body, open",
+            "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at,
+             answer, answer_body",
+        );
+        sql + ", open = excluded.open AND NOT effects.aside"
+    });
+    db.defer(
+        run,
+        &SQL,
         params![
             run,
             effect.id.step,
@@ -95,6 +104,8 @@ pub fn put_effect(db: &Connection, run: RunSeq, effect: &Effect) -> Result<()> {
             effect.write,
             effect.request,
             effect.summary,
+            effect.body,
+            effect.is_open(),
             effect.status,
             effect.impact,
             effect.sends,
@@ -105,21 +116,34 @@ pub fn put_effect(db: &Connection, run: RunSeq, effect: &Effect) -> Result<()> {
             effect.witness,
             effect.continued,
             effect.is_unsettled(),
-            effect.is_open(),
             answer.map(|answer| answer.at),
             answer.map(|answer| &answer.head),
-            effect.body.as_deref(),
-            answer.map(|answer| &answer.body[..]),
+            answer.map(|answer| &answer.body),
         ],
     )
 }
 
-pub fn put_proof(db: &Connection, run: RunId, effect: &Effect) -> Result<()> {
+pub fn put_proof(db: &dyn Db, run: RunId, effect: &Effect) -> Result<()> {
+    db.require(Need::Solitude)?;
     let EffectId { step, round, ordinal, generation } = effect.id;
     let sql = "SELECT run FROM effects
                WHERE run = (SELECT seq FROM runs WHERE id = ?)
                  AND (step, round, ordinal, generation) = (?, ?, ?, ?) AND unsettled";
-    let unsettled =
-        rows(db, sql, params![run, step, round, ordinal, generation], |row| row.get(0))?;
+    let unsettled = db.optional(sql, params![run, step, round, ordinal, generation])?;
     unsettled.into_iter().try_for_each(|run| put_effect(db, run, effect))
+}
+
+/// Inserts the columns of all three lists, in order. A row with that key has the last list set.
+fn upsert(table: &str, key: &str, fixed: &str, changing: &str) -> String {
+    fn names(list: &str) -> impl Iterator<Item = &str> {
+        list.split(',').map(str::trim).filter(|name| !name.is_empty())
+    }
+    let all: Vec<_> = [key, fixed, changing].into_iter().flat_map(names).collect();
+    let set: Vec<_> = names(changing).map(|name| format!("{name} = excluded.{name}")).collect();
+    format!(
+        "INSERT INTO {table} ({}) VALUES ({}) ON CONFLICT ({key}) DO UPDATE SET {}",
+        all.join(", "),
+        vec!["?"; all.len()].join(", "),
+        set.join(", ")
+    )
 }

@@ -3,18 +3,20 @@
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use super::*;
+use super::{IS_FOLDER, location};
 use crate::plan::testing::plan;
 use crate::run::{
-    Answer, Change, Cue, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason, Round,
-    Signal, Status, Step, StepStatus, StopRequest, Totals, Trouble, Wait, Wake,
+    Answer, Awaited, Change, Cue, EffectId, EffectStatus, Goal, Head, Impact, Kind, Level, Reason,
+    Round, Signal, Status, Step, StepStatus, StopRequest, Totals, Trouble, Wait, Wake,
 };
+use crate::store::*;
 
+#[path = "lanes.rs"]
 mod lanes;
 
 const NOW: Timestamp = Timestamp(1000);
 /// Text that a careless store would cut short or execute.
-const AWKWARD: &str = "a\0b'); DROP TABLE runs; --𝄞";
+const AWKWARD: &str = "a\0b\u{1}0'); DROP TABLE runs; --𝄞";
 
 struct Fixture {
     store: Arc<dyn Store>,
@@ -24,7 +26,7 @@ struct Fixture {
 impl Fixture {
     async fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        Self { store: open(folder.path()).await.unwrap(), _folder: folder }
+        Self { store: open(location(folder.path())).await.unwrap(), _folder: folder }
     }
 
     async fn try_create(&self, runs: Vec<NewRun>) -> bool {
@@ -335,10 +337,7 @@ async fn a_prune_takes_only_runs_that_ended_in_time_and_then_their_plugins() {
     fixture.apply(old, effects.chain([end(1)]).collect()).await;
 
     let pruned = store.prune(NOW, act()).await.unwrap();
-    assert!(
-        matches!(pruned, Pruned { runs: 1, plugins: 0, freed_bytes: 1_000_000.. }),
-        "{pruned:?}"
-    );
+    assert_eq!((pruned.runs, pruned.plugins, pruned.freed_bytes > 1_000_000), (1, 0, IS_FOLDER));
     assert!(store.run(old).await.is_err() && store.unsettled("file").await.unwrap().is_empty());
     fixture.apply(recent, vec![end(2000)]).await;
     assert_eq!(store.prune(NOW, act()).await.unwrap().runs, 0);
@@ -348,4 +347,105 @@ async fn a_prune_takes_only_runs_that_ended_in_time_and_then_their_plugins() {
     assert!(store.acts(None, 10).await.unwrap().iter().map(|act| &act.run).eq([&None; 3]));
     fixture.paused("old").await;
     assert!(store.plugin(Digest::of("std")).await.is_ok());
+}
+
+#[tokio::test]
+async fn runs_are_paged_and_picked_by_need_and_by_their_latest_change() {
+    let fixture = Fixture::new().await;
+    let [old, blocked, asking, new] = [
+        fixture.paused("a").await,
+        fixture.paused("b").await,
+        fixture.paused("c").await,
+        fixture.paused("d").await,
+    ];
+    fixture.apply(blocked, vec![Change::Transfer(Standing::at_rest(Status::Blocked))]).await;
+    fixture.apply(asking, vec![Change::Activity(Status::Waiting, Some(Awaited::Approval))]).await;
+
+    let ids = async |filter, limit| -> Vec<RunId> {
+        fixture.store.runs(filter, limit).await.unwrap().iter().map(|run| run.id).collect()
+    };
+    let all = Selection::default;
+    assert_eq!(
+        ids(RunFilter::Matching(Selection { needs_person: true, ..all() }), 9).await,
+        [asking, blocked]
+    );
+    assert_eq!(
+        ids(RunFilter::Matching(Selection { before: Some(asking), ..all() }), 9).await,
+        [blocked, old]
+    );
+    let statuses = Some(vec![Status::Paused, Status::Done]);
+    assert_eq!(ids(RunFilter::Matching(Selection { statuses, ..all() }), 9).await, [new, old]);
+    let changed = ids(RunFilter::LatelyChanged, 2).await;
+    assert!(changed.contains(&asking) && changed.contains(&blocked));
+    assert!(fixture.store.census().await.unwrap().contains(&(Status::Paused, 2)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commits_that_share_a_transaction_each_keep_their_own_order() {
+    let fixture = Arc::new(Fixture::new().await);
+    let mut commits = tokio::task::JoinSet::new();
+    for seed in 0..100 {
+        let (fixture, mut random) = (fixture.clone(), fastrand::Rng::with_seed(seed));
+        commits.spawn(async move {
+            let run = fixture.paused(&seed.to_string()).await;
+            let (mut changes, mut input, mut status) = (Vec::new(), None, Status::Paused);
+            for turn in 0..8 {
+                let json = Json::from(serde_json::json!([seed, turn]));
+                changes.push(match random.u8(..4) {
+                    0 | 1 if input.is_none() => {
+                        Change::Input { step: 0, input: input.insert(json).clone() }
+                    }
+                    0 | 1 => input.take().map(|_| Change::Reset(0)).unwrap(),
+                    _ => {
+                        status = random
+                            .choice([Status::Queued, Status::Running, Status::Waiting])
+                            .unwrap();
+                        if random.bool() {
+                            Change::Activity(status, None)
+                        } else {
+                            Change::Transfer(Standing::at_rest(status))
+                        }
+                    }
+                });
+                changes.push(Change::Step(Step {
+                    round: turn,
+                    ..Step::new(0, "main".to_owned(), "lane".to_owned())
+                }));
+            }
+            fixture.apply(run, changes).await;
+            let Snapshot { run, steps, .. } = fixture.store.snapshot(run).await.unwrap();
+            assert_eq!(
+                (run.status, steps[0].round, &steps[0].input),
+                (status, 7, &input),
+                "seed {seed}"
+            );
+        });
+    }
+    commits.join_all().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn processes_that_race_never_share_a_name_or_a_run() {
+    let fixture = Fixture::new().await;
+    let mut racers = tokio::task::JoinSet::new();
+    for _ in 0..4 {
+        let store = open(fixture.store.location().clone()).await.unwrap();
+        racers.spawn(async move {
+            let (me, mut created, mut claimed) = (store.enlist().await.unwrap(), 0, Vec::new());
+            for name in 0..40 {
+                let run = new_run(&name.to_string(), Standing::queued(None, NOW));
+                created += u32::from(store.create(plan(""), Vec::new(), vec![run]).await.unwrap());
+            }
+            while let Some(claim) = store.claim(me.id(), 1, NOW).await.unwrap().pop() {
+                claimed.push(claim);
+            }
+            (me, created, claimed)
+        });
+    }
+    let results = racers.join_all().await;
+    assert_eq!(results.iter().map(|(_, created, _)| created).sum::<u32>(), 40);
+    let epochs = results.iter().flat_map(|(_, _, claimed)| claimed).map(|(_, epoch)| *epoch);
+    assert_eq!(epochs.collect::<Vec<_>>(), [1; 40]);
+    let workers = fixture.store.workers().await.unwrap();
+    assert_eq!((workers.len(), workers.iter().map(|worker| worker.runs.len()).sum()), (4, 40));
 }

@@ -1,0 +1,130 @@
+//! The store in PostgreSQL, which any number of machines share.
+//!
+//! A process has one connection that writes, a few that read, and one for each worker's heartbeat.
+
+mod address;
+mod connection;
+mod dialect;
+mod fault;
+mod outbox;
+mod presence;
+mod schema;
+mod scribe;
+mod session;
+mod tls;
+mod wire;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Error, Result};
+use parking_lot::Mutex;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+pub use self::address::Address;
+use self::connection::Connection;
+use self::fault::{Fault, Outage};
+use self::presence::Member;
+use self::scribe::PostgresScribe;
+use self::session::Session;
+use super::roster::Roster;
+use super::sql::{Db, Engine, Sql, Work, params, tables};
+use super::{Location, Presence};
+use crate::base::folders;
+
+/// Connections for reading. Each is opened only once those before it are all busy.
+const READERS: usize = 4;
+
+/// What all connections to one database share.
+struct Server {
+    address: Arc<Address>,
+    tls: MakeRustlsConnect,
+    /// This machine's workers.
+    roster: Option<Roster>,
+}
+
+struct Postgres {
+    location: Location,
+    server: Arc<Server>,
+    readers: [Mutex<Option<Connection>>; READERS],
+    /// Spreads those who must wait over the readers.
+    waits: AtomicUsize,
+}
+
+/// Unlike all that follows, this does not wait for a server that is out of reach.
+pub fn open(address: &Arc<Address>) -> Result<Sql> {
+    let open = || {
+        let (tls, roster) =
+            (address.trust.connector()?, folders::cache().as_deref().map(Roster::new));
+        let server = Arc::new(Server { address: address.clone(), tls, roster });
+        let connection = Connection::open(&server, None)?;
+        schema::migrate(&connection, &Session::new(&server, &connection))?;
+        let engine = Postgres {
+            location: Location::Postgres(address.clone()),
+            server: server.clone(),
+            readers: Default::default(),
+            waits: AtomicUsize::new(0),
+        };
+        *engine.readers[0].lock() = Some(connection);
+        Sql::new(engine, PostgresScribe::new(server)?)
+    };
+    open().map_err(|error| fault::explain(address, &error))
+}
+
+impl Server {
+    /// The connection in a slot, or else a new one.
+    fn connect<'a>(&self, slot: &'a mut Option<Connection>) -> Result<&'a Connection> {
+        let connection = slot.take().map_or_else(|| Connection::open(self, None), Ok)?;
+        Ok(slot.insert(connection))
+    }
+
+    fn explain(&self, error: &Error) -> Error {
+        fault::explain(&self.address, error)
+    }
+}
+
+impl Engine for Postgres {
+    fn location(&self) -> &Location {
+        &self.location
+    }
+
+    fn read(&self, work: Work<'_>) -> Result<()> {
+        let Self { server, readers, waits, .. } = self;
+        let mut slot = readers
+            .iter()
+            .find_map(Mutex::try_lock)
+            .unwrap_or_else(|| readers[waits.fetch_add(1, Ordering::Relaxed) % READERS].lock());
+        let mut outage = Outage::default();
+        loop {
+            let read = server.connect(&mut slot).and_then(|open| work(&Session::new(server, open)));
+            let Err(error) = read else { return Ok(()) };
+            let explained = server.explain(&error);
+            if Fault::of(&error) != Fault::Lost {
+                return Err(explained);
+            }
+            *slot = None;
+            if !outage.wait(&explained.to_string()) {
+                return Err(explained);
+            }
+        }
+    }
+
+    fn enlist(&self) -> Result<Box<dyn Presence>> {
+        Ok(Box::new(Member::enlist(self.server.clone())?))
+    }
+
+    /// The server checks each page that it reads, and has no check of its own beyond that.
+    fn damage(&self, db: &dyn Db) -> Result<Vec<String>> {
+        for table in tables::all() {
+            db.execute(&format!("SELECT max(length({table}::text)) FROM {table}"), params![])?;
+        }
+        let sql = "SELECT 'its server has ' || name || ' = off, so a power cut can lose commits; turn that on'
+                   FROM pg_settings WHERE name = 'fsync' AND setting = 'off'";
+        db.all(sql, params![])
+    }
+
+    /// Autovacuum makes the space free for new rows, but the files do not shrink.
+    fn reclaim(&self, db: &dyn Db) -> Result<u64> {
+        db.execute("DELETE FROM writers WHERE at < now() - interval '7 days'", params![]).map(|_| 0)
+    }
+}

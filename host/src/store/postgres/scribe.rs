@@ -1,0 +1,111 @@
+//! Commits, across lost connections, deadlocks and frozen workers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Server;
+use super::connection::{Connection, IDLE_LIMIT};
+use super::fault::{Fault, Outage};
+use super::session::Session;
+use crate::base::Timestamp;
+use crate::store::sql::{Db, Failure, HEALTHY_COMMIT, Scribe, Work, params, patience_until};
+
+/// How long a lock is waited for. By then the server has ended any frozen worker's transaction.
+const LOCK_PATIENCE: Duration = IDLE_LIMIT.saturating_mul(2);
+/// How often a transaction may lose a race before that is an error.
+const RACES: u32 = 20;
+
+pub struct PostgresScribe {
+    server: Arc<Server>,
+    connection: Option<Connection>,
+    /// Its row in `writers`.
+    id: i64,
+    /// That of its latest transaction.
+    number: i64,
+    /// Whether that one needed solitude, which makes it likely that the next will.
+    is_alone: bool,
+}
+
+impl PostgresScribe {
+    pub fn new(server: Arc<Server>) -> Result<Self> {
+        let id = getrandom::u64()?.cast_signed();
+        Ok(Self { server, connection: None, id, number: 0, is_alone: false })
+    }
+
+    fn session(&mut self) -> Result<Session<'_>> {
+        Ok(Session::new(&self.server, self.server.connect(&mut self.connection)?))
+    }
+
+    /// `is_in_doubt` is true for as long as a commit has been asked for, and its fate is unknown.
+    fn attempt(
+        &mut self,
+        patience: Duration,
+        work: Work<'_>,
+        is_in_doubt: &mut bool,
+    ) -> Result<()> {
+        if *is_in_doubt && self.has_committed()? {
+            return Ok(());
+        }
+        *is_in_doubt = false;
+        self.number += 1;
+        let (id, number, is_alone) = (self.id, self.number, self.is_alone);
+        let session = self.session()?;
+        let mut transact = || {
+            session.begin(id, number, is_alone, patience)?;
+            work(&session)?;
+            session.finish()?;
+            *is_in_doubt = true;
+            session.commit()
+        };
+        let (result, wanted_solitude) = (transact(), session.wants_solitude.get());
+        drop(session);
+        self.is_alone = wanted_solitude || (is_alone && result.is_err());
+        result
+    }
+
+    /// The latest transaction has this row locked if it is still open, so the answer is final.
+    fn has_committed(&mut self) -> Result<bool> {
+        let (id, number) = (self.id, self.number);
+        let sql = "INSERT INTO writers VALUES (?, 0, now())
+                   ON CONFLICT (id) DO UPDATE SET at = now() RETURNING number";
+        Ok(<dyn Db>::one::<i64>(&self.session()?, sql, params![id])? == number)
+    }
+
+    /// Ends the writes whose clients have gone silent. Only those of the same role can be.
+    fn evict(&mut self) -> Result<u64> {
+        let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                   WHERE datname = current_database() AND wait_event_type = 'Client'
+                     AND state_change < clock_timestamp() - ?::bigint * interval '1 ms'
+                     AND pid IN (SELECT pid FROM pg_locks
+                                 WHERE locktype = 'advisory' AND objid = 1398034519 AND granted)";
+        self.session()?.execute(sql, params![HEALTHY_COMMIT.as_millis() as u64])
+    }
+}
+
+impl Scribe for PostgresScribe {
+    fn write(&mut self, deadline: Option<Timestamp>, work: Work<'_>) -> Result<(), Failure> {
+        let (mut outage, mut races, mut is_in_doubt) = (Outage::default(), 0, false);
+        let mut patience = deadline.map_or(LOCK_PATIENCE, patience_until).min(LOCK_PATIENCE);
+        loop {
+            let Err(error) = self.attempt(patience, work, &mut is_in_doubt) else { return Ok(()) };
+            let explained = self.server.explain(&error).to_string();
+            match Fault::of(&error) {
+                fault if is_in_doubt || fault == Fault::Lost => {
+                    self.connection = None;
+                    if !outage.wait(&explained) {
+                        return Err(Failure::Unavailable(explained));
+                    }
+                }
+                Fault::Race if races < RACES => races += 1,
+                Fault::Blocked if self.evict().is_ok_and(|evicted| evicted > 0) => {
+                    tracing::warn!("ended the transaction of a worker that had gone silent in it");
+                }
+                Fault::Blocked if patience < LOCK_PATIENCE => patience = LOCK_PATIENCE,
+                Fault::Blocked | Fault::Refused => return Err(Failure::Unavailable(explained)),
+                _ => return Err(Failure::Rejected(explained)),
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Copying a store row by row, from either database to either.
+
+use anyhow::{Result, bail};
+
+use super::db::{ALL_RUNS, Db, Need, params};
+use super::value::ToValue;
+use super::{Sql, tables};
+use crate::store::Copied;
+
+/// The tables that number their rows, each with where its numbers may be found. A run's outlives
+/// it, and must not be given to another.
+const NUMBERED: [(&str, &str); 4] = [
+    (
+        "runs",
+        "(SELECT max(seq) AS seq FROM runs UNION SELECT max(run) FROM pruned
+          UNION SELECT max(run) FROM once_values UNION SELECT max(run) FROM once_waiters) AS used",
+    ),
+    ("effects", "effects"),
+    ("logs", "logs"),
+    ("acts", "acts"),
+];
+
+/// Copies one moment of a store into an empty one, in one transaction. It blocks.
+pub fn copy(from: &Sql, to: &Sql) -> Result<Copied> {
+    let mut outcome = Ok(Copied::default());
+    // Kept apart, so that each fault is laid at the door of the store that has it.
+    let mut source_fault = None;
+    let written = to.writer.write_here(|target| {
+        target.require(Need::Solitude)?;
+        target.require(Need::Time)?;
+        if !is_empty(target)? {
+            outcome = Err(format!(
+                "the store at {} is not empty; copy to a new folder or database",
+                to.engine.location()
+            ));
+            return Ok(());
+        }
+        let mut target_fault = None;
+        let read = from.engine.read(&mut |source| {
+            let mut copy = Copy { source, target, target_fault: &mut target_fault };
+            copy.all().map(|copied| outcome = Ok(copied))
+        });
+        match (target_fault, read) {
+            (Some(fault), _) => Err(fault),
+            (None, Err(fault)) => bail!("{}", source_fault.insert(fault)),
+            (None, Ok(())) => Ok(()),
+        }
+    });
+    source_fault.map_or(written, Err)?;
+    outcome.map_err(anyhow::Error::msg)
+}
+
+fn is_empty(db: &dyn Db) -> Result<bool> {
+    for table in tables::all() {
+        if db.exists(&format!("SELECT 1 FROM {table} LIMIT 1"), params![])? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+struct Copy<'a> {
+    source: &'a dyn Db,
+    target: &'a dyn Db,
+    target_fault: &'a mut Option<anyhow::Error>,
+}
+
+impl Copy<'_> {
+    fn all(&mut self) -> Result<Copied> {
+        // Only if the source was lost midway is there something to clear away.
+        for table in tables::all() {
+            self.write(|db| db.execute(&format!("DELETE FROM {table}"), params![]))?;
+        }
+        self.check_quiet()?;
+        self.source.require(Need::OneMoment)?;
+        self.source.require(Need::Time)?;
+        let mut copied = Copied::default();
+        for table in tables::all() {
+            let rows = self.table(table)?;
+            copied.rows += rows;
+            copied.runs += if table == "runs" { rows } else { 0 };
+        }
+        for (table, numbers) in NUMBERED {
+            let sql = format!("SELECT max(seq) FROM {numbers}");
+            if let Some(last) = self.source.one(&sql, params![])? {
+                self.write(|db| db.count_on_from(table, last))?;
+            }
+        }
+        Ok(copied)
+    }
+
+    /// A worker would go on with runs that the copy has too, and each would send their writes.
+    fn check_quiet(&self) -> Result<()> {
+        match self.source.live_workers()?.first() {
+            Some((worker, _)) => bail!(
+                "it is not quiet: worker {} is alive; stop all that `stepwell workers` lists, then copy",
+                worker.0
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn table(&mut self, table: &str) -> Result<u64> {
+        let (mut insert, mut rows) = (None, 0);
+        self.source.query(&format!("SELECT * FROM {table}"), params![], &mut |row| {
+            let cells = (0..row.names().count()).map(|index| row.cell(index));
+            let cells = cells.collect::<Result<Vec<_>>>()?;
+            let values: Vec<_> = cells.iter().map(|cell| cell as &dyn ToValue).collect();
+            let sql = insert.get_or_insert_with(|| {
+                let names: Vec<_> = row.names().map(|name| name.replace('"', "")).collect();
+                let (names, slots) = (names.join("\", \""), vec!["?"; names.len()].join(", "));
+                format!("INSERT INTO {table} (\"{names}\") VALUES ({slots})")
+            });
+            rows += 1;
+            self.write(|db| db.defer(ALL_RUNS, sql, &values))
+        })?;
+        Ok(rows)
+    }
+
+    fn write<T>(&mut self, work: impl FnOnce(&dyn Db) -> Result<T>) -> Result<T> {
+        work(self.target).or_else(|fault| bail!("{}", self.target_fault.insert(fault)))
+    }
+}

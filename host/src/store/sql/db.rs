@@ -1,0 +1,166 @@
+//! What the statements need of a database.
+//!
+//! They are written in the SQL that SQLite and PostgreSQL share, with `?` or `?N` for parameters.
+//! They may also say `INDEXED BY`, `= ANY (?)` and `FOR UPDATE`, which each engine adapts.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::value::{FromRow, Row, ToValue};
+use crate::base::Timestamp;
+use crate::run::WorkerId;
+use crate::store::{Location, Presence};
+
+/// A run's `seq`.
+pub type RunSeq = i64;
+/// Stands where a run's `seq` would, for what concerns the whole store.
+pub const ALL_RUNS: RunSeq = 0;
+
+pub type Params<'a> = &'a [&'a dyn ToValue];
+/// Statements that an engine may have to run more than once. Only the last time counts.
+pub type Work<'a> = &'a mut dyn FnMut(&dyn Db) -> Result<()>;
+
+/// A database and its workers. Every method blocks.
+pub trait Engine: Send + Sync {
+    fn location(&self) -> &Location;
+
+    fn read(&self, work: Work<'_>) -> Result<()>;
+
+    fn enlist(&self) -> Result<Box<dyn Presence>>;
+
+    /// What the database finds wrong when it reads all of itself.
+    fn damage(&self, db: &dyn Db) -> Result<Vec<String>>;
+
+    /// Gives back some of what deleted runs took, in a write, and says how many bytes that was.
+    fn reclaim(&self, db: &dyn Db) -> Result<u64>;
+
+    /// Follows the last [`reclaim`](Self::reclaim), outside of any transaction.
+    fn tidy(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The one connection through which a process writes.
+pub trait Scribe: Send {
+    /// Runs `work` in a transaction and syncs it. A worker that still stands in the way at
+    /// `deadline` is put out of it by force.
+    fn write(&mut self, deadline: Option<Timestamp>, work: Work<'_>) -> Result<(), Failure>;
+
+    /// The same, but only if it takes no waiting, which the runtime's threads cannot do.
+    fn write_at_once(&mut self, _work: Work<'_>) -> Option<Result<(), Failure>> {
+        None
+    }
+}
+
+/// However near a deadline is, a worker is not evicted for being in the way this long.
+pub const HEALTHY_COMMIT: Duration = Duration::from_millis(250);
+
+/// How long a write with this deadline waits for another.
+pub fn patience_until(deadline: Timestamp) -> Duration {
+    (deadline - Timestamp::now()).max(HEALTHY_COMMIT)
+}
+
+/// Refuses a format that is newer than the `latest` that this version has.
+pub fn check_format(format: usize, latest: usize) -> Result<usize> {
+    ensure!(
+        format <= latest,
+        "it has format {format}, from a newer stepwell, and stepwell {} reads formats up to {latest}; \
+         upgrade stepwell",
+        env!("CARGO_PKG_VERSION")
+    );
+    Ok(format)
+}
+
+/// Why a transaction did not commit, explained for a person.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    /// Any other work would have fared the same.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Rejected(String),
+}
+
+/// What some statements need beyond the ordinary.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// All reads from here on see the same moment.
+    OneMoment,
+    /// No other process writes during this transaction. Without this, only the runs that it has
+    /// selected `FOR UPDATE` are its own.
+    Solitude,
+    /// The transaction may stand idle without being taken for a frozen worker's.
+    Time,
+}
+
+/// A connection, for the span of one read or one write.
+pub trait Db {
+    fn query(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        each: &mut dyn FnMut(&dyn Row) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Says how many rows were changed.
+    fn execute(&self, sql: &str, params: Params<'_>) -> Result<u64>;
+
+    /// Executes a statement on the rows of one run, before the next one that gives an answer. It
+    /// keeps its place among those for the same run, and may travel with those for others.
+    fn defer(&self, _run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
+        self.execute(sql, params).map(drop)
+    }
+
+    /// Whether an answer comes without a round trip.
+    fn is_local(&self) -> bool;
+
+    fn require(&self, need: Need) -> Result<()>;
+
+    /// Has the workers told, once this is committed, that there may be news for them.
+    fn summon(&self);
+
+    fn is_alive(&self, worker: &WorkerId) -> Result<bool>;
+
+    /// Each with the age of its heartbeat, if it has one.
+    fn live_workers(&self) -> Result<Vec<(WorkerId, Option<Duration>)>>;
+
+    /// Makes a table number its next row after this one.
+    fn count_on_from(&self, table: &str, seq: i64) -> Result<()>;
+}
+
+impl dyn Db + '_ {
+    pub fn rows<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        mut read: impl FnMut(&dyn Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        self.query(sql, params, &mut |row| read(row).map(|item| items.push(item)))?;
+        Ok(items)
+    }
+
+    pub fn all<T: FromRow>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.rows(sql, params, T::from_row)
+    }
+
+    pub fn optional<T: FromRow>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
+        Ok(self.all(sql, params)?.pop())
+    }
+
+    pub fn one<T: FromRow>(&self, sql: &str, params: Params<'_>) -> Result<T> {
+        self.optional(sql, params)?.context("a row that must be there is missing")
+    }
+
+    pub fn exists(&self, sql: &str, params: Params<'_>) -> Result<bool> {
+        Ok(!self.rows(sql, params, |_| Ok(()))?.is_empty())
+    }
+}
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => {
+        &[$(&$value as &dyn $crate::store::sql::ToValue),*]
+    };
+}
+pub(in crate::store) use params;

@@ -1,0 +1,52 @@
+//! What `replay`, `drill` and `doctor` ask for.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::db::{Db, params};
+use super::read::{WITH_INPUTS, seq};
+use crate::run::{Round, RunId, Step};
+use crate::store::Drilled;
+
+pub fn steps(db: &dyn Db, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>> {
+    let sql = format!(
+        "SELECT steps.*, input FROM steps {WITH_INPUTS}
+         WHERE steps.run = ? AND number >= ? ORDER BY number LIMIT ?"
+    );
+    db.all(&sql, params![seq(db, id)?, from, limit])
+}
+
+pub fn rounds(db: &dyn Db, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>> {
+    let sql = "
+        SELECT *, (
+            SELECT input FROM past_inputs
+            WHERE run = rounds.run AND step = rounds.step AND until > round ORDER BY until LIMIT 1
+        ) AS former_input
+        FROM rounds WHERE run = ? AND step = ? AND round >= ? ORDER BY round LIMIT ?";
+    db.all(sql, params![seq(db, id)?, step, from, limit])
+}
+
+pub fn put_drill(db: &dyn Db, plan: &str, drilled: Drilled) -> Result<()> {
+    let Drilled { at, cases, passed, possible_cases } = drilled;
+    let sql = "INSERT INTO drills VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT (plan_name) DO UPDATE SET at = ?2, cases = ?3, passed = ?4, possible = ?5";
+    db.execute(sql, params![plan, at, cases, passed, possible_cases]).map(drop)
+}
+
+pub fn drills(db: &dyn Db) -> Result<BTreeMap<String, Option<Drilled>>> {
+    let sql = "SELECT * FROM (SELECT DISTINCT plan_name FROM runs) AS plans
+               LEFT JOIN drills USING (plan_name)";
+    let plans = db.rows(sql, params![], |row| {
+        let drilled = |at| {
+            anyhow::Ok(Drilled {
+                at,
+                cases: row.get("cases")?,
+                passed: row.get("passed")?,
+                possible_cases: row.get("possible")?,
+            })
+        };
+        Ok((row.get("plan_name")?, row.get::<Option<_>>("at")?.map(drilled).transpose()?))
+    })?;
+    Ok(plans.into_iter().collect())
+}

@@ -1,0 +1,130 @@
+//! The queries that span runs.
+
+use anyhow::Result;
+
+use super::db::{Db, Params, params};
+use super::read::{EFFECT_HEAD, seq};
+use super::value::{FromRow, ToValue};
+use crate::run::{Act, Effect, Run, RunId, Status};
+use crate::store::{EffectFilter, LaneEffect, Listed, RunFilter, Selection};
+
+/// The order for a few runs that another index finds. With a plain `seq`, a planner that has seen
+/// the table small may go on walking all of it.
+const NEWEST_OF_FEW: &str = "seq + 0";
+
+pub fn runs(db: &dyn Db, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
+    let select = |source: &str, condition: &str, values: Params<'_>, order: &str| {
+        let sql = format!(
+            "SELECT runs.*, output FROM {source} JOIN run_data ON run = seq
+             WHERE {condition} ORDER BY {order} DESC LIMIT ?"
+        );
+        db.all(&sql, &[values, params![limit]].concat())
+    };
+    let few = |condition, values: Params<'_>| select("runs", condition, values, NEWEST_OF_FEW);
+    match filter {
+        RunFilter::Named(name) => few("name = ?", params![name]),
+        // Ids are hex digits and hyphens, which all sort before `~`.
+        RunFilter::IdPart(part) => few(
+            "seq IN (SELECT seq FROM runs WHERE id >= ?1 AND id < ?1 || '~'
+                     UNION SELECT seq FROM runs WHERE id_reversed >= ?2 AND id_reversed < ?2 || '~')",
+            params![part, part.chars().rev().collect::<String>()],
+        ),
+        RunFilter::Ids(ids) => few("id = ANY (?)", params![ids]),
+        RunFilter::RunningIn(lane) => {
+            few("seq IN (SELECT run FROM steps WHERE seat = 'running' AND lane = ?)", params![lane])
+        }
+        RunFilter::LatelyChanged => select("runs", "TRUE", params![], "changed_at"),
+        RunFilter::Matching(selection) => {
+            let source = if selection.needs_person { "runs INDEXED BY runs_stuck" } else { "runs" };
+            let (conditions, values) = conditions_of(selection);
+            select(source, &conditions.join(" AND "), &values, "seq")
+        }
+    }
+}
+
+fn conditions_of(selection: &Selection) -> (Vec<&str>, Vec<&dyn ToValue>) {
+    let Selection { plan, statuses, paused_by, needs_person, before } = selection;
+    let (mut conditions, mut values) = (vec!["TRUE"], Vec::<&dyn ToValue>::new());
+    if let Some(plan) = plan {
+        conditions.push("plan_name = ?");
+        values.push(plan);
+    }
+    match statuses {
+        // Its index then gives the order too.
+        Some(one) if one.len() == 1 => {
+            conditions.push("status = ?");
+            values.push(&one[0]);
+        }
+        Some(several) => {
+            conditions.push("status = ANY (?)");
+            values.push(several);
+        }
+        None => {}
+    }
+    if let Some(actor) = paused_by {
+        conditions.push(
+            "status IN ('paused', 'pausing') AND (
+                 SELECT substr(actor || '@', 1, length(?) + 1) = ? || '@' FROM acts
+                 WHERE acts.run = runs.seq AND action LIKE 'pause%' ORDER BY acts.seq DESC LIMIT 1)",
+        );
+        values.extend([actor as &dyn ToValue; 2]);
+    }
+    if *needs_person {
+        conditions.push("(status = 'blocked' OR status = 'failed' OR awaits = 'approval')");
+    }
+    if let Some(id) = before {
+        conditions.push("seq < (SELECT seq FROM runs WHERE id = ?)");
+        values.push(id);
+    }
+    (conditions, values)
+}
+
+pub fn census(db: &dyn Db) -> Result<Vec<(Status, u64)>> {
+    db.all("SELECT status, count(*) FROM runs GROUP BY status", params![])
+}
+
+pub fn unsettled(db: &dyn Db, target: &str) -> Result<Vec<(RunId, Effect)>> {
+    let sql = "SELECT runs.id AS run_id, effects.* FROM effects JOIN runs ON runs.seq = run
+               WHERE target = ? AND unsettled ORDER BY effects.seq + 0";
+    db.rows(sql, params![target], |row| Ok((row.get("run_id")?, Effect::from_row(row)?)))
+}
+
+pub fn effects(
+    db: &dyn Db,
+    filter: &EffectFilter,
+    limit: usize,
+) -> Result<Vec<Listed<LaneEffect>>> {
+    let EffectFilter { run, plan, lane, since, writes_only, unsettled_only } = filter;
+    let source = match (run, unsettled_only) {
+        (Some(_), true) => "effects WHERE run = ?1 AND unsettled",
+        (Some(_), false) => "effects WHERE run = ?1",
+        (None, true) => {
+            "effects INDEXED BY effects_unsettled WHERE unsettled AND CAST(?1 AS BIGINT) IS NULL"
+        }
+        (None, false) => "effects WHERE CAST(?1 AS BIGINT) IS NULL",
+    };
+    let sql = format!(
+        "SELECT effect.*, lane, id, name, plan_name
+         FROM (SELECT seq, run, {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM {source}) AS effect
+         CROSS JOIN runs CROSS JOIN steps
+         WHERE runs.seq = effect.run AND (steps.run, number) = (effect.run, step) AND NOT continued
+           AND (plan_name = ?2 OR ?2 IS NULL) AND (lane = ?3 OR ?3 IS NULL)
+           AND (at >= ?4 OR answered_at >= ?4 OR ?4 IS NULL) AND (write OR NOT ?5)
+         ORDER BY effect.seq DESC LIMIT ?6"
+    );
+    let run = run.map(|id| seq(db, id)).transpose()?;
+    db.all(&sql, params![run, plan, lane, since, writes_only, limit])
+}
+
+pub fn acts(db: &dyn Db, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
+    let sql = |condition| {
+        format!(
+            "SELECT acts.*, id, name, plan_name FROM acts LEFT JOIN runs ON runs.seq = run
+             WHERE {condition} ORDER BY acts.seq DESC LIMIT ?"
+        )
+    };
+    match run {
+        Some(id) => db.all(&sql("run = (SELECT seq FROM runs WHERE id = ?)"), params![id, limit]),
+        None => db.all(&sql("run IS NULL OR id IS NOT NULL"), params![limit]),
+    }
+}

@@ -1,0 +1,279 @@
+//! The store in SQL. Every statement is here, once, and an [`Engine`] only carries them.
+
+mod columns;
+mod copy;
+mod db;
+mod evidence;
+mod lanes;
+mod lists;
+mod mail;
+mod meters;
+mod once;
+mod owners;
+mod plans;
+mod progress;
+mod prune;
+mod read;
+mod records;
+pub mod tables;
+mod tx;
+mod value;
+mod write;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub use self::copy::copy;
+pub(super) use self::db::params;
+pub use self::db::{
+    ALL_RUNS, Db, Engine, Failure, HEALTHY_COMMIT, Need, Params, RunSeq, Scribe, Work,
+    check_format, patience_until,
+};
+use self::plans::Plans;
+pub use self::value::{Damaged, Row, ToValue, Value};
+use self::writer::{Terms, Writer};
+use super::{
+    Backlog, Commit, Detail, Drilled, EffectFilter, Lane, LaneChange, LaneEffect, LaneOrder,
+    Listed, Location, Mark, NewRun, Presence, Pruned, Reading, Receipt, RunFilter, Store,
+    WorkerReport,
+};
+use crate::base::{Digest, Timestamp};
+use crate::plan::Plan;
+use crate::run::{
+    Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Status, Step, WorkerId,
+};
+
+pub struct Sql {
+    writer: Writer,
+    /// After the writer, so that it is the last to let go of the database.
+    engine: Arc<dyn Engine>,
+    plans: Arc<Plans>,
+    has_threads: bool,
+}
+
+impl Sql {
+    pub fn new(engine: impl Engine + 'static, scribe: impl Scribe + 'static) -> Result<Self> {
+        let Self { writer, engine, plans, .. } = Self::without_threads(engine, scribe);
+        Ok(Self { writer: writer.with_thread()?, engine, plans, has_threads: true })
+    }
+
+    /// A store whose callers do all the work, so that it can be used in virtual time.
+    pub fn without_threads(engine: impl Engine + 'static, scribe: impl Scribe + 'static) -> Self {
+        let (writer, engine) = (Writer::new(scribe), Arc::new(engine));
+        Self { writer, engine, plans: Arc::default(), has_threads: false }
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&dyn Engine) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !self.has_threads {
+            return question(&*self.engine);
+        }
+        let engine = self.engine.clone();
+        tokio::task::spawn_blocking(move || question(&*engine)).await?
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.ask(move |engine| {
+            let mut answer = None;
+            engine.read(&mut |db| query(db).map(|found| answer = Some(found)))?;
+            answer.context("the store gave no answer")
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Store for Sql {
+    fn location(&self) -> &Location {
+        self.engine.location()
+    }
+
+    async fn create(
+        &self,
+        plan: Arc<Plan>,
+        plugins: Vec<(Digest, Bytes)>,
+        runs: Vec<NewRun>,
+    ) -> Result<bool> {
+        self.writer.write(move |tx| write::create(tx.db, &plan, &plugins, &runs)).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Receipt> {
+        let terms = Terms { run: Some(commit.run), deadline: commit.deadline };
+        self.writer.write_on(terms, move |tx| write::commit(tx, &commit)).await
+    }
+
+    async fn claim(
+        &self,
+        worker: &WorkerId,
+        limit: usize,
+        now: Timestamp,
+    ) -> Result<Vec<(RunId, u64)>> {
+        // Looking first keeps an idle worker from writing. One that comes back from the dead in
+        // between loses its runs all the same, which their epochs make safe.
+        let (asker, worker) = (worker.clone(), worker.clone());
+        let (dead, next_due) =
+            self.read(move |db| Ok((owners::dead(db, &asker)?, owners::next_due(db)?))).await?;
+        if dead.is_empty() && next_due.is_none_or(|due_at| due_at > now) {
+            return Ok(Vec::new());
+        }
+        self.writer.write(move |tx| owners::claim(tx, &worker, &dead, limit, now)).await
+    }
+
+    async fn enlist(&self) -> Result<Box<dyn Presence>> {
+        self.ask(|engine| engine.enlist()).await
+    }
+
+    async fn is_alive(&self, worker: &WorkerId) -> Result<bool> {
+        let worker = worker.clone();
+        self.read(move |db| db.is_alive(&worker)).await
+    }
+
+    async fn workers(&self) -> Result<Vec<WorkerReport>> {
+        self.read(owners::workers).await
+    }
+
+    async fn next_due(&self) -> Result<Option<Timestamp>> {
+        self.read(owners::next_due).await
+    }
+
+    async fn notices(&self, worker: &WorkerId) -> Result<Vec<(RunId, Mark)>> {
+        let worker = worker.clone();
+        self.read(move |db| mail::notices(db, &worker)).await
+    }
+
+    async fn mail(&self, id: RunId, after: u64) -> Result<Vec<(u64, Letter)>> {
+        self.read(move |db| mail::after(db, read::seq(db, id)?, after)).await
+    }
+
+    async fn backlog(&self, id: RunId, letter_id: Option<String>) -> Result<Backlog> {
+        self.read(move |db| mail::backlog(db, id, letter_id.as_deref())).await
+    }
+
+    async fn order_lane(&self, order: LaneOrder) -> Result<()> {
+        let deadline = match order.change {
+            LaneChange::Pause(request) => Some(request.depose_at),
+            LaneChange::Resume | LaneChange::Limit(_) => None,
+        };
+        self.writer.write_on(Terms { run: None, deadline }, move |tx| lanes::obey(tx, &order)).await
+    }
+
+    async fn unstall_lanes(&self) -> Result<()> {
+        for lane in self.read(lanes::stalled).await? {
+            self.writer.write(move |tx| lanes::open(tx, &lane)).await?;
+        }
+        Ok(())
+    }
+
+    async fn lanes(&self, writes_since: Timestamp) -> Result<BTreeMap<String, Lane>> {
+        self.read(move |db| lanes::survey(db, writes_since)).await
+    }
+
+    async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>> {
+        self.read(move |db| lists::runs(db, &filter, limit)).await
+    }
+
+    async fn census(&self) -> Result<Vec<(Status, u64)>> {
+        self.read(lists::census).await
+    }
+
+    async fn run(&self, id: RunId) -> Result<Run> {
+        self.read(move |db| read::run(db, id)).await
+    }
+
+    async fn snapshot(&self, id: RunId) -> Result<Snapshot> {
+        let plans = self.plans.clone();
+        self.read(move |db| read::snapshot(db, &plans, id)).await
+    }
+
+    async fn detail(&self, id: RunId, latest: usize) -> Result<Detail> {
+        let plans = self.plans.clone();
+        self.read(move |db| read::detail(db, &plans, id, latest)).await
+    }
+
+    async fn ledger(&self, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>> {
+        self.read(move |db| read::ledger(db, id, step, round)).await
+    }
+
+    async fn unsettled(&self, target: &str) -> Result<Vec<(RunId, Effect)>> {
+        let target = target.to_owned();
+        self.read(move |db| lists::unsettled(db, &target)).await
+    }
+
+    async fn meters(&self, id: RunId, now: Timestamp) -> Result<BTreeMap<String, Reading>> {
+        self.read(move |db| meters::read(db, read::seq(db, id)?, now)).await
+    }
+
+    async fn logs(&self, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>> {
+        self.read(move |db| read::logs(db, id, after, limit)).await
+    }
+
+    async fn plugin(&self, hash: Digest) -> Result<Bytes> {
+        self.read(move |db| plans::plugin(db, hash)).await
+    }
+
+    async fn effects(&self, filter: EffectFilter, limit: usize) -> Result<Vec<Listed<LaneEffect>>> {
+        self.read(move |db| lists::effects(db, &filter, limit)).await
+    }
+
+    async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
+        self.read(move |db| lists::acts(db, run, limit)).await
+    }
+
+    async fn plan(&self, hash: Digest) -> Result<Arc<Plan>> {
+        let plans = self.plans.clone();
+        self.read(move |db| plans.load(db, hash)).await
+    }
+
+    async fn steps(&self, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>> {
+        self.read(move |db| evidence::steps(db, id, from, limit)).await
+    }
+
+    async fn rounds(&self, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>> {
+        self.read(move |db| evidence::rounds(db, id, step, from, limit)).await
+    }
+
+    async fn note_drill(&self, plan: String, drilled: Drilled) -> Result<()> {
+        self.writer.write(move |tx| evidence::put_drill(tx.db, &plan, drilled)).await
+    }
+
+    async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>> {
+        self.read(evidence::drills).await
+    }
+
+    async fn damage(&self) -> Result<Vec<String>> {
+        let engine = self.engine.clone();
+        self.read(move |db| engine.damage(db)).await
+    }
+
+    async fn prune(&self, ended_before: Timestamp, act: Act) -> Result<Pruned> {
+        let (writer, mut pruned) = (&self.writer, Pruned::default());
+        writer.write(move |tx| write::put_act(tx.db, None, &act)).await?;
+        loop {
+            let condemned = writer.write(move |tx| prune::condemn(tx, ended_before)).await?;
+            while writer.write(prune::collect).await? {}
+            pruned.runs += condemned;
+            if condemned < prune::CHUNK {
+                break;
+            }
+        }
+        pruned.plugins = writer.write(prune::drop_unused).await?;
+        let reclaim = || {
+            let engine = self.engine.clone();
+            writer.write(move |tx| engine.reclaim(tx.db))
+        };
+        while let freed @ 1.. = reclaim().await? {
+            pruned.freed_bytes += freed;
+        }
+        self.ask(|engine| engine.tidy()).await.map(|()| pruned)
+    }
+}

@@ -1,0 +1,72 @@
+//! Which call is made for each `once` value, and which wait for it.
+
+use anyhow::Result;
+
+use super::db::{Db, Need, RunSeq, params};
+use super::mail;
+use super::tx::Tx;
+use crate::base::Digest;
+use crate::run::{CallResult, Claim, Letter, RunId};
+
+/// A call that has the value already gets it again, since only an operator can repeat one.
+pub fn claim(db: &dyn Db, run: RunSeq, step: u32, key: Digest) -> Result<Claim> {
+    db.require(Need::Solitude)?;
+    let sql =
+        "SELECT run, step, handle, result FROM once_values WHERE key = ? AND (run, step) != (?, ?)";
+    if let Some((other_run, other_step, by, result)) = db.optional(sql, params![key, run, step])? {
+        let Some::<String>(result) = result else {
+            let sql = "INSERT INTO once_waiters VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+            return db.execute(sql, params![key, run, step]).map(|_| Claim::Taken { by });
+        };
+        // An operator may since have found that the write of a failed call never happened.
+        let result = serde_json::from_str(&result)?;
+        if stands(db, (other_run, other_step), &result)? {
+            return Ok(Claim::Settled { by, result });
+        }
+    }
+    let (id, name): (RunId, Option<String>) =
+        db.one("SELECT id, name FROM runs WHERE seq = ?", params![run])?;
+    let sql = "INSERT INTO once_values VALUES (?1, ?2, ?3, ?4, NULL)
+               ON CONFLICT (key) DO UPDATE SET run = ?2, step = ?3, handle = ?4, result = NULL";
+    db.execute(sql, params![key, run, step, id.handle(name.as_deref())])?;
+    Ok(Claim::Granted)
+}
+
+/// Keeps the result of the call that has a value, or else sets the value free.
+pub fn settle(
+    tx: &mut Tx<'_>,
+    (run, step): (RunSeq, u32),
+    key: Digest,
+    result: &CallResult,
+) -> Result<()> {
+    let db = tx.db;
+    db.require(Need::Solitude)?;
+    let sql = "SELECT 1 FROM once_values WHERE (key, run, step) = (?, ?, ?) AND result IS NULL";
+    if !db.exists(sql, params![key, run, step])? {
+        let sql = "DELETE FROM once_waiters WHERE (key, run, step) = (?, ?, ?)";
+        return db.defer(run, sql, params![key, run, step]);
+    }
+    if stands(db, (run, step), result)? {
+        let result = serde_json::to_string(result)?;
+        db.defer(run, "UPDATE once_values SET result = ? WHERE key = ?", params![result, key])?;
+    } else {
+        db.defer(run, "DELETE FROM once_values WHERE key = ?", params![key])?;
+    }
+    let sql = "DELETE FROM once_waiters WHERE key = ? RETURNING run, step";
+    for (run, step) in db.all(sql, params![key])? {
+        mail::post(tx, run, &Letter::OnceSettled { step }, None)?;
+    }
+    Ok(())
+}
+
+/// A failure stands unless the call, and all under it, is known to have written nothing.
+fn stands(db: &dyn Db, (run, step): (RunSeq, u32), result: &CallResult) -> Result<bool> {
+    // Its calls have higher numbers, and it has none unless it has ended a round.
+    let wrote_nothing = "SELECT 1 FROM runs JOIN steps ON run = runs.seq WHERE run = ?1 AND number = ?2
+         AND NOT EXISTS (
+             SELECT 1 FROM effects WHERE run = ?1
+             AND step BETWEEN ?2 AND CASE WHEN steps.round + restarts > 0 THEN 4294967296 ELSE ?2 END
+             AND write AND impact != 'none'
+             AND substr(effects.path || '/', 1, length(steps.path) + 1) = steps.path || '/')";
+    Ok(result.is_ok() || !db.exists(wrote_nothing, params![run, step])?)
+}

@@ -1,0 +1,127 @@
+//! The queries about one run.
+
+use anyhow::{Context, Result};
+
+use super::db::{Db, Need, RunSeq, params};
+use super::plans::Plans;
+use super::value::FromRow;
+use super::{lanes, mail};
+use crate::run::{Effect, LogLine, Run, RunId, Snapshot};
+use crate::store::Detail;
+
+pub const WITH_INPUTS: &str =
+    "LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number";
+/// Leaves out the checks that have ended and the retired calls, of which a run may have any number.
+const UNSPENT: &str = "steps INDEXED BY steps_unspent WHERE run = ?1 AND NOT spent";
+/// All of an effect but its two bodies.
+pub const EFFECT_HEAD: &str =
+    "step, round, ordinal, generation, path, key, kind, grant_name, write,
+    request, summary, status, impact, sends, take, at, note, target, witness, continued, aside,
+    answered_at, answer";
+
+fn by_id<T: FromRow>(db: &dyn Db, sql: &str, id: RunId) -> Result<T> {
+    db.optional(sql, params![id])?.with_context(|| format!("run {id} is not there"))
+}
+
+pub fn seq(db: &dyn Db, id: RunId) -> Result<RunSeq> {
+    by_id(db, "SELECT seq FROM runs WHERE id = ?", id)
+}
+
+pub fn run(db: &dyn Db, id: RunId) -> Result<Run> {
+    by_id(db, "SELECT runs.*, output FROM runs JOIN run_data ON run = seq WHERE id = ?", id)
+}
+
+pub fn snapshot(db: &dyn Db, plans: &Plans, id: RunId) -> Result<Snapshot> {
+    let (seq, mut snapshot) = stepless(db, plans, id, "input")?;
+    if snapshot.next_number > 0 {
+        let sql = format!(
+            "SELECT steps.*, input FROM steps INDEXED BY steps_unspent {WITH_INPUTS}
+             WHERE steps.run = ? AND NOT spent ORDER BY number"
+        );
+        snapshot.steps = db.all(&sql, params![seq])?;
+    }
+    Ok(snapshot)
+}
+
+/// A snapshot but for its steps. `input` is the SQL for its input, which may be large.
+fn stepless(db: &dyn Db, plans: &Plans, id: RunId, input: &str) -> Result<(RunSeq, Snapshot)> {
+    db.require(Need::OneMoment)?;
+    let sql = format!(
+        "SELECT runs.*, output, plan, seed, overrides, {input} AS input,
+             (SELECT json FROM leases WHERE leases.run = seq) AS leases,
+             (SELECT coalesce(max(number) + 1, 0) FROM steps WHERE steps.run = seq) AS next_number
+         FROM runs JOIN run_data ON run = seq WHERE id = ?"
+    );
+    let found = db.rows(&sql, params![id], |row| {
+        let fixed = (row.get("seq")?, row.get("plan")?, row.get("input")?, row.get("seed")?);
+        let changing = (row.get("overrides")?, row.get("leases")?, row.get("next_number")?);
+        Ok((Run::from_row(row)?, fixed, changing))
+    });
+    let (run, (seq, plan_hash, input, seed), (overrides, leases, next_number)) =
+        found?.pop().with_context(|| format!("run {id} is not there"))?;
+    let snapshot = Snapshot {
+        plan: plans.load(db, plan_hash)?,
+        mail: if run.mail > 0 { mail::after(db, seq, 0)? } else { Vec::new() },
+        overrides: Option::unwrap_or_default(overrides),
+        leases: Option::unwrap_or_default(leases),
+        steps: Vec::new(),
+        run,
+        plan_hash,
+        input,
+        seed,
+        next_number,
+    };
+    Ok((seq, snapshot))
+}
+
+pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<Detail> {
+    let (seq, Snapshot { run, plan, overrides, leases, mail, .. }) =
+        stepless(db, plans, id, "'null'")?;
+    let steps = format!(
+        "SELECT steps.*, input FROM steps {WITH_INPUTS} WHERE steps.run = ?1 AND number IN (
+             SELECT number FROM {UNSPENT} AND status NOT IN ('done', 'skipped')
+             UNION SELECT * FROM (SELECT number FROM steps WHERE run = ?1 ORDER BY number DESC LIMIT ?2) AS latest
+         ) ORDER BY number"
+    );
+    let effects = format!(
+        "SELECT {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM effects WHERE seq IN (
+             SELECT seq FROM effects INDEXED BY effects_unsettled WHERE run = ?1 AND unsettled
+             UNION SELECT * FROM (SELECT seq FROM effects INDEXED BY effects_by_run
+                                  WHERE run = ?1 AND NOT continued ORDER BY seq DESC LIMIT ?2) AS latest
+         ) ORDER BY seq"
+    );
+    let acts =
+        "SELECT * FROM (SELECT * FROM acts WHERE run = ? ORDER BY seq DESC LIMIT ?) AS latest
+                ORDER BY seq";
+    Ok(Detail {
+        run,
+        plan,
+        overrides,
+        steps: db.all(&steps, params![seq, latest])?,
+        begun: db.all(&format!("SELECT path, status FROM {UNSPENT}"), params![seq])?,
+        leases,
+        mail,
+        paused_lanes: lanes::pauses(db, Some(seq))?,
+        effects: db.all(&effects, params![seq, latest])?,
+        acts: db.all(acts, params![seq, latest])?,
+    })
+}
+
+pub fn ledger(db: &dyn Db, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>> {
+    let sql = format!(
+        "SELECT {EFFECT_HEAD}, body, NULL AS answer_body FROM effects INDEXED BY effects_open
+         WHERE run = ?1 AND step = ?2 AND open AND round < ?3
+         UNION ALL
+         SELECT {EFFECT_HEAD}, body, answer_body FROM effects
+         WHERE run = ?1 AND step = ?2 AND round = ?3
+         ORDER BY round, ordinal, generation"
+    );
+    db.all(&sql, params![seq(db, id)?, step, round])
+}
+
+pub fn logs(db: &dyn Db, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64, LogLine)>> {
+    let sql = "SELECT * FROM logs WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?";
+    db.rows(sql, params![seq(db, id)?, after, limit], |row| {
+        Ok((row.get("seq")?, LogLine::from_row(row)?))
+    })
+}

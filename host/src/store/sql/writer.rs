@@ -1,0 +1,172 @@
+//! The one writer. Whatever queues up during a commit shares the next one.
+//!
+//! A thread of its own works off the queue. A job that finds the writer idle and a local database
+//! free is written by its caller instead, because waking two threads costs as much as the commit.
+
+use std::iter;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::db::{Db, Failure, Scribe};
+use super::tx::Tx;
+use crate::base::Timestamp;
+use crate::run::RunId;
+
+/// Bounds how long one transaction keeps other processes waiting.
+const MAX_BATCH: usize = 512;
+/// How long a write that nobody waits for any more may hold up the exit.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+
+type Batch = Vec<Box<dyn Job>>;
+
+pub struct Writer {
+    scribe: Arc<Mutex<dyn Scribe>>,
+    /// How many callers are waiting for a result.
+    callers: AtomicUsize,
+    queue: Option<mpsc::Sender<Box<dyn Job>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What the writer should know of a job before it runs.
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    /// The run that it will hold.
+    pub run: Option<RunId>,
+    /// A worker that is in its way at this time is evicted.
+    pub deadline: Option<Timestamp>,
+}
+
+impl Writer {
+    /// A writer whose callers do all the work, each in turn.
+    pub fn new(scribe: impl Scribe + 'static) -> Self {
+        let scribe = Arc::new(Mutex::new(scribe));
+        Self { scribe, callers: AtomicUsize::new(0), queue: None, thread: None }
+    }
+
+    pub fn with_thread(mut self) -> Result<Self> {
+        let ((queue, jobs), shared) = (mpsc::channel(), self.scribe.clone());
+        self.queue = Some(queue);
+        self.thread =
+            Some(std::thread::Builder::new().name("store".to_owned()).spawn(move || {
+                while let Ok(first) = jobs.recv() {
+                    let mut scribe = shared.lock();
+                    let batch = iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH);
+                    write(&mut *scribe, batch.collect());
+                }
+            })?);
+        Ok(self)
+    }
+
+    /// Runs `work` in a transaction, and gives its result once that is synced.
+    ///
+    /// `work` runs again if the transaction fails for a reason that is not its own.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.write_on(Terms::default(), work).await
+    }
+
+    pub async fn write_on<T: Send + 'static>(
+        &self,
+        terms: Terms,
+        work: impl Fn(&mut Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, result) = oneshot::channel();
+        let is_alone = self.callers.fetch_add(1, Ordering::Relaxed) == 0;
+        let _caller = Caller(&self.callers);
+        self.submit(Box::new(Task { work, terms, value: None, reply }), is_alone);
+        result.await.context("the store's writer has stopped")?
+    }
+
+    /// Runs `work` on the calling thread, in a transaction of its own.
+    pub fn write_here(&self, mut work: impl FnMut(&dyn Db) -> Result<()>) -> Result<()> {
+        Ok(self.scribe.lock().write(None, &mut work)?)
+    }
+
+    fn submit(&self, mut job: Box<dyn Job>, is_alone: bool) {
+        if is_alone
+            && let Some(mut scribe) = self.scribe.try_lock()
+            && let Some(written) = scribe.write_at_once(&mut |db| job.run(&mut Tx::new(db)))
+        {
+            job.finish(written);
+        } else if let Some(queue) = &self.queue {
+            queue.send(job).ok();
+        } else {
+            write(&mut *self.scribe.lock(), vec![job]);
+        }
+    }
+}
+
+impl Drop for Writer {
+    /// Waits for the thread, so that the database is closed properly.
+    fn drop(&mut self) {
+        self.queue = None;
+        if self.scribe.try_lock_for(LAST_WRITE).is_some() {
+            self.thread.take().map(JoinHandle::join);
+        }
+    }
+}
+
+/// Counts a caller out, also if its future is dropped.
+struct Caller<'a>(&'a AtomicUsize);
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn write(scribe: &mut dyn Scribe, mut batch: Batch) {
+    let deadline = batch.iter().filter_map(|job| job.terms().deadline).min();
+    let written = scribe.write(deadline, &mut |db| {
+        let mut tx = Tx::new(db);
+        tx.hold_all(batch.iter().filter_map(|job| job.terms().run).collect())?;
+        batch.iter_mut().try_for_each(|job| job.run(&mut tx))
+    });
+    match written {
+        // One run's fault must not be the others'.
+        Err(Failure::Rejected(_)) if batch.len() > 1 => {
+            batch.into_iter().for_each(|job| write(scribe, vec![job]));
+        }
+        _ => batch.into_iter().for_each(|job| job.finish(written.clone())),
+    }
+}
+
+/// A [`Task`] of any result type.
+trait Job: Send {
+    fn terms(&self) -> Terms;
+    fn run(&mut self, tx: &mut Tx<'_>) -> Result<()>;
+    fn finish(self: Box<Self>, written: Result<(), Failure>);
+}
+
+struct Task<F, T> {
+    work: F,
+    terms: Terms,
+    value: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<F: Fn(&mut Tx<'_>) -> Result<T> + Send, T: Send> Job for Task<F, T> {
+    fn terms(&self) -> Terms {
+        self.terms
+    }
+
+    fn run(&mut self, tx: &mut Tx<'_>) -> Result<()> {
+        self.value = Some((self.work)(tx)?);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, written: Result<(), Failure>) {
+        let Self { value, reply, .. } = *self;
+        if let Some(result) = written.map(|()| value).transpose() {
+            reply.send(result.map_err(Into::into)).ok();
+        }
+    }
+}
