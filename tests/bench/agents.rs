@@ -36,7 +36,7 @@ fn store_mib(turns: usize) -> f64 {
         false => completion("Done.", &[]),
     });
     let api = Server::start(|_| Reply::new(200, "word ".repeat(200)));
-    let site = agent_site(&model, &api);
+    let site = agent_site(&model, &api).on_sqlite();
     timed(&site, &format!("run plan.toml --var turns={turns}"));
     site.database().pragma_update(None, "wal_checkpoint", "TRUNCATE").unwrap();
     fs::metadata(site.path("store/stepwell.db")).unwrap().len() as f64 / f64::from(1 << 20)

@@ -10,13 +10,14 @@ mod agents;
 mod evidence;
 mod fleet;
 mod measure;
+mod postgres;
 mod sandbox;
 
 use std::time::Instant;
 
 use serde_json::json;
 
-use self::measure::{figure, median, millis, resident_mib, timed, usual_millis};
+use self::measure::{figure, median, millis, rates, resident_mib, timed, usual_millis};
 use self::support::Site;
 
 /// Each rate is the median of this many samples, taken in turn with its baseline.
@@ -26,7 +27,7 @@ const COUNTER: &str = "steps = [{ id = 'count', uses = 'probe.count', with = '${
 
 /// Arguments select groups of figures by name, as in `cargo bench -- rounds pause`.
 fn main() {
-    let groups: [(&str, fn()); 11] = [
+    let groups: &[(&str, fn())] = &[
         ("rounds", round_rates),
         ("pause", pause_now),
         ("start", warm_start),
@@ -38,6 +39,9 @@ fn main() {
         ("replay", evidence::replay),
         ("fan-out", agents::fan_out),
         ("agent", agents::long_agent),
+("postgres", postgres::throughput),
+("reach", postgres::pause_reach),
+("takeover", postgres::takeover),
     ];
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -66,9 +70,7 @@ fn rounds(label: &str, rounds: u32, command: &str, target: &str) {
         timed(&site, "run plan.toml --input 1");
         (f64::from(rounds) / timed(&site, command).as_secs_f64(), bare_commit_rate(&site))
     };
-    let (ours, bare): (Vec<_>, Vec<_>) = (0..SAMPLES).map(sample).unzip();
-    let ratio = median(ours.iter().zip(&bare).map(|(ours, bare)| ours / bare).collect());
-    println!("{label:46}{:>12.0}/s{:>12.0}/s{ratio:>8.2}  {target}", median(ours), median(bare));
+    rates(label, (0..SAMPLES).map(sample).collect(), target);
 }
 
 /// One-row commits per second in WAL mode with `synchronous=FULL`, on the site's disk.

@@ -58,3 +58,10 @@ pub fn comparison(label: &str, value: f64, baseline: f64, unit: &str, target: &s
         (value / baseline, [value, baseline].map(|amount| format!("{amount:.2} {unit}")));
     println!("{label:46}{value:>14}{baseline:>14}{ratio:>8.2}  {target}");
 }
+
+/// Samples of a rate, each with that of its baseline.
+pub fn rates(label: &str, samples: Vec<(f64, f64)>, target: &str) {
+    let ratio = median(samples.iter().map(|(ours, bare)| ours / bare).collect());
+    let (ours, bare) = samples.into_iter().unzip();
+    println!("{label:46}{:>12.0}/s{:>12.0}/s{ratio:>8.2}  {target}", median(ours), median(bare));
+}

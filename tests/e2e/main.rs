@@ -1,4 +1,4 @@
-//! End-to-end tests: the real binary, real components, SQLite, loopback servers and real signals.
+//! End-to-end tests: the real binary, real components, both stores, loopback servers and real signals.
 
 #![allow(clippy::unwrap_used)]
 
@@ -12,6 +12,7 @@ mod caps;
 mod checks;
 mod commands;
 mod components;
+mod copy;
 mod crashes;
 mod doctor;
 mod drill;
@@ -26,11 +27,13 @@ mod languages;
 mod leases;
 mod ledger;
 mod limits;
+mod machines;
 mod mcp;
 mod meters;
 mod once;
 mod pause;
 mod plans;
+mod postgres;
 #[cfg(target_os = "linux")]
 mod power_loss;
 mod programs;

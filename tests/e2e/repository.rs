@@ -71,7 +71,7 @@ fn the_manual_has_every_command_and_flag() {
         .collect();
     assert!(commands.contains(&"run"));
     for command in
-        commands.into_iter().chain(["lane list", "lane pause", "lane resume", "lane limit"])
+        commands.into_iter().chain(["lane list", "lane pause", "lane resume", "lane limit", "store copy"])
     {
         assert!(manual.contains(&format!("`{command}")), "{command} is not in the manual");
         let help = site.stepwell(&format!("{command} --help")).exits(0).stdout;

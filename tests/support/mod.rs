@@ -5,6 +5,7 @@ pub mod model;
 mod plugins;
 pub mod postgres;
 mod process;
+mod relay;
 mod server;
 mod site;
 
@@ -13,7 +14,8 @@ use std::time::{Duration, Instant};
 
 pub use plugins::{cache_of, plugin};
 pub use process::{Job, Outcome, Signal};
-pub use server::{Latch, Reply, Server};
+pub use relay::{Loss, Relay};
+pub use server::{Latch, Reply, Server, certify};
 pub use site::Site;
 
 /// How long any event may take before a test gives up on it. Nothing should come near this.

@@ -82,6 +82,17 @@ impl Latch {
     }
 }
 
+/// A certificate for `name`, its key, and the certificate of its made-up authority as PEM.
+pub fn certify(name: &str) -> (rcgen::Certificate, rcgen::KeyPair, String) {
+    let mut authority = rcgen::CertificateParams::new([]).unwrap();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "a made-up authority");
+    let [own, key] = [(); 2].map(|()| rcgen::KeyPair::generate().unwrap());
+    let authority = rcgen::CertifiedIssuer::self_signed(authority, own).unwrap();
+    let subject = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+    (subject.signed_by(&key, &authority).unwrap(), key, authority.pem())
+}
+
 pub struct Server {
     pub url: String,
     address: SocketAddr,
@@ -123,23 +134,13 @@ impl Server {
         name: &str,
         handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> (Self, String) {
-        let mut authority = rcgen::CertificateParams::new([]).unwrap();
-        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(rcgen::DnType::CommonName, "a made-up authority");
-        let authority =
-            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
-                .unwrap();
-        let key = rcgen::KeyPair::generate().unwrap();
-        let certificate = rcgen::CertificateParams::new([name.to_owned()])
-            .unwrap()
-            .signed_by(&key, &authority)
-            .unwrap();
+        let (certificate, key, authority) = certify(name);
         let key = key.serialize_der().try_into().unwrap();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let config = rustls::ServerConfig::builder_with_provider(provider);
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = config.with_single_cert(vec![certificate.der().clone()], key).unwrap();
-        (Self::listen(Some(Arc::new(config)), handler), authority.pem())
+        (Self::listen(Some(Arc::new(config)), handler), authority)
     }
 
     fn listen(

@@ -173,7 +173,8 @@ impl Site {
 
     /// Waits until a field of the run `r` has a value.
     #[track_caller]
-    pub fn await_field(&self, field: &str, value: &str) {
+    pub fn await_field(&self, field: &str, value: impl Into<Value>) {
+        let value = value.into();
         eventually(&format!("the run's {field} is {value}"), || {
             let shown = self.stepwell("show r --json");
             shown.code == Some(0) && shown.json()[field] == value

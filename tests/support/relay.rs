@@ -1,0 +1,91 @@
+//! A network between the binary and PostgreSQL that fails on request.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+const COMMIT: &[u8] = b"COMMIT\0";
+
+/// What a cut connection loses.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    Nothing,
+    /// The server never sees the commit.
+    Commit,
+    /// The server commits, and the client never hears of it.
+    Answer,
+}
+
+pub struct Relay {
+    /// The database's URL, through the relay.
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    is_severed: bool,
+    clients: Vec<TcpStream>,
+    /// What becomes of the next commits, the first last.
+    losses: Vec<Loss>,
+}
+
+impl Relay {
+    pub fn to(url: &str) -> Self {
+        let server = url.split(['@', '/']).nth(3).unwrap().to_owned();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = url.replace(&server, &listener.local_addr().unwrap().to_string());
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (server, state) = (server.clone(), shared.clone());
+                thread::spawn(move || {
+                    carry(&client, &server, &state).ok();
+                    client.shutdown(Shutdown::Both).ok();
+                });
+            }
+        });
+        Self { url, state }
+    }
+
+    /// Cuts every connection, and lets none be made while `is_severed`.
+    pub fn set_severed(&self, is_severed: bool) {
+        let mut state = self.state.lock().unwrap();
+        state.is_severed = is_severed;
+        state.clients.drain(..).for_each(|client| drop(client.shutdown(Shutdown::Both)));
+    }
+
+    pub fn cut_commits(&self, losses: &[Loss]) {
+        self.state.lock().unwrap().losses = losses.iter().rev().copied().collect();
+    }
+
+    pub fn cuts_left(&self) -> usize {
+        self.state.lock().unwrap().losses.len()
+    }
+}
+
+fn carry(mut client: &TcpStream, server: &str, state: &Mutex<State>) -> io::Result<()> {
+    match &mut *state.lock().unwrap() {
+        State { is_severed: true, .. } => return Ok(()),
+        State { clients, .. } => clients.push(client.try_clone()?),
+    }
+    let mut server = TcpStream::connect(server)?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
+    thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+
+    let mut buffer = vec![0; 1 << 16];
+    while let Ok(length @ 1..) = client.read(&mut buffer) {
+        let sent = &buffer[..length];
+        let loss = sent.ends_with(COMMIT).then(|| state.lock().unwrap().losses.pop()).flatten();
+        match loss.unwrap_or(Loss::Nothing) {
+            Loss::Nothing => {}
+            Loss::Commit => break,
+            Loss::Answer => client.shutdown(Shutdown::Both)?,
+        }
+        server.write_all(sent)?;
+    }
+    server.shutdown(Shutdown::Write)
+}
