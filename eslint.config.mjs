@@ -2,9 +2,14 @@ import { createRequire } from "node:module";
 
 // The linter is installed beside the example's toolchain.
 const js = createRequire(new URL("plugins/javascript/", import.meta.url))("@eslint/js");
-const globals = ["crypto", "fetch", "TextDecoder", "TextEncoder", "URL"];
+const globals = (...names) => ({
+  globals: Object.fromEntries(names.map((name) => [name, "readonly"])),
+});
 
 export default [
   js.configs.recommended,
-  { languageOptions: { globals: Object.fromEntries(globals.map((name) => [name, "readonly"])) } },
+  { languageOptions: globals("crypto", "fetch", "TextDecoder", "TextEncoder", "URL") },
+  // The type checker knows the browser's globals, and refuses any other name.
+  { files: ["host/src/server/console/*.js"], rules: { "no-undef": "off" } },
+  { files: ["tests/browser/*.js"], languageOptions: globals("document", "getComputedStyle") },
 ];

@@ -1,7 +1,7 @@
 //! Stepwell runs the steps of an agent's job as sandboxed WebAssembly components.
 //!
-//! Each module may use only those after it in this list: [`cli`], [`mcp`], [`drill`], [`control`],
-//! [`worker`], [`sandbox`], [`ledger`], [`store`], [`run`], [`plan`], [`base`].
+//! Each module may use only those after it in this list: [`cli`], [`server`], [`mcp`], [`drill`],
+//! [`control`], [`worker`], [`sandbox`], [`ledger`], [`store`], [`run`], [`plan`], [`base`].
 
 mod base;
 mod cli;
@@ -12,6 +12,7 @@ mod mcp;
 mod plan;
 mod run;
 mod sandbox;
+mod server;
 #[cfg(test)]
 #[path = "../../tests/simulation/mod.rs"]
 mod simulation;

@@ -12,6 +12,7 @@ mod fleet;
 mod measure;
 mod postgres;
 mod sandbox;
+mod serve;
 
 use std::time::Instant;
 
@@ -39,9 +40,11 @@ fn main() {
         ("replay", evidence::replay),
         ("fan-out", agents::fan_out),
         ("agent", agents::long_agent),
-("postgres", postgres::throughput),
-("reach", postgres::pause_reach),
-("takeover", postgres::takeover),
+        ("postgres", postgres::throughput),
+        ("reach", postgres::pause_reach),
+        ("takeover", postgres::takeover),
+        ("page", serve::first_page),
+        ("stream", serve::event_stream),
     ];
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -20,8 +20,20 @@ pub fn throughput() {
         (f64::from(rounds) / timed(&site, command).as_secs_f64(), pgbench(&site, &url, clients))
     };
     for (label, rounds, command, clients, target) in [
-        ("PostgreSQL: 64 runs of 500 rounds", 32_000, "--inputs long --concurrency 64", 8, "1 or more"),
-        ("PostgreSQL: 2,000 runs of 10, 64 at once", 20_000, "--inputs short --concurrency 64", 8, ""),
+        (
+            "PostgreSQL: 64 runs of 500 rounds",
+            32_000,
+            "--inputs long --concurrency 64",
+            8,
+            "1 or more",
+        ),
+        (
+            "PostgreSQL: 2,000 runs of 10, 64 at once",
+            20_000,
+            "--inputs short --concurrency 64",
+            8,
+            "",
+        ),
         ("PostgreSQL: one run of 2,000 rounds", 2000, "--input 2000", 1, ""),
     ] {
         let command = format!("run plan.toml {command}");
@@ -42,7 +54,8 @@ fn pgbench(site: &Site, url: &str, clients: u32) -> f64 {
 
 /// From the start of `pause`'s work until the worker that has the run knows.
 pub fn pause_reach() {
-    let site = Site::scripted(None, "fuel = 9_000_000_000_000_000").on(&Cluster::shared().database());
+    let site =
+        Site::scripted(None, "fuel = 9_000_000_000_000_000").on(&Cluster::shared().database());
     site.write("input", json!({ "ops": [{ "log": "spinning" }, "spin-forever"] }).to_string());
     timed(&site, "run plan.toml --input @input --name r --detach");
     let _worker = site.spawn("worker");
@@ -70,8 +83,14 @@ pub fn takeover() {
     let beat = || sql(&url, &format!("SELECT seen_at FROM workers WHERE id ~ '-{}-'", run.pid()));
     let last = beat();
     eventually("it beats", || beat() != last);
-    let (since, taken) = (Instant::now(), format!("SELECT 1 FROM runs WHERE worker ~ '-{}-'", worker.pid()));
+    let (since, taken) =
+        (Instant::now(), format!("SELECT 1 FROM runs WHERE worker ~ '-{}-'", worker.pid()));
     run.kill();
     eventually("the run has moved", || !sql(&url, &taken).is_empty());
-    figure("PostgreSQL: a dead machine's run moves", since.elapsed().as_secs_f64(), "s", "15 s or less");
+    figure(
+        "PostgreSQL: a dead machine's run moves",
+        since.elapsed().as_secs_f64(),
+        "s",
+        "15 s or less",
+    );
 }

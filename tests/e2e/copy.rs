@@ -12,7 +12,10 @@ fn a_store_goes_to_postgresql_and_back_whole_and_its_runs_go_on() {
     let site = caller(&server, "once = '${call.body}'\nlane = 'posts'").on_sqlite();
     let start = |name: &str, body: &str, store: &str| {
         site.write("input", one_round([post(body)]).to_string());
-        site.stepwell(&format!("run plan.toml --input @input --name {name} --detach --store {store}")).exits(0);
+        site.stepwell(&format!(
+            "run plan.toml --input @input --name {name} --detach --store {store}"
+        ))
+        .exits(0);
         site.stepwell(&format!("worker --until-idle --store {store}")).exits(0);
     };
     start("pruned", "a", "store");
@@ -24,8 +27,16 @@ fn a_store_goes_to_postgresql_and_back_whole_and_its_runs_go_on() {
     site.stepwell("pause r").exits(0);
 
     let view = |store: &str| {
-        ["show r --full", "show done --full", "logs done", "history", "effects", "lane list", "list"]
-            .map(|command| site.stepwell(&format!("{command} --json --store {store}")).exits(0).stdout)
+        [
+            "show r --full",
+            "show done --full",
+            "logs done",
+            "history",
+            "effects",
+            "lane list",
+            "list",
+        ]
+        .map(|command| site.stepwell(&format!("{command} --json --store {store}")).exits(0).stdout)
     };
     let copied = site.stepwell(&format!("store copy store {url} --json")).exits(0).json();
     assert_eq!(copied["runs"], json!(2));

@@ -1,8 +1,8 @@
 //! Workers on several machines. To each other, sites with caches of their own are just that.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
@@ -50,13 +50,19 @@ fn two_hundred_runs_outlast_a_kill_a_freeze_a_crash_of_the_database_and_cut_comm
     let url = cluster.database();
     let (site, relay) = (Site::scripted(Some((&server, "")), "").on(&url), Relay::to(&url));
     let [(killed, _a), (frozen, _b), (cut, _c)] = [&url, &url, &relay.url].map(|url| worker(url));
-    let input = |run| format!("{}\n", json!({ "rounds": 5, "ops": [post(&format!("{run}/{{round}}"))] }));
+    let input =
+        |run| format!("{}\n", json!({ "rounds": 5, "ops": [post(&format!("{run}/{{round}}"))] }));
     site.write("inputs", (1..=200).map(input).collect::<String>());
     site.stepwell("run plan.toml --inputs inputs --detach --name n").exits(0);
 
     let holders = || {
         let workers = site.stepwell("workers --json").exits(0).json();
-        column(&workers, "runs").as_array().unwrap().iter().filter(|runs| **runs != json!([])).count()
+        column(&workers, "runs")
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|runs| **runs != json!([]))
+            .count()
     };
     eventually("each worker has runs", || holders() == 3);
     advance();
@@ -82,8 +88,13 @@ fn two_hundred_runs_outlast_a_kill_a_freeze_a_crash_of_the_database_and_cut_comm
     }
     server.catch_up();
 
-    let sent: BTreeMap<_, _> = server.requests().into_iter().map(|r| (r.key().to_owned(), r.body)).collect();
-    assert_eq!(sent.values().collect::<BTreeSet<_>>().len(), server.count(), "a write was repeated");
+    let sent: BTreeMap<_, _> =
+        server.requests().into_iter().map(|r| (r.key().to_owned(), r.body)).collect();
+    assert_eq!(
+        sent.values().collect::<BTreeSet<_>>().len(),
+        server.count(),
+        "a write was repeated"
+    );
     let blocked = runs(&site, "blocked");
     assert_eq!(runs(&site, "done").len() + blocked.len(), 200);
     // An operator who looks at the target can finish the rest.
@@ -96,7 +107,10 @@ fn two_hundred_runs_outlast_a_kill_a_freeze_a_crash_of_the_database_and_cut_comm
         site.stepwell(&format!("resolve {name} {key} {verdict}")).exits(0);
         site.stepwell(&format!("resume {name}")).exits(0);
     }
-    assert_eq!((server.bodies().into_iter().collect::<BTreeSet<_>>().len(), server.count()), (1000, 1000));
+    assert_eq!(
+        (server.bodies().into_iter().collect::<BTreeSet<_>>().len(), server.count()),
+        (1000, 1000)
+    );
 }
 
 #[test]
@@ -124,7 +138,8 @@ fn a_run_paused_on_one_machine_goes_on_with_any_bytes_after_that_machine_is_gone
 
 #[test]
 fn workers_lists_who_is_alive_and_a_dead_machines_run_moves() {
-    let server = Server::start(|request| if request.index == 0 { Reply::Hang } else { Reply::ok() });
+    let server =
+        Server::start(|request| if request.index == 0 { Reply::Hang } else { Reply::ok() });
     let url = Cluster::shared().database();
     let site = Site::scripted(Some((&server, "repeat = 'keyed'")), "").on(&url);
     site.stepwell("workers").exits(0).says("none");
@@ -171,7 +186,9 @@ fn a_lanes_limit_and_a_meter_hold_across_machines() {
 
 #[test]
 fn a_file_effect_that_was_cut_off_on_another_machine_is_in_doubt() {
-    for op in [json!({ "append": ["f", "x"] }), json!({ "write": ["f", "x"] }), json!({ "remove": "f" })] {
+    for op in
+        [json!({ "append": ["f", "x"] }), json!({ "write": ["f", "x"] }), json!({ "remove": "f" })]
+    {
         let url = Cluster::shared().database();
         let (here, there) = (Site::scripted(None, "").on(&url), machine(Site::new(), &url));
         here.write("files/f", "");

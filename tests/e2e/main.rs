@@ -6,12 +6,15 @@
 mod support;
 
 mod agent;
+mod api;
+mod api_bad_input;
 mod approvals;
 mod bad_input;
 mod caps;
 mod checks;
 mod commands;
 mod components;
+mod console;
 mod copy;
 mod crashes;
 mod doctor;
@@ -43,6 +46,8 @@ mod sandbox;
 mod scaffold;
 mod schema;
 mod secrets;
+mod serve;
+mod serve_clients;
 mod signals;
 mod store;
 mod tools;

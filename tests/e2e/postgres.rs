@@ -19,11 +19,14 @@ fn list(site: &Site, url: &str) -> crate::support::Outcome {
 /// Lets a client in, and claims to be PostgreSQL 9.6.
 fn ancient_server() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("postgres://u:{PASSWORD}@{}/d?sslmode=disable", listener.local_addr().unwrap());
+    let url =
+        format!("postgres://u:{PASSWORD}@{}/d?sslmode=disable", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         let mut client = listener.accept().unwrap().0;
         assert!(client.read(&mut [0; 512]).unwrap() > 0);
-        client.write_all(b"R\0\0\0\x08\0\0\0\0S\0\0\0\x1aserver_version\09.6.24\0Z\0\0\0\x05I").unwrap();
+        client
+            .write_all(b"R\0\0\0\x08\0\0\0\0S\0\0\0\x1aserver_version\09.6.24\0Z\0\0\0\x05I")
+            .unwrap();
         client.read_to_end(&mut Vec::new())
     });
     url
@@ -66,14 +69,18 @@ fn a_wrong_address_gets_its_cause_and_never_its_password() {
 fn nothing_that_is_printed_has_the_password_and_pgpassword_supplies_it() {
     let site = Site::scripted(None, "approve = true");
     let url = Cluster::shared().database();
-    site.stepwell(&format!("run plan.toml --name r --detach --input {{\"ops\":[]}} --store {url}")).exits(0);
-    let commands = ["worker --until-idle", "list", "doctor", "doctor --json", "show nothing", "show r"];
+    site.stepwell(&format!("run plan.toml --name r --detach --input {{\"ops\":[]}} --store {url}"))
+        .exits(0);
+    let commands =
+        ["worker --until-idle", "list", "doctor", "doctor --json", "show nothing", "show r"];
     let printed = commands.map(|command| site.stepwell(&format!("{command} --store {url}")));
     assert!(printed.iter().all(|outcome| !outcome.all().contains(PASSWORD)), "{printed:?}");
 
     site.set_env("PGPASSWORD", PASSWORD);
     site.follow(&advised(&printed[5])).exits(0);
-    list(&site, &format!(" {}\r\n", url.replace("postgres:", "PostgreSQL:"))).exits(0).says("queued");
+    list(&site, &format!(" {}\r\n", url.replace("postgres:", "PostgreSQL:")))
+        .exits(0)
+        .says("queued");
 }
 
 #[test]
@@ -123,13 +130,15 @@ fn both_databases_have_the_same_columns_and_indexes() {
 #[test]
 fn tls_verifies_the_server_when_it_is_asked_to() {
     let site = Site::with_plan(ECHO);
-    let ((certificate, key, authority), (.., stranger)) = (certify("127.0.0.1"), certify("127.0.0.1"));
+    let ((certificate, key, authority), (.., stranger)) =
+        (certify("127.0.0.1"), certify("127.0.0.1"));
     site.write("server.crt", certificate.pem());
     site.write("server.key", key.serialize_pem());
     site.write("pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256\n");
     site.write("our ca.pem", authority);
     site.write("stranger.pem", stranger);
-    let cluster = Cluster::start(&["server.crt", "server.key", "pg_hba.conf"].map(|file| site.path(file)));
+    let cluster =
+        Cluster::start(&["server.crt", "server.key", "pg_hba.conf"].map(|file| site.path(file)));
     let url = format!("{}/postgres", cluster.url);
 
     let verified = format!("{url}?sslmode=verify-full&sslrootcert=our%20ca.pem");
@@ -166,7 +175,8 @@ fn a_commit_that_was_cut_is_looked_up_and_so_happens_once() {
 #[test]
 fn a_worker_that_is_cut_off_starts_no_effect_and_goes_on_when_it_is_back() {
     for next in [post("second"), call("GET", "http://api.grant/", "")] {
-        let ((server, latch), relay) = (Server::holding(0), Relay::to(&Cluster::shared().database()));
+        let ((server, latch), relay) =
+            (Server::holding(0), Relay::to(&Cluster::shared().database()));
         let site = Site::scripted(Some((&server, "")), "").on(&relay.url);
         let run = site.start(json!({ "ops": [post("first"), next] }));
         server.await_requests(1);
@@ -183,7 +193,8 @@ fn a_worker_that_is_cut_off_starts_no_effect_and_goes_on_when_it_is_back() {
 #[test]
 fn a_worker_that_is_frozen_in_a_transaction_holds_nobody_up_for_long() {
     let url = Cluster::shared().database();
-    let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]").on(&url);
+    let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]")
+        .on(&url);
     site.set_env("STEPWELL_HEARTBEAT_TIMEOUT", "1h");
     let run = site.start(json!({}));
     site.await_status("running");

@@ -22,8 +22,8 @@ fn the_committed_std_is_built_from_the_current_source() {
 #[test]
 fn each_layer_uses_only_those_below_it() {
     let layers = [
-        "cli", "mcp", "drill", "control", "worker", "sandbox", "ledger", "store", "run", "plan",
-        "base",
+        "cli", "server", "mcp", "drill", "control", "worker", "sandbox", "ledger", "store", "run",
+        "plan", "base",
     ];
     for (depth, layer) in layers.iter().enumerate() {
         for file in rust_files(&repo("host/src").join(layer)) {
@@ -70,9 +70,13 @@ fn the_manual_has_every_command_and_flag() {
         .filter(|name| *name != "help")
         .collect();
     assert!(commands.contains(&"run"));
-    for command in
-        commands.into_iter().chain(["lane list", "lane pause", "lane resume", "lane limit", "store copy"])
-    {
+    for command in commands.into_iter().chain([
+        "lane list",
+        "lane pause",
+        "lane resume",
+        "lane limit",
+        "store copy",
+    ]) {
         assert!(manual.contains(&format!("`{command}")), "{command} is not in the manual");
         let help = site.stepwell(&format!("{command} --help")).exits(0).stdout;
         let flags = help

@@ -1,6 +1,8 @@
 //! What the end-to-end tests and the benchmark share: the real binary, real plugins and loopback
 //! servers.
 
+mod api;
+mod contract;
 pub mod model;
 mod plugins;
 pub mod postgres;
@@ -12,6 +14,7 @@ mod site;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use api::{Answer, Api};
 pub use plugins::{cache_of, plugin};
 pub use process::{Job, Outcome, Signal};
 pub use relay::{Loss, Relay};

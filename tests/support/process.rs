@@ -62,14 +62,17 @@ impl Job {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// What the process has written to stderr so far.
+    pub fn notes(&self) -> String {
+        let mut written = vec![0; self.stderr.metadata().unwrap().len() as usize];
+        self.stderr.read_exact_at(&mut written, 0).unwrap();
+        String::from_utf8_lossy(&written).into_owned()
+    }
+
     /// Waits until the process has written `text` to stderr.
     #[track_caller]
     pub fn await_note(&self, text: &str) {
-        eventually(&format!("stderr says `{text}`"), || {
-            let mut written = vec![0; self.stderr.metadata().unwrap().len() as usize];
-            self.stderr.read_exact_at(&mut written, 0).unwrap();
-            String::from_utf8_lossy(&written).contains(text)
-        });
+        eventually(&format!("stderr says `{text}`"), || self.notes().contains(text));
     }
 
     /// `kill -9`.

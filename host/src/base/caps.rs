@@ -90,6 +90,12 @@ caps! {
         /// The signals that are queued for one run, which are loaded with it.
         signals: Count = 10_000, up to usize::MAX;
         signal_bytes: Bytes = 64 * MIB, up to usize::MAX;
+        /// The body of a request to `serve`, which is read whole before anything is done.
+        api_body: Bytes = 16 * MIB, up to GIB;
+        /// Each takes a file descriptor, of which runs need their share.
+        api_connections: Count = 512, up to 1_000_000;
+        /// For a client to send a request's head, to send its body, or to take more of an answer.
+        api_wait: Millis = 30_000, up to 3_600_000;
     }
 }
 

@@ -15,6 +15,14 @@ pub fn check_label(name: &str) -> Result<(), String> {
     Err(format!("a name takes 1 to {LONGEST} bytes, with no control character and no `-` first"))
 }
 
+/// A lane that is named after its plan and step may be longer than a name that is chosen.
+pub fn check_lane(name: &str) -> Result<(), String> {
+    if (1..=1024).contains(&name.len()) && !name.chars().any(text::is_unprintable) {
+        return Ok(());
+    }
+    Err("no lane has such a name; see `stepwell lane list`".to_owned())
+}
+
 /// The candidate that `typed` most likely meant, if any is near.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();

@@ -28,6 +28,11 @@ pub fn count(text: &str) -> Result<u64, String> {
     number.map(|count| count.min(MAX_COUNT)).map_err(|_| format!("`{text}` is not a whole number"))
 }
 
+/// Refuses zero, for a limit.
+pub fn positive<T: Default + PartialEq>(amount: T) -> Result<T, String> {
+    if amount == T::default() { Err("it must be more than zero".to_owned()) } else { Ok(amount) }
+}
+
 /// Shows bytes in the largest unit that divides them, in a form that [`size`] reads.
 pub struct Size(pub u64);
 

@@ -20,7 +20,7 @@ pub struct Context {
     /// A folder or a postgres:// URL [default: $STEPWELL_STORE, or else in the user's data folder]
     #[arg(long, global = true, value_name = "STORE")]
     store: Option<OsString>,
-    /// Print results as JSON
+    /// Print results as JSON, and the log of a worker or a server as JSON lines
     #[arg(long, global = true)]
     pub json: bool,
 }

@@ -19,13 +19,8 @@ pub fn parse_name(text: &str) -> Result<String, String> {
     names::check_label(text).map(|()| text.to_owned())
 }
 
-/// A lane that is named after its plan and step may be longer than a name that is chosen.
 pub fn parse_lane(text: &str) -> Result<String, String> {
-    let is_typable =
-        !text.is_empty() && text.len() <= 1024 && !text.chars().any(text::is_unprintable);
-    is_typable
-        .then(|| text.to_owned())
-        .ok_or_else(|| "no lane has such a name; see `stepwell lane list`".to_owned())
+    names::check_lane(text).map(|()| text.to_owned())
 }
 
 pub fn parse_plugin(text: &str) -> Result<(String, PathBuf), String> {

@@ -11,11 +11,14 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 /// A service's lines have a time and a level. Those of other commands read like their notes.
-pub fn start(is_service: bool) {
+pub fn start(is_service: bool, is_json: bool) {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     // Libraries log what their peers send, unescaped.
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     match is_service {
+        true if is_json => {
+            log.json().flatten_event(true).with_target(false).finish().with(own).init()
+        }
         true => log.with_target(false).finish().with(own).init(),
         false => log.event_format(Note).finish().with(own).init(),
     }

@@ -34,7 +34,9 @@ struct Cli {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    log::start(matches!(cli.command, Command::Worker(_) | Command::Mcp(_)));
+    let is_service =
+        matches!(cli.command, Command::Worker(_) | Command::Serve(_) | Command::Mcp(_));
+    log::start(is_service, cli.context.json);
     let exit = execute(cli).unwrap_or_else(|error| {
         out::error(&error);
         Exit::Error

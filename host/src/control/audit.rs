@@ -59,7 +59,8 @@ impl Control {
         Ok(doubts)
     }
 
-    pub(super) async fn doubts(&self, among: EffectFilter) -> Result<Vec<ListedEffect>> {
+    /// The effects in doubt, among those that a filter selects.
+    pub async fn doubts(&self, among: EffectFilter) -> Result<Vec<ListedEffect>> {
         let mut effects =
             self.effects(EffectFilter { unsettled_only: true, ..among }, usize::MAX).await?;
         effects.retain(|listed| listed.effect.status == EffectStatus::InDoubt);

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 
-use super::Control;
+use super::{Control, Mistake};
 use crate::base::{Timestamp, names};
 use crate::run::{Run, RunId, Status};
 use crate::store::{Detail, RunFilter, Selection};
@@ -86,18 +86,20 @@ impl Control {
         };
         match &found[..] {
             [run] if typed.len() >= SHORTEST_PART => Ok(run.id),
-            [one, other, ..] => bail!(
+            [one, other, ..] => bail!(Mistake::Invalid(format!(
                 "`{typed}` fits more than one run, such as {} and {}; type more of the id",
-                one.id,
-                other.id
-            ),
+                one.id, other.id
+            ))),
             [] | [_] => {
                 let handles: Vec<_> = self.latest().await?.iter().map(Run::handle).collect();
                 let help = match names::nearest(typed, handles.iter().map(String::as_str)) {
                     Some(near) => format!("did you mean `{near}`?"),
                     None => "`stepwell list` shows its runs".to_owned(),
                 };
-                bail!("there is no run `{typed}` in the store at {}; {help}", self.store.location())
+                let store = self.store.location();
+                bail!(Mistake::Unknown(format!(
+                    "there is no run `{typed}` in the store at {store}; {help}"
+                )))
             }
         }
     }
@@ -136,7 +138,7 @@ impl Control {
             None => format!("{}.", names::suggest(name, known())),
         };
         let way = if may_be_new { " If not, add --new" } else { "" };
-        bail!("there is no lane `{name}` in {place}; {help}{way}")
+        bail!(Mistake::Unknown(format!("there is no lane `{name}` in {place}; {help}{way}")))
     }
 
     /// People type a step's id or a plan's name for a lane.

@@ -19,6 +19,7 @@ mod shapes;
 mod start;
 mod steer;
 mod stop;
+mod timeline;
 mod undo;
 
 use std::sync::Arc;
@@ -38,7 +39,9 @@ pub use self::replay::{Difference, Replay};
 pub use self::resume::{Resumed, WaysOut};
 pub use self::shapes::{EffectReport, Report, StepReport, Summary};
 pub use self::start::{Order, Started};
-pub use self::undo::UndoPreview;
+pub use self::steer::check_input_hash;
+pub use self::timeline::Timeline;
+pub use self::undo::{UndoPreview, UndoReport};
 use crate::base::Timestamp;
 use crate::run::{Act, Change, Machine, Run, StopRequest};
 pub use crate::store::WorkerReport;
@@ -57,6 +60,19 @@ pub struct Control {
 /// An act that the run's state forbids. This is an answer, not a fault.
 #[derive(Debug)]
 pub struct Forbidden(pub String);
+
+/// An error that lies in what was asked for, and not with the host.
+#[derive(Debug, thiserror::Error)]
+pub enum Mistake {
+    /// There is no such run, lane or plan.
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// Another run has the name.
+    #[error("{0}")]
+    Taken(String),
+}
 
 /// What comes of an act, unless the store fails.
 pub type Verdict<T> = Result<T, Forbidden>;

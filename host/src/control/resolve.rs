@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Control, Forbidden, Verdict};
+use super::{Control, Forbidden, Mistake, Verdict};
 use crate::base::{Timestamp, names};
 use crate::plan::Role;
 use crate::run::{Change, Effect, Kind, Resolution, RunId, Step};
@@ -43,12 +43,9 @@ impl Control {
 
             if let Resolution::Done { status: Some(status), .. } = resolution {
                 let range = if effect.kind == Kind::Command { 0..=255 } else { 200..=599 };
-                ensure!(
-                    range.contains(&status),
-                    "--status must be from {} to {} for this effect",
-                    range.start(),
-                    range.end()
-                );
+                let (least, most) = (range.start(), range.end());
+                let why = format!("--status must be from {least} to {most} for this effect");
+                ensure!(range.contains(&status), Mistake::Invalid(why));
             }
             // A step that has finished is not among these, and makes no further attempt.
             let step = detail.steps.iter().find(|step| step.number == effect.id.step);
@@ -82,7 +79,10 @@ impl Control {
         let in_doubt = detail.effects.iter().filter(|effect| effect.is_unsettled());
         let keys: Vec<String> = in_doubt.map(|effect| effect.key.short()).collect();
         let help = names::suggest(key, keys.iter().map(String::as_str));
-        bail!("run {} has no effect `{key}`; of those in doubt, {help}", detail.run.handle())
+        let run = detail.run.handle();
+        bail!(Mistake::Invalid(format!(
+            "run {run} has no effect `{key}`; of those in doubt, {help}"
+        )))
     }
 }
 
@@ -93,7 +93,8 @@ fn by_key<'a>(effects: &'a [Effect], start: &str) -> Result<Option<&'a Effect>> 
         .filter(|effect| !start.is_empty() && effect.key.to_string().starts_with(&start));
     match (matches.next(), matches.next()) {
         (Some(_), Some(_)) => {
-            bail!("more than one effect's key starts with `{start}`; type more of it")
+            let why = format!("more than one effect's key starts with `{start}`; type more of it");
+            bail!(Mistake::Invalid(why))
         }
         (found, _) => Ok(found),
     }

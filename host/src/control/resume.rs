@@ -121,6 +121,16 @@ impl Control {
         }
     }
 
+    /// The verdict on a resume that nobody stays with. A run that is done needs none, but one that
+    /// is cancelled will never do what was asked.
+    pub async fn confirm_resumed(&self, id: RunId) -> Result<Verdict<()>> {
+        let run = self.summary(id).await?;
+        Ok(match run.outcome() == Status::Cancelled {
+            true => Err(Forbidden(format!("run {} is cancelled, which is final", run.handle))),
+            false => Ok(()),
+        })
+    }
+
     /// A run that no live worker has, once a stop that its dead worker left is carried out. A
     /// cancel must still be final.
     pub(super) async fn unattended(&self, id: RunId) -> Result<Verdict<Snapshot>> {

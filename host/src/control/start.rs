@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use uuid::Uuid;
 
-use super::{Control, LoadedPlan};
+use super::{Control, LoadedPlan, Mistake};
 use crate::base::{Digest, Json};
 use crate::plan::Plan;
 use crate::run::{RunId, Standing, WorkerId};
@@ -91,6 +91,9 @@ impl Control {
         } else {
             return Ok(Some(run.id));
         };
-        bail!("the name `{name}` is in use by run {}, {difference}; choose another --name", run.id)
+        bail!(Mistake::Taken(format!(
+            "the name `{name}` is in use by run {}, {difference}; choose another --name",
+            run.id
+        )))
     }
 }

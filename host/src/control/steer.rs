@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{Control, Forbidden, Pace, Verdict};
+use super::{Control, Forbidden, Mistake, Pace, Verdict};
 use crate::base::caps;
 use crate::run::{
     Awaited, Change, Letter, Objection, Run, RunId, Signal, Snapshot, Step, StepStatus,
@@ -115,7 +115,7 @@ impl Control {
             let (run, step) = match snapshot.step_at(path) {
                 Ok(step) => (&snapshot.run, step),
                 Err(Objection::Forbidden(why)) => return Ok(Err(Forbidden(why))),
-                Err(Objection::Invalid(why)) => bail!(why),
+                Err(Objection::Invalid(why)) => bail!(Mistake::Invalid(why)),
             };
             let (letter, action) = match takes_letters(run).and_then(|()| draft(&snapshot, step)) {
                 Ok(draft) => draft,
@@ -155,6 +155,14 @@ impl Control {
                 return Ok(false);
             }
         }
+    }
+}
+
+/// A shorter start would fit another input by chance, and an unset shell variable would fit all.
+pub fn check_input_hash(start: &str) -> Result<(), String> {
+    match start.len() >= 8 && start.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        true => Ok(()),
+        false => Err("give 8 or more hex digits of the hash, as `show` prints them".to_owned()),
     }
 }
 

@@ -5,10 +5,18 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Control, EffectReport, Forbidden, Started, Verdict};
+use super::{Control, EffectReport, Forbidden, Report, Started, Verdict};
 use crate::base::{Json, Timestamp};
 use crate::plan::{Role, StepPlan};
 use crate::run::{Change, Effect, NewLimits, Resumption, RunId, Status, StepStatus, WorkerId};
+
+#[derive(Debug, Serialize)]
+pub struct UndoReport {
+    #[serde(flatten)]
+    pub run: Report,
+    #[serde(flatten)]
+    pub preview: UndoPreview,
+}
 
 /// What an undo does, and what it cannot.
 #[derive(Debug, Serialize)]
@@ -31,6 +39,10 @@ pub struct UndoStep {
 }
 
 impl Control {
+    pub async fn report_undo(&self, id: RunId) -> Result<UndoReport> {
+        Ok(UndoReport { run: self.report(id, false).await?, preview: self.preview_undo(id).await? })
+    }
+
     /// What an undo of the run would do now, or has done.
     pub async fn preview_undo(&self, id: RunId) -> Result<UndoPreview> {
         let snapshot = self.store.snapshot(id).await?;

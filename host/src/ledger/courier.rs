@@ -89,8 +89,8 @@ impl Courier<'_, '_> {
             }
             self.journal.log(Level::Warn, &what);
             if tries == READ_SENDS {
-                let (run, what) = (self.link.run, text::escape(&what));
-                tracing::warn!(%run, "still sending a write again under its key: {what}");
+                let (run, step, what) = (self.link.run, self.journal.step(), text::escape(&what));
+                tracing::warn!(%run, step, "still sending a write again under its key: {what}");
             }
             send_at = (Timestamp::now() + delay).max(self.not_before);
             delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);

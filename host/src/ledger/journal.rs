@@ -28,6 +28,11 @@ impl<'a> Journal<'a> {
         Self { link, step, changes: Vec::new(), new_effects: 0, logged_bytes: 0 }
     }
 
+    /// The path of the step, for the host's own log.
+    pub fn step(&self) -> &'a str {
+        &self.step.path
+    }
+
     /// Adds changes, which record `new_effects` effects for the first time.
     pub fn add(&mut self, changes: impl IntoIterator<Item = Change>, new_effects: u64) {
         self.changes.extend(changes);
@@ -72,7 +77,8 @@ impl<'a> Journal<'a> {
         loop {
             match self.link.commit(changes.clone(), Totals { effects, ..Totals::default() }).await {
                 Err(error) if !error.is::<Deposed>() && since.elapsed() < OUTCOME_PATIENCE => {
-                    tracing::warn!("holding on to an effect's answer: {error:#}");
+                    let (run, step) = (self.link.run, self.step());
+                    tracing::warn!(%run, step, "holding on to an effect's answer: {error:#}");
                     tokio::time::sleep(
                         since.elapsed().clamp(OUTCOME_PATIENCE / 100, OUTCOME_PATIENCE / 3),
                     )

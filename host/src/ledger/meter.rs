@@ -48,7 +48,8 @@ impl<'a> Courier<'a, '_> {
                 let warning = format!(
                     "the meter of the grant `{grant}` has counted nothing: the answer has no number at `{fields}`"
                 );
-                tracing::warn!(run = %self.link.run, "{}", text::escape(&warning));
+                let (run, step) = (self.link.run, self.journal.step());
+                tracing::warn!(%run, step, "{}", text::escape(&warning));
                 self.journal.log(Level::Warn, &warning);
             }
             None => {}

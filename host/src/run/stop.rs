@@ -66,6 +66,12 @@ impl StopRequest {
         self.merge(Some(other)) == self
     }
 
+    /// The command that makes such a request, for the record.
+    pub fn command(&self) -> String {
+        let verb = if self.goal == Goal::Cancel { "cancel" } else { "pause" };
+        format!("{verb}{}", if self.cut_at == self.at { " --now" } else { "" })
+    }
+
     /// The run's status until the request is carried out.
     pub fn status(&self) -> Status {
         match self.goal {

@@ -109,8 +109,13 @@ impl Worker {
         self.switchboard.runs.lock().values().for_each(|notices| notices.stop.raise(request));
     }
 
+    /// The request that it is leaving by, if it is.
+    pub fn leaving(&self) -> Option<StopRequest> {
+        self.leaving.current()
+    }
+
     pub fn is_leaving(&self) -> bool {
-        self.leaving.current().is_some()
+        self.leaving().is_some()
     }
 
     /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.

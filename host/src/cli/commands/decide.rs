@@ -7,6 +7,7 @@ use super::{PATH, RUN};
 use crate::base::Json;
 use crate::cli::context::Why;
 use crate::cli::{Context, Exit, out};
+use crate::control::check_input_hash;
 
 #[derive(Args)]
 pub struct DecideArgs {
@@ -21,12 +22,8 @@ pub struct DecideArgs {
     why: Why,
 }
 
-/// A shorter start would fit another input by chance, and an unset shell variable would fit all.
-fn parse_hash(text: &str) -> Result<String, &'static str> {
-    let is_hash = text.len() >= 8 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
-    is_hash
-        .then(|| text.to_owned())
-        .ok_or("give 8 or more hex digits of the hash, as `show` prints them")
+fn parse_hash(text: &str) -> Result<String, String> {
+    check_input_hash(text).map(|()| text.to_owned())
 }
 
 impl DecideArgs {

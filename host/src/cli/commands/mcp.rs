@@ -10,7 +10,7 @@ use clap::Args;
 
 use super::CONCURRENCY;
 use super::check::VarArgs;
-use super::worker::log_stop;
+use super::worker::log_change;
 use crate::base::Timestamp;
 use crate::cli::context::Why;
 use crate::cli::signals::Interrupts;
@@ -39,7 +39,7 @@ impl McpArgs {
         let settings = Settings {
             concurrency: CONCURRENCY.into(),
             patience: Duration::MAX,
-            observer: Box::new(log_stop),
+            observer: Box::new(log_change),
         };
         let worker = Worker::start_live(store, sandbox, settings).await?;
         let calls = Arc::new(Calls::new(control, worker.clone(), loaded));

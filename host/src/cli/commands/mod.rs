@@ -19,6 +19,7 @@ mod replay;
 mod resolve;
 mod resume;
 mod run;
+mod serve;
 mod show;
 mod signal;
 mod skip;
@@ -110,6 +111,9 @@ pub enum Command {
     /// Execute queued and orphaned runs
     #[command(after_help = "Example: stepwell worker --concurrency 8")]
     Worker(worker::WorkerArgs),
+    /// Execute runs as `worker` does, and serve the HTTP API, the console and metrics
+    #[command(after_help = "Example: stepwell serve --plans plans --listen 127.0.0.1:8080")]
+    Serve(serve::ServeArgs),
     /// List the live workers, and the runs that each has
     #[command(after_help = "Example: stepwell workers --json")]
     Workers,
@@ -165,6 +169,7 @@ impl Command {
             Self::Prune(args) => args.execute(context).await,
             Self::Completions(args) => args.execute(),
             Self::Worker(args) => args.execute(context).await,
+            Self::Serve(args) => args.execute(context).await,
             Self::Workers => workers::execute(context).await,
             Self::Store(command) => command.execute(context).await,
             Self::Mcp(args) => args.execute(context).await,

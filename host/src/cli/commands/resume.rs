@@ -8,14 +8,14 @@ use anyhow::{Result, anyhow, bail};
 use clap::Args;
 
 use super::CONCURRENCY;
-use crate::base::units;
+use crate::base::units::{self, positive};
 use crate::cli::context::Why;
 use crate::cli::foreground::Foreground;
 use crate::cli::select::Target;
 use crate::cli::{Context, Exit, inputs, out, render};
 use crate::control::{Control, Forbidden, Resumed, Started, WaysOut};
 use crate::plan::Budget;
-use crate::run::{NewLimits, Objection, RunId, Status};
+use crate::run::{NewLimits, Objection, RunId};
 use crate::sandbox::Sandbox;
 
 #[derive(Args)]
@@ -61,10 +61,6 @@ struct WaysOutArgs {
     /// Begin a step's stopped round again, or run a finished step again; its writes may repeat
     #[arg(long, value_name = "STEP")]
     restart: Vec<String>,
-}
-
-fn positive<T: Default + PartialEq>(amount: T) -> Result<T, String> {
-    if amount == T::default() { Err("it must be more than zero".to_owned()) } else { Ok(amount) }
 }
 
 impl From<WaysOutArgs> for WaysOut {
@@ -118,12 +114,7 @@ impl Resumer<'_> {
         let (resumed, Self { context, control, foreground, .. }) = (self.resume(id).await?, self);
         let verdict = match (resumed, foreground) {
             (Ok(run), Some(foreground)) => return foreground.one(context, run).await,
-            (Ok(_), None) => match control.summary(id).await? {
-                run if run.outcome() == Status::Cancelled => {
-                    Err(Forbidden(format!("run {} is cancelled, which is final", run.handle)))
-                }
-                _ => Ok(()),
-            },
+            (Ok(_), None) => control.confirm_resumed(id).await?,
             (Err(Objection::Forbidden(why)), _) => Err(Forbidden(why)),
             (Err(Objection::Invalid(why)), _) => bail!(why),
         };

@@ -48,8 +48,7 @@ impl StopArgs {
     pub async fn execute(self, context: &Context, goal: Goal) -> Result<Exit> {
         let request = self.urgency.request(goal);
         let control = context.open_to_act(&self.why).await?;
-        let verb = if goal == Goal::Cancel { "cancel" } else { "pause" };
-        let action = format!("{verb}{}", if self.urgency.now { " --now" } else { "" });
+        let action = request.command();
         let Some(run) = &self.target.run else {
             let selection = self.target.selectors.selection(&control).await?;
             let stopped = control.stop_selected(selection, request, &action).await?;

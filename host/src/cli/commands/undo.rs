@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 
 use super::RUN;
 use crate::cli::context::Why;
 use crate::cli::foreground::Foreground;
 use crate::cli::{Context, Exit, render};
-use crate::control::{Control, Report, UndoPreview};
+use crate::control::Control;
 use crate::run::RunId;
 use crate::sandbox::Sandbox;
 
@@ -26,14 +25,6 @@ pub struct UndoArgs {
     detach: bool,
     #[command(flatten)]
     why: Why,
-}
-
-#[derive(Serialize)]
-struct UndoReport {
-    #[serde(flatten)]
-    run: Report,
-    #[serde(flatten)]
-    preview: UndoPreview,
 }
 
 impl UndoArgs {
@@ -61,9 +52,10 @@ impl UndoArgs {
     }
 
     async fn print(&self, context: &Context, control: &Control, id: RunId) -> Result<()> {
-        let (run, preview) = (control.report(id, false).await?, control.preview_undo(id).await?);
+        let report = control.report_undo(id).await?;
         let end = if self.dry_run { render::dry_run } else { render::standing };
-        let text = format!("{}\n\n{}", render::undo(&preview), end(&run, &context.shell()));
-        context.print(text, &UndoReport { run, preview })
+        let text =
+            format!("{}\n\n{}", render::undo(&report.preview), end(&report.run, &context.shell()));
+        context.print(text, &report)
     }
 }

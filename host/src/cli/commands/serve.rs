@@ -1,0 +1,59 @@
+//! `stepwell serve`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use tokio::net::TcpListener;
+
+use super::worker::{Capacity, work};
+use crate::cli::signals::Interrupts;
+use crate::cli::{Context, Exit};
+use crate::run::Goal;
+use crate::server::{App, Metrics, Plans, Server, Tokens};
+use crate::store::Tapped;
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The address and port to listen on; port 0 takes any that is free
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411")]
+    listen: String,
+    /// The folder whose plans the API may start: NAME.toml as NAME [default: none]
+    #[arg(long, value_name = "DIR")]
+    plans: Option<PathBuf>,
+    #[command(flatten)]
+    capacity: Capacity,
+}
+
+impl ServeArgs {
+    pub async fn execute(self, context: &Context) -> Result<Exit> {
+        let mut interrupts = Interrupts::catch()?;
+        let ((tokens, made_up), plans) = (Tokens::from_env()?, Plans::open(self.plans)?);
+        let listener = TcpListener::bind(&self.listen).await.with_context(|| {
+            format!("cannot listen on `{}`; give --listen a free HOST:PORT", self.listen)
+        })?;
+        let address = listener.local_addr()?;
+        if !address.ip().is_loopback() {
+            tracing::warn!("other machines can reach {address} without TLS; put a proxy in front");
+        }
+
+        let (mut control, metrics) = (context.open().await?, Arc::new(Metrics::new()));
+        control.store = Arc::new(Tapped { store: control.store, tap: metrics.clone() });
+        let worker = self.capacity.start(control.store.clone()).await?;
+        let app = App { control, worker: worker.clone(), plans, tokens, metrics };
+        let server = Server::start(listener, app);
+        let fragment = made_up.map(|token| format!("#token={token}")).unwrap_or_default();
+        tracing::info!("console: http://{address}/{fragment}");
+
+        // The API stays up during the drain, which is when an operator may need it most.
+        work(&worker, &mut interrupts, false).await?;
+        let deadline = worker.leaving().map(|request| request.depose_at).unwrap_or_default();
+        tokio::select! {
+            () = server.close() => {}
+            () = deadline.arrive() => {}
+            _ = interrupts.next(Goal::HandBack) => {}
+        }
+        Ok(Exit::Ok)
+    }
+}

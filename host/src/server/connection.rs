@@ -1,0 +1,149 @@
+//! Connections, bounded in number and in how long each may keep the server waiting.
+
+use std::io::{self, IoSlice};
+use std::net::IpAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Sleep, sleep, timeout};
+
+use crate::base::caps;
+
+/// What a connection holds of a request's head, and of answers that are not taken yet.
+const BUFFER_BYTES: usize = 64 << 10;
+/// How long the listener is left alone after an error, such as too many open files.
+const RESPITE: Duration = Duration::from_millis(250);
+/// How long a client that was refused may go on sending.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Where a request came from.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+/// Serves connections until `closing` changes. Those past the cap wait in the system's queue.
+pub async fn accept(listener: TcpListener, router: Router, mut closing: watch::Receiver<()>) {
+    let places = Arc::new(Semaphore::new(caps::host().api_connections.amount));
+    loop {
+        let next = async { (places.clone().acquire_owned().await, listener.accept().await) };
+        let (place, accepted) = tokio::select! {
+            next = next => next,
+            _ = closing.changed() => return,
+        };
+        match accepted {
+            Ok((stream, from)) => {
+                let peer = Peer(from.ip().to_canonical());
+                let served = serve(stream, peer, router.clone(), closing.clone());
+                tokio::spawn(async move {
+                    let _place = place;
+                    served.await;
+                });
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(RESPITE).await;
+            }
+        }
+    }
+}
+
+/// A connection's errors are its client's, and are not logged.
+async fn serve(
+    mut stream: TcpStream,
+    peer: Peer,
+    router: Router,
+    mut closing: watch::Receiver<()>,
+) {
+    stream.set_nodelay(true).ok();
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: http::Request<_>| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
+    {
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(caps::host().api_wait.duration())
+                .max_buf_size(BUFFER_BYTES)
+                .serve_connection(
+                    TokioIo::new(Impatient { stream: &mut stream, stall: None }),
+                    service
+                )
+        );
+        tokio::select! {
+            served = &mut connection => if served.is_err() { return },
+            _ = closing.changed() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await.ok();
+                return;
+            }
+        }
+    }
+    // Closing with a body unread would reset the connection, and the refusal would be lost.
+    drop(closing);
+    timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await.ok();
+}
+
+/// A stream on which a write fails once the peer has taken nothing for too long.
+struct Impatient<'a> {
+    stream: &'a mut TcpStream,
+    stall: Option<Pin<Box<Sleep>>>,
+}
+
+impl AsyncRead for Impatient<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Impatient<'_> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        if written.is_ready() {
+            self.stall = None;
+            return written;
+        }
+        let patience = || Box::pin(sleep(caps::host().api_wait.duration()));
+        ready!(self.stall.get_or_insert_with(patience).as_mut().poll(context));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    /// Otherwise each connection would copy the events that all of them share.
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,138 @@
+//! The event stream. One task watches the store for all clients, and only while there are any.
+//!
+//! It compares summaries and does not listen to this worker, so what other processes do shows too.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::StatusCode;
+use tokio::sync::Mutex;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self, Receiver, Sender};
+use tokio::time::{Instant, sleep};
+
+use super::Shared;
+use super::failure::Failure;
+use crate::base::{Digest, caps};
+use crate::control::Control;
+use crate::run::RunId;
+use crate::store::RunFilter;
+
+pub const CONTENT_TYPE: &str = "text/event-stream";
+
+const POLL: Duration = Duration::from_millis(250);
+const SLOWEST_POLL: Duration = Duration::from_secs(3);
+/// How many of the runs that changed last are compared.
+const WINDOW: usize = 256;
+/// How many batches a client may fall behind. With the next, this bounds the feed's memory.
+const BACKLOG: usize = 8;
+const BATCH_BYTES: usize = 1 << 20;
+/// Proxies close a connection that stays silent, and a client that is gone shows only on a write.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+
+const RESET: Bytes = Bytes::from_static(b"event: reset\ndata: {}\n\n");
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+/// Batches of events, ready to be sent. There is a sender exactly while the task runs.
+#[derive(Clone, Default)]
+pub struct Feed(Arc<Mutex<Option<Sender<Bytes>>>>);
+
+/// A stream begins with `reset`, and no change after that is missed.
+pub async fn stream(State(shared): State<Shared>) -> Result<Response, Failure> {
+    let batches = shared.feed.subscribe(&shared.app.control).await?;
+    let batches = stream::unfold(batches, |mut batches| async {
+        match batches.recv().await {
+            Ok(batch) => Some((batch, batches)),
+            Err(RecvError::Lagged(_)) => Some((RESET, batches.resubscribe())),
+            Err(RecvError::Closed) => None,
+        }
+    });
+    let body = Body::from_stream(stream::iter([RESET]).chain(batches).map(Ok::<_, Infallible>));
+    Ok(([("content-type", CONTENT_TYPE), ("x-accel-buffering", "no")], body).into_response())
+}
+
+impl Feed {
+    async fn subscribe(&self, control: &Control) -> Result<Receiver<Bytes>, Failure> {
+        let mut sender = self.0.lock().await;
+        if let Some(sender) = &*sender {
+            // Dashboards must leave connections for an operator who needs to stop something.
+            let cap = caps::host().api_connections;
+            if sender.receiver_count() >= cap.amount * 3 / 4 {
+                let why = format!("too many event streams are open; {} sets it", cap.setting());
+                return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
+            }
+            return Ok(sender.subscribe());
+        }
+        let mut watch = Watch { control: control.clone(), seen: HashMap::new() };
+        watch.changes().await?;
+        tokio::spawn(self.clone().run(watch));
+        Ok(sender.insert(broadcast::channel(BACKLOG).0).subscribe())
+    }
+
+    /// Ends all streams.
+    pub async fn close(&self) {
+        self.0.lock().await.take();
+    }
+
+    async fn run(self, mut watch: Watch) {
+        let (mut nap, mut sent_at, mut is_failing) = (POLL, Instant::now(), false);
+        loop {
+            sleep(nap).await;
+            let since = Instant::now();
+            let changes = watch.changes().await;
+            // Large outputs make a look costly, and it must not take the store away from the runs.
+            nap = (since.elapsed() * 10).clamp(POLL, SLOWEST_POLL);
+            if let (Err(error), false) = (&changes, is_failing) {
+                tracing::error!("the event stream waits for the store: {error:#}");
+            }
+            is_failing = changes.is_err();
+            let batch = changes.ok().filter(|batch| !batch.is_empty());
+            let batch = batch.or_else(|| (sent_at.elapsed() > LONGEST_SILENCE).then_some(COMMENT));
+
+            let mut sender = self.0.lock().await;
+            sender.take_if(|sender| sender.receiver_count() == 0);
+            let Some(sender) = &*sender else { return };
+            if let Some(batch) = batch {
+                sender.send(batch).ok();
+                sent_at = Instant::now();
+            }
+        }
+    }
+}
+
+struct Watch {
+    control: Control,
+    /// A hash of each summary in the window.
+    seen: HashMap<RunId, Digest>,
+}
+
+impl Watch {
+    /// The events since the last call, oldest first.
+    async fn changes(&mut self) -> Result<Bytes> {
+        let runs = self.control.list(RunFilter::LatelyChanged, WINDOW).await?;
+        let (mut seen, mut events, mut changed) = (HashMap::new(), String::new(), 0);
+        for run in runs.iter().rev() {
+            let json = serde_json::to_string(run)?;
+            let hash = Digest::of(&json);
+            seen.insert(run.id, hash);
+            if self.seen.get(&run.id) != Some(&hash) {
+                changed += 1;
+                if events.len() <= BATCH_BYTES {
+                    events.extend(["event: run\ndata: ", &json, "\n\n"]);
+                }
+            }
+        }
+        // If all in the window have changed, so may others have. If it shrinks, runs were pruned.
+        let is_whole = changed < WINDOW && seen.len() >= self.seen.len();
+        self.seen = seen;
+        Ok(if is_whole && events.len() <= BATCH_BYTES { events.into() } else { RESET })
+    }
+}

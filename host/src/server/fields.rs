@@ -1,0 +1,60 @@
+//! Values in queries and bodies, read by the same rules as the flags of commands.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::base::units::{self, MAX_COUNT, positive};
+use crate::base::{Timestamp, caps, names};
+use crate::control::check_input_hash;
+use crate::run::{Goal, RunId, Status, StopRequest};
+
+/// Defines types that are read as one type, and then parsed or checked.
+macro_rules! fields {
+    ($($(#[$doc:meta])* $name:ident($inner:ty) = |$raw:ident: $from:ty| $parse:expr;)+) => {$(
+        $(#[$doc])*
+        pub struct $name(pub $inner);
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+                let $raw = <$from>::deserialize(reader)?;
+                let parsed: Result<$inner, String> = $parse;
+                parsed.map(Self).map_err(serde::de::Error::custom)
+            }
+        }
+    )+};
+}
+
+fields! {
+    /// Of a run, a plan, a signal or a person.
+    Name(String) = |text: String| names::check_label(&text).map(|()| text);
+    LaneName(String) = |text: String| names::check_lane(&text).map(|()| text);
+    InputHash(String) = |text: String| check_input_hash(&text).map(|()| text);
+    /// Why somebody acts. It is loaded with every report of the run.
+    Reason(String) = |text: String| match text.len() <= caps::MESSAGE_BYTES && !text.contains('\0') {
+        true => Ok(text),
+        false => Err(format!("a reason takes up to {} bytes, with no NUL", caps::MESSAGE_BYTES)),
+    };
+    Id(RunId) = |text: String| Uuid::try_parse(&text).map(RunId).map_err(|_| format!("`{text}` is not a run's whole id"));
+    Statuses(Vec<Status>) = |text: String| text.split(',').map(str::parse).collect();
+    Span(Duration) = |text: String| units::duration(&text);
+    Count(u64) = |count: u64| Ok(count.min(MAX_COUNT));
+    Fuel(u64) = |count: Count| positive(count.0);
+    Memory(u64) = |text: String| units::size(&text).and_then(positive);
+    Timeout(Duration) = |span: Span| positive(span.0);
+}
+
+/// A request to stop whose budget starts now.
+pub fn stop_request(goal: Goal, budget: Option<Span>, now: bool) -> StopRequest {
+    let budget = budget.map_or(StopRequest::DEFAULT_BUDGET, |budget| budget.0);
+    StopRequest::new(goal, Timestamp::now(), budget, now)
+}
+
+impl std::ops::Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,57 @@
+//! The plans that the API may start.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::base::names;
+use crate::control::{LoadedPlan, Mistake, load_plan};
+use crate::plan::Given;
+use crate::sandbox::Sandbox;
+
+const ENDING: &str = ".toml";
+
+/// The `NAME.toml` files of one folder. It is read on every request, so a change needs no restart.
+pub struct Plans(Option<PathBuf>);
+
+impl Plans {
+    pub fn open(folder: Option<PathBuf>) -> Result<Self> {
+        let plans = Self(folder);
+        plans.names().map(|_| plans)
+    }
+
+    pub fn names(&self) -> Result<Vec<String>> {
+        let Some(folder) = &self.0 else { return Ok(Vec::new()) };
+        let entries = fs::read_dir(folder)
+            .with_context(|| format!("cannot read the folder {} for --plans", folder.display()))?;
+        let name_of = |entry: fs::DirEntry| {
+            let name = entry.file_name().to_str()?.strip_suffix(ENDING)?.to_owned();
+            let is_plan = !name.starts_with('.') && entry.path().is_file();
+            (is_plan && names::check_label(&name).is_ok()).then_some(name)
+        };
+        let mut names: Vec<_> = entries.flatten().filter_map(name_of).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// A name is made into a path only once the folder has been seen to list it.
+    pub async fn load(&self, name: &str, sandbox: &Sandbox) -> Result<LoadedPlan> {
+        ensure!(
+            !name.contains(['/', '\\']),
+            Mistake::Invalid(format!("`{name}` is a path; give a name that GET /api/plans lists"))
+        );
+        let Some(folder) = &self.0 else {
+            bail!(Mistake::Unknown("this server has no plans; start it with --plans".to_owned()))
+        };
+        let known = self.names()?;
+        if !known.iter().any(|known| known == name) {
+            let help = names::suggest(name, known.iter().map(String::as_str));
+            bail!(Mistake::Unknown(format!("there is no plan `{name}`; {help}")));
+        }
+        let path = folder.join(format!("{name}{ENDING}"));
+        // Vars can change where a grant leads, and so where its secrets go. No caller sets them.
+        let loaded = load_plan(sandbox, &path, Given { vars: &[], amended: None }).await;
+        loaded.with_context(|| format!("the server's plan `{name}` is broken"))
+    }
+}

@@ -1,0 +1,159 @@
+//! The console, in Chromium. Each test sets up runs, plays a scenario of tests/browser against the
+//! real server, and checks what came of it.
+
+use serde_json::{Value, json};
+
+use crate::support::{Job, Reply, Server, Site, eventually, repo};
+use crate::{assert_stopped, column, post, text};
+
+const READ_TOKEN: &str = "a-token-that-may-only-look";
+
+/// `stepwell serve`, with a token of its own making.
+struct Console<'a> {
+    site: &'a Site,
+    server: Job,
+    link: String,
+}
+
+impl<'a> Console<'a> {
+    fn serve(site: &'a Site) -> Self {
+        site.set_env("STEPWELL_READ_TOKEN", READ_TOKEN);
+        let mut server = site.shell("exec stepwell serve --listen 127.0.0.1:0 2>serve.log");
+        let printed_link = || {
+            let log = site.read("serve.log");
+            Some(log.split_once("console: ")?.1.split_once(char::is_whitespace)?.0.to_owned())
+        };
+        eventually("the server prints its link", || printed_link().is_some() || server.has_ended());
+        let link = printed_link().unwrap_or_else(|| panic!("{}", site.read("serve.log")));
+        Self { site, server, link }
+    }
+
+    fn play(&self, scenario: &str, arguments: &[&str]) -> Scenario<'a> {
+        let mut node = self.site.program("node");
+        node.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.site.path("home"));
+        node.arg(repo("tests/browser").join(scenario)).arg(&self.link).args(arguments);
+        Scenario { site: self.site, job: Job::spawn(&mut node) }
+    }
+}
+
+struct Scenario<'a> {
+    site: &'a Site,
+    job: Job,
+}
+
+impl Scenario<'_> {
+    /// Waits until the scenario has come to a point, and fails with its error if it ends before.
+    #[track_caller]
+    fn reach(mut self, point: &str) -> Self {
+        let has_reached = || self.site.read("reached").contains(point);
+        eventually(point, || has_reached() || self.job.has_ended());
+        assert!(has_reached(), "the scenario has ended early:\n{}", self.job.finish().all());
+        self
+    }
+
+    #[track_caller]
+    fn finish(self) {
+        self.job.finish().exits(0);
+    }
+}
+
+/// Leaves a run for a worker.
+fn queue(site: &Site, name: &str, input: Value) {
+    let arguments = ["run", "plan.toml", "--detach", "--name", name, "--input", &input.to_string()];
+    site.spawn_with(&arguments).finish().exits(0);
+}
+
+fn show(site: &Site, name: &str) -> Value {
+    site.stepwell(&format!("show {name} --json")).exits(0).json()
+}
+
+/// The one act among some whose action starts with `verb`.
+#[track_caller]
+fn act<'a>(acts: &'a Value, verb: &str) -> &'a Value {
+    let all = acts.as_array().unwrap().iter();
+    let found: Vec<_> = all.filter(|act| text(&act["action"]).starts_with(verb)).collect();
+    assert_eq!(found.len(), 1, "`{verb}` in {acts:#}");
+    found[0]
+}
+
+#[test]
+fn an_operator_pauses_resumes_and_cancels_runs_and_switches_a_lane() {
+    let (target, latch) = Server::holding(1);
+    let site = Site::scripted(Some((&target, "")), "");
+    queue(&site, "idle", json!({ "rounds": 2, "signals": ["never"], "ops": [post("idle")] }));
+    site.stepwell("worker --until-idle").exits(0);
+    queue(&site, "busy", json!({ "rounds": 2, "ops": [post("busy {round}")] }));
+    let console = Console::serve(&site);
+    target.await_requests(2);
+
+    let scenario = console.play("stopping.js", &[]).reach("the run is draining");
+    latch.open();
+    scenario.finish();
+
+    assert_eq!(target.bodies(), ["idle", "busy 0", "busy 1"]);
+    let (busy, idle) = (show(&site, "busy"), show(&site, "idle"));
+    assert_eq!((text(&busy["status"]), text(&idle["status"])), ("done", "cancelled"));
+    let history = site.stepwell("history --json").exits(0).json();
+    assert_eq!(act(&history, "pause")["reason"], "too many writes");
+    assert_eq!(act(&history, "lane pause plan/main")["reason"], "hold everything");
+    assert_eq!(act(&history, "resume")["reason"], Value::Null);
+    assert_eq!(act(&history, "cancel")["reason"], "not wanted");
+    assert!(text(&act(&history, "cancel")["actor"]).contains("on-call"), "{history:#}");
+    assert_eq!(column(&site.stepwell("lane list --json").json(), "paused"), json!([false]));
+}
+
+#[test]
+fn an_operator_approves_by_keyboard_denies_and_resolves() {
+    let target =
+        Server::start(|sent| if sent.body == "doubtful" { Reply::Drop } else { Reply::ok() });
+    let site = Site::scripted(Some((&target, "")), "approve = true");
+    let beyond_a_double = 9_007_199_254_740_993_u64;
+    for name in ["wanted", "unwanted", "doubtful"] {
+        let input = json!({ "rounds": 1, "sleep_ms": beyond_a_double, "ops": [post(name)] });
+        queue(&site, name, input);
+    }
+    site.stepwell("worker --until-idle").exits(0);
+    site.stepwell("approve doubtful main").exits(0);
+    site.stepwell("worker --until-idle").exits(0);
+    let hash = text(&show(&site, "wanted")["steps"][0]["input_hash"]).to_owned();
+    let console = Console::serve(&site);
+
+    let scenario = console.play("deciding.js", &[&hash]).reach("the dialog is open");
+    site.stepwell("signal wanted meanwhile").exits(0);
+    scenario.finish();
+
+    assert_eq!(target.bodies(), ["doubtful", "wanted"]);
+    assert_eq!(act(&show(&site, "wanted")["history"], "approve main")["reason"], "looks right");
+    let unwanted = show(&site, "unwanted");
+    assert_stopped(&unwanted, "failed", "denied");
+    assert_eq!(act(&unwanted["history"], "deny main")["reason"], "too risky");
+    let doubtful = show(&site, "doubtful");
+    assert_eq!(doubtful["output"], json!(["201 created"]));
+    assert_eq!(act(&doubtful["history"], "resolve")["reason"], "it is there");
+}
+
+#[test]
+fn markup_stays_text_a_reader_cannot_act_and_a_phone_is_wide_enough() {
+    let markup = "<b>bold</b><img src=x onerror=alert(1)><script>alert(2)</script>";
+    let site = Site::with_plan(
+        "steps = [
+           { id = 'speak', uses = 'probe.script', with = '${input}' },
+           { id = 'guarded', uses = 'std.echo', with = '${steps.speak}', approve = true },
+         ]",
+    );
+    let said = format!("{markup}\u{202e}{}", "unbroken".repeat(40));
+    queue(&site, "hostile", json!({ "ops": [{ "log": said }, { "say": said }] }));
+    site.write("filler.toml", "steps = [{ id = 'echo', uses = 'std.echo' }]");
+    site.write("inputs.jsonl", "{}\n".repeat(55));
+    site.stepwell("run filler.toml --name filler --inputs inputs.jsonl").exits(0);
+    site.stepwell("worker --until-idle").exits(0);
+    let console = Console::serve(&site);
+
+    let scenario = console.play("looking.js", &[READ_TOKEN, markup]).reach("the step is open");
+    site.spawn_with(&["signal", "hostile", "any", "--reason", markup]).finish().exits(0);
+    let scenario = scenario.reach("the server may die");
+    console.server.kill();
+    scenario.finish();
+
+    assert_eq!(column(&show(&site, "hostile")["history"], "action"), json!(["run", "signal any"]));
+}
