@@ -20,14 +20,14 @@ pub fn fan_out() {
         site.write("input", json!({ "rounds": [calls] }).to_string());
         median((0..SAMPLES).map(|_| millis(timed(&site, "run plan.toml --input @input"))).collect())
     });
-    comparison("a fan-out of 1,000 calls against 100", many, few, "ms", "12 or less");
+    comparison("a fan-out of 1,000 calls against 100", many, few, " ms", "12 or less");
 }
 
 /// A store starts out with the plugin in it, which could hide a growth that is more than linear.
 pub fn long_agent() {
     let [long, short, none] = [1000, 100, 1].map(store_mib);
-    comparison("the store after 1,000 turns against 100", long, short, "MiB", "12 or less");
-    comparison("the same, less its size after one", long - none, short - none, "MiB", "");
+    comparison("the store after 1,000 turns against 100", long, short, " MiB", "12 or less");
+    comparison("the same, less its size after one", long - none, short - none, " MiB", "");
 }
 
 fn store_mib(turns: usize) -> f64 {

@@ -1,7 +1,7 @@
 //! Drills and replays.
 
-use crate::measure::{comparison, figure, median, timed};
-use crate::support::{Server, Site, eventually};
+use crate::measure::{comparison, figure, median, peak_mib, timed};
+use crate::support::{Server, Site};
 use crate::{COUNTER, SAMPLES};
 
 pub fn drill() {
@@ -21,7 +21,7 @@ pub fn drill() {
     figure(
         &format!("a drill of 10 steps, 20 writes: {} cases", drill["cases"]),
         took,
-        "s",
+        " s",
         "under 10 s",
     );
 }
@@ -33,13 +33,7 @@ pub fn replay() {
     let site = Site::with_plan(COUNTER);
     let [long, short] = [100_000, 10_000].map(|rounds| {
         timed(&site, &format!("run plan.toml --input {rounds} --name r{rounds}"));
-        let (mut replay, mut peak) = (site.spawn(&format!("replay r{rounds}")), None);
-        eventually("the replay ends", || {
-            peak = replay.peak_mib().or(peak);
-            replay.has_ended()
-        });
-        replay.finish().exits(0);
-        peak.unwrap_or(f64::NAN)
+        peak_mib(&site, &format!("replay r{rounds}"))
     });
-    comparison("replay of 100,000 rounds against 10,000: peak", long, short, "MiB", "no more");
+    comparison("replay of 100,000 rounds against 10,000: peak", long, short, " MiB", "no more");
 }

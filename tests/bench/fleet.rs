@@ -25,7 +25,7 @@ pub fn pause_all() {
     figure(
         "pause --all --now of 1,000 running runs",
         median((0..SAMPLES).map(sample).collect()),
-        "ms",
+        " ms",
         "1,000 ms or less",
     );
 }
@@ -36,12 +36,12 @@ pub fn idle_runs() {
         "100,000 idle runs against 100: worker's memory",
         large.mib,
         small.mib,
-        "MiB",
+        " MiB",
         "under 10 MiB more",
     );
-    comparison("the same, worker's CPU", large.cpu, small.cpu, "%", "no more");
-    comparison("the same, list", large.list, small.list, "ms", "2 or less");
-    comparison("the same, show", large.show, small.show, "ms", "2 or less");
+    comparison("the same, worker's CPU", large.cpu, small.cpu, " %", "no more");
+    comparison("the same, list", large.list, small.list, " ms", "2 or less");
+    comparison("the same, show", large.show, small.show, " ms", "2 or less");
 }
 
 struct Idle {

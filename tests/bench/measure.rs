@@ -7,15 +7,27 @@ use crate::support::{Job, Site};
 
 /// How long a command takes, process start included.
 pub fn timed(site: &Site, arguments: &str) -> Duration {
+    timed_to(site, arguments, 0)
+}
+
+/// The same, for a command that ends with this exit code.
+pub fn timed_to(site: &Site, arguments: &str, code: i32) -> Duration {
     let mut command = site.program(env!("CARGO_BIN_EXE_stepwell"));
     let since = Instant::now();
     let output = command.args(arguments.split(' ')).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
     since.elapsed()
 }
 
-pub fn figure(label: &str, value: f64, unit: &str, target: &str) {
-    println!("{label:46}{:>14}{:22}  {target}", format!("{value:.1} {unit}"), "");
+/// The most that a command has had resident, as read each millisecond. Linux only.
+pub fn peak_mib(site: &Site, arguments: &str) -> f64 {
+    let (mut job, mut peak) = (site.spawn(arguments), f64::NAN);
+    while !job.has_ended() {
+        peak = job.peak_mib().unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    job.finish().exits(0);
+    peak
 }
 
 pub fn millis(duration: Duration) -> f64 {
@@ -53,15 +65,32 @@ pub fn cpu_percent(job: &Job) -> f64 {
     100.0 * (used() - before) / SPAN.as_nanos() as f64
 }
 
-pub fn comparison(label: &str, value: f64, baseline: f64, unit: &str, target: &str) {
-    let (ratio, [value, baseline]) =
-        (value / baseline, [value, baseline].map(|amount| format!("{amount:.2} {unit}")));
-    println!("{label:46}{value:>14}{baseline:>14}{ratio:>8.2}  {target}");
+pub fn heading() {
+    row("", "stepwell", "baseline", "ratio", "target");
 }
 
-/// Samples of a rate, each with that of its baseline.
-pub fn rates(label: &str, samples: Vec<(f64, f64)>, target: &str) {
+pub fn figure(label: &str, value: f64, unit: &str, target: &str) {
+    row(label, &amount(value, unit), "", "", target);
+}
+
+pub fn comparison(label: &str, value: f64, baseline: f64, unit: &str, target: &str) {
+    ratios(label, vec![(value, baseline)], unit, target);
+}
+
+/// Samples of a figure, each with that of its baseline. Prints the median of each column.
+pub fn ratios(label: &str, samples: Vec<(f64, f64)>, unit: &str, target: &str) {
     let ratio = median(samples.iter().map(|(ours, bare)| ours / bare).collect());
     let (ours, bare) = samples.into_iter().unzip();
-    println!("{label:46}{:>12.0}/s{:>12.0}/s{ratio:>8.2}  {target}", median(ours), median(bare));
+    let [ours, bare] = [ours, bare].map(|column| amount(median(column), unit));
+    row(label, &ours, &bare, &format!("{ratio:.2}"), target);
+}
+
+/// To three digits, or whole.
+fn amount(value: f64, unit: &str) -> String {
+    let decimals = [100.0, 10.0].into_iter().filter(|&bound| value < bound).count();
+    format!("{value:.decimals$}{unit}")
+}
+
+fn row(label: &str, ours: &str, baseline: &str, ratio: &str, target: &str) {
+    println!("{label:48}{ours:>12}{baseline:>12}{ratio:>8}  {target}");
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::measure::{figure, median, rates, timed};
+use crate::measure::{figure, median, ratios, timed};
 use crate::support::postgres::{self, Cluster, sql};
 use crate::support::{Site, eventually};
 use crate::{COUNTER, PAUSES, SAMPLES};
@@ -37,7 +37,12 @@ pub fn throughput() {
         ("PostgreSQL: one run of 2,000 rounds", 2000, "--input 2000", 1, ""),
     ] {
         let command = format!("run plan.toml {command}");
-        rates(label, (0..SAMPLES).map(|_| sample(rounds, &command, clients)).collect(), target);
+        ratios(
+            label,
+            (0..SAMPLES).map(|_| sample(rounds, &command, clients)).collect(),
+            "/s",
+            target,
+        );
     }
 }
 
@@ -67,8 +72,8 @@ pub fn pause_reach() {
     };
     let times: Vec<f64> = (0..PAUSES).map(sample).collect();
     let slowest = times.iter().copied().fold(0.0, f64::max);
-    figure("PostgreSQL: a pause reaches its worker, median", median(times), "ms", "");
-    figure(&format!("the same, slowest of {PAUSES}"), slowest, "ms", "50 ms or less");
+    figure("PostgreSQL: a pause reaches its worker, median", median(times), " ms", "");
+    figure(&format!("the same, slowest of {PAUSES}"), slowest, " ms", "50 ms or less");
 }
 
 /// The worker dies at once after a heartbeat, on a machine whose lock the other cannot see.
@@ -90,7 +95,7 @@ pub fn takeover() {
     figure(
         "PostgreSQL: a dead machine's run moves",
         since.elapsed().as_secs_f64(),
-        "s",
+        " s",
         "15 s or less",
     );
 }

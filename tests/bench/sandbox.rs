@@ -1,14 +1,14 @@
-//! Plugins that are large, and plugins that never rest.
+//! Plugins that are large, and plugins that compute.
 
 use std::fs;
+use std::time::Instant;
 
-use serde_json::json;
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Engine, Store};
 
 use crate::SAMPLES;
-use crate::measure::{comparison, millis, timed, usual_millis};
-use crate::support::{Server, Site, eventually, plugin, repo};
-
-const SPINNERS: usize = 64;
+use crate::measure::{comparison, millis, ratios, timed, usual_millis};
+use crate::support::{Server, Site, plugin, repo};
 
 /// The example's one step, which sends a request.
 pub fn python() {
@@ -22,40 +22,28 @@ pub fn python() {
         "a warm Python run, against its first",
         usual_millis(&site, &run),
         first,
-        "ms",
+        " ms",
         "0.05 or less",
     );
 }
 
-pub fn crowded_pause() {
-    let (crowded, alone) = (pause_beside(SPINNERS), pause_beside(0));
-    comparison(
-        "pause --now beside 64 spinning, against alone",
-        crowded,
-        alone,
-        "ms",
-        "under 250 ms more",
-    );
-}
-
-/// The slowest of some pauses of one spinning run, whose worker has `others` like it.
-fn pause_beside(others: usize) -> f64 {
-    let site = Site::scripted(None, "fuel = 9_000_000_000_000_000");
-    let spin = json!({ "ops": [{ "log": "spinning" }, "spin-forever"] });
-    site.write("inputs", format!("{spin}\n").repeat(others + 1));
-    timed(&site, "run plan.toml --inputs inputs --detach --name n");
-    let _worker = site.spawn("worker --concurrency 100");
-    let await_lines = |run: usize, lines: usize| {
-        eventually("the run spins", || {
-            site.stepwell(&format!("logs n-{run}")).stdout.lines().count() >= lines
-        });
+/// SHA-256 in a loop. The baseline calls the same component in a wasmtime with default settings.
+pub fn compute() {
+    const HASHES: u32 = 4_000_000;
+    let site = Site::with_plan(&format!(
+        "steps = [{{ id = 'hash', uses = 'hasher.hash', with.times = {HASHES}, fuel = 1_000_000_000_000 }}]"
+    ));
+    let digest = site.stepwell("run plan.toml").exits(0).json();
+    let engine = Engine::default();
+    let component = Component::from_file(&engine, site.path("hasher.wasm")).unwrap();
+    let sample = |_| {
+        let ours = timed(&site, "run plan.toml");
+        let (since, mut store) = (Instant::now(), Store::new(&engine, ()));
+        let instance = Linker::new(&engine).instantiate(&mut store, &component).unwrap();
+        let hash = instance.get_typed_func::<(u32,), (u8,)>(&mut store, "hash").unwrap();
+        assert_eq!(digest, hash.call(&mut store, (HASHES,)).unwrap().0);
+        (millis(ours), millis(since.elapsed()))
     };
-    (1..=others + 1).for_each(|run| await_lines(run, 1));
-    let sample = |attempt| {
-        await_lines(1, attempt);
-        let took = timed(&site, "pause n-1 --now");
-        timed(&site, "resume n-1 --detach");
-        millis(took)
-    };
-    (1..=2 * SAMPLES).map(sample).fold(0.0, f64::max)
+    let samples = (0..SAMPLES).map(sample).collect();
+    ratios("a step that computes, against no fuel", samples, " ms", "1.25 or less");
 }

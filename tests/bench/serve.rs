@@ -29,8 +29,8 @@ pub fn first_page() {
             median((0..201).map(sample).collect())
         })
     });
-    comparison("100,000 runs against 100: the first page", large[0], small[0], "ms", "2 or less");
-    comparison("the same, of those that need a person", large[1], small[1], "ms", "2 or less");
+    comparison("100,000 runs against 100: the first page", large[0], small[0], " ms", "2 or less");
+    comparison("the same, of those that need a person", large[1], small[1], " ms", "2 or less");
 }
 
 pub fn event_stream() {
@@ -57,10 +57,10 @@ pub fn event_stream() {
             "rounds with 200 on the stream, against none",
             with,
             without,
-            "k/s",
+            " k/s",
             "0.8 or more",
         );
-        comparison("the same, memory after 2,500 more runs", after, before, "MiB", "flat");
+        comparison("the same, memory after 2,500 more runs", after, before, " MiB", "flat");
         drop(watched);
     });
     let least = 200 * u64::from(RUNS) * CLIENTS as u64;

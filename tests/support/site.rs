@@ -82,6 +82,7 @@ impl Site {
             ("bare", "tests/plugins/bare"),
             ("greedy", "tests/plugins/greedy"),
             ("plain", "tests/plugins/plain"),
+            ("hasher", "tests/plugins/hasher"),
         ] {
             if plan.contains(&format!("'{name}.")) {
                 fs::copy(plugin(folder), site.path(&format!("{name}.wasm"))).unwrap();
