@@ -28,9 +28,9 @@ fn it_warns_of_a_plan_that_has_not_been_drilled_for_thirty_days() {
 #[test]
 fn it_names_each_run_that_cannot_be_resumed() {
     for (damage, cause) in [
-        ("UPDATE plugins SET bytes = x'00' WHERE length(bytes) = ?1", "its plugin `probe`"),
-        ("UPDATE steps SET clearance = '[' WHERE ?1", "is damaged"),
-        ("UPDATE effects SET answer = '' WHERE ?1", "round 0 of step main"),
+        ("UPDATE plugins SET bytes = hash WHERE length(bytes) = SIZE", "its plugin `probe`"),
+        ("UPDATE steps SET clearance = '['", "is damaged"),
+        ("UPDATE effects SET answer = ''", "round 0 of step main"),
     ] {
         let server = Server::agreeable();
         let site = Site::scripted(Some((&server, "headers.token = '${secret.TOKEN}'")), "");
@@ -42,9 +42,8 @@ fn it_names_each_run_that_cannot_be_resumed() {
             .says("2 unfinished runs can be resumed")
             .says("the secret TOKEN is not set");
 
-        site.database()
-            .execute(damage, [site.path("probe.wasm").metadata().unwrap().len()])
-            .unwrap();
+        let size = site.path("probe.wasm").metadata().unwrap().len();
+        site.sql(&damage.replace("SIZE", &size.to_string()));
         let found = site.stepwell("doctor --json").exits(1).json();
         assert_eq!(column(&column(&found["problems"], "run"), "name"), json!(["r"]));
         assert!(text(&found["problems"][0]["message"]).contains(cause), "{found}");
@@ -53,7 +52,7 @@ fn it_names_each_run_that_cannot_be_resumed() {
 
 #[test]
 fn it_finds_damage_that_no_command_has_come_across() {
-    let site = Site::scripted(None, "");
+    let site = Site::scripted(None, "").on_sqlite();
     site.run(json!({ "ops": [{ "log": "a line" }] })).exits(0);
     let page: usize = site
         .database()

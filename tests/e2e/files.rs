@@ -201,7 +201,7 @@ fn an_append_that_waits_for_the_lock_follows_a_rotation() {
 
 #[test]
 fn a_grant_that_covers_the_hosts_own_folders_does_not_reach_them() {
-    let site = Site::scripted(None, "");
+    let site = Site::scripted(None, "").on_sqlite();
     site.edit_plan("dir = 'files'", "dir = '.'");
     site.set_env("STEPWELL_SECRETS_DIR", "secrets");
     std::os::unix::fs::symlink("store", site.path("link")).unwrap();

@@ -133,13 +133,14 @@ fn prune_frees_space_and_names_beside_a_worker_and_spares_unfinished_runs() {
     worker.await_note("ready");
     site.write("input.json", input.to_string());
     site.stepwell("run plan.toml --input @input.json --name r").exits(0);
-    let size = || fs::metadata(site.path("store/stepwell.db")).unwrap().len();
-    assert!(size() > 24 << 20);
+    // PostgreSQL's files are its own business.
+    let size = || fs::metadata(site.path("store/stepwell.db")).ok().map(|file| file.len());
+    assert!(site.url.is_some() || size() > Some(24 << 20));
 
     site.stepwell("prune --older-than 1h").exits(0).says("deleted 0 runs");
     site.stepwell("prune --older-than 0s").exits(0).says("deleted 1 run and 1 plugin");
     eventually("the file has shrunk", || {
-        site.stepwell("prune --older-than 0s").code == Some(0) && size() < 1 << 20
+        site.stepwell("prune --older-than 0s").code == Some(0) && size() < Some(1 << 20)
     });
     site.set_env("STEPWELL_CACHE_DIR", site.path("cold"));
     site.stepwell("resume paused").exits(0);

@@ -52,7 +52,7 @@ tools = ['echo', 'post']
 
 #[test]
 fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
-    let (site, server) = (Site::new(), Server::agreeable());
+    let (site, server) = (Site::new().on_sqlite(), Server::agreeable());
     site.write("store/stepwell.db", fs::read(repo(FIXTURE)).unwrap());
     site.set_env("STEPWELL_SECRET_API", &server.url);
     let runs = || {
@@ -122,7 +122,7 @@ fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
 fn regenerate_fixture() {
     let server =
         Server::start(|request| if request.body.contains('|') { Reply::Hang } else { Reply::ok() });
-    let site = Site::new();
+    let site = Site::new().on_sqlite();
     site.set_env("STEPWELL_SECRET_API", &server.url);
     fs::create_dir_all(FOLDER).unwrap();
     fs::write(Path::new(FOLDER).join("plan.toml"), PLAN).unwrap();

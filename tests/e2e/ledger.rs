@@ -255,7 +255,7 @@ fn an_errors_text_is_the_same_after_a_crash() {
 #[test]
 fn a_step_that_departs_from_its_ledger_is_blocked_before_it_sends() {
     let departures = [
-        ("UPDATE effects SET request = zeroblob(32)", "but the step now asks for"),
+        ("UPDATE effects SET request = key", "but the step now asks for"),
         (r#"UPDATE step_inputs SET input = '{"ops":[]}'"#, "without reaching"),
     ];
     for (tamper, explanation) in departures {

@@ -300,7 +300,8 @@ fn a_frozen_worker_is_deposed_and_changes_nothing_when_it_thaws() {
 
 #[test]
 fn a_worker_that_is_frozen_with_the_stores_lock_is_killed() {
-    let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]");
+    let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]")
+        .on_sqlite();
     let run = site.start(json!({}));
     site.await_status("running");
     let database = site.database();

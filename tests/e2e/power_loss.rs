@@ -15,7 +15,7 @@ const TRACED: &str =
 fn an_intent_is_synced_before_its_effect_and_a_file_before_its_outcome() {
     let server = Server::agreeable();
     let command = "[[steps]]\nid = 'sh'\nuses = 'std.command'\nwith.grant = 'sh'\ngrants = ['sh']\n[grants.sh]\ncommand = ['/bin/true']";
-    let site = Site::scripted(Some((&server, "")), command);
+    let site = Site::scripted(Some((&server, "")), command).on_sqlite();
     let ops = json!([post("a"), { "append": ["log", "a"] }, { "write": ["deep/f", "a"] }, post("b"), { "remove": "log" }]);
     site.write("input.json", json!({ "ops": ops }).to_string());
     // With `-z`, each call is on one line, in the order in which they return.

@@ -137,7 +137,8 @@ fn a_secret_that_a_command_prints_or_leaves_in_a_file_reaches_neither_the_step_n
     let site = scripted(
         "echo \"$TOKEN\" | tee leak; echo \"bad $TOKEN\" >&2",
         "env.TOKEN = '${secret.TOKEN}'",
-    );
+    )
+    .on_sqlite();
     site.edit_plan("[plugins]", "[[steps]]\nid = 'read'\nuses = 'std.read'\nwith = { grant = 'here', path = 'leak' }\ngrants = ['here']\n[grants.here]\ndir = '.'");
     site.set_env("STEPWELL_SECRET_TOKEN", "made-up-token");
     let run = site.run(json!({ "grant": "sh" })).exits(0).json();

@@ -68,7 +68,7 @@ fn each_round_is_replayed_under_the_plan_that_it_ran_under() {
 fn the_first_difference_of_a_step_is_named() {
     for (edit, round, kind) in [
         ("UPDATE rounds SET fuel = fuel - 1 WHERE round > 0", 1, "fuel"),
-        ("UPDATE rounds SET outcome = zeroblob(32) WHERE round = 1", 1, "outcome"),
+        ("UPDATE rounds SET outcome = plan WHERE round = 1", 1, "outcome"),
         ("UPDATE effects SET answer_body = x'21' WHERE round = 1", 1, "effect"),
         ("DELETE FROM effects WHERE round = 2 AND ordinal = 2", 2, "effect"),
     ] {
@@ -111,7 +111,7 @@ fn a_damaged_record_is_an_error_that_names_the_run_and_the_round() {
     for damage in [
         "DELETE FROM rounds WHERE round = 1",
         "UPDATE rounds SET cue = '{' WHERE round = 1",
-        "UPDATE rounds SET plan = zeroblob(32) WHERE round = 1",
+        "UPDATE rounds SET plan = outcome WHERE round = 1",
         "UPDATE effects SET answer = 'x' WHERE round = 1",
         "DELETE FROM effects WHERE round = 1 AND ordinal = 0",
     ] {

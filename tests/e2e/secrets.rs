@@ -30,7 +30,7 @@ fn an_echoed_secret_reaches_neither_the_step_nor_the_store() {
         let token = request.header("authorization").unwrap();
         Reply::new(400, format!("bad token {token}")).header("X-Echo", token)
     });
-    let site = Site::scripted(Some((&server, BEARER)), "");
+    let site = Site::scripted(Some((&server, BEARER)), "").on_sqlite();
     site.set_env("STEPWELL_SECRET_TOKEN", SECRET);
     let ops =
         json!([call("POST", "http://api.grant/", ""), { "write": ["seen", "{last}"] }, post("")]);
@@ -46,7 +46,7 @@ fn an_echoed_secret_reaches_neither_the_step_nor_the_store() {
 fn a_secret_url_is_reached_by_name_only_and_never_shown() {
     let server = Server::start(|request| Reply::new(200, format!("no route {}", request.path)));
     let url = format!("{}/hooks/{SECRET}", server.url);
-    let site = Site::scripted(Some((&server, "")), "");
+    let site = Site::scripted(Some((&server, "")), "").on_sqlite();
     site.write("plan.toml", site.read("plan.toml").replace(&server.url, "${secret.HOOK}"));
     site.set_env("STEPWELL_SECRET_HOOK", &url);
     let done = site.run(json!({ "ops": [call("POST", "http://api.grant/", ""), call("POST", &server.url, "")] })).exits(0);
@@ -86,7 +86,7 @@ fn a_missing_secret_blocks_and_a_401_is_sent_again_once_it_is_fixed() {
 fn a_secret_is_redacted_under_a_grant_that_does_not_use_it() {
     let server = Server::start(|_| Reply::new(200, format!("the access log has {SECRET}")));
     let other = format!("[grants.other]\nhttp = 'https://other.test'\n{BEARER}");
-    let site = Site::scripted(Some((&server, &other)), "");
+    let site = Site::scripted(Some((&server, &other)), "").on_sqlite();
     site.set_env("STEPWELL_SECRET_TOKEN", SECRET);
     let done = site.run(json!({ "ops": [call("GET", "http://api.grant/", "")] })).exits(0);
     assert_nowhere(&site, &done.all());

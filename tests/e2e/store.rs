@@ -48,7 +48,7 @@ fn a_newer_foreign_or_damaged_store_is_refused_and_left_as_it_is() {
         ),
     ];
     for (damage, explanation) in damage {
-        let site = Site::with_plan(ECHO);
+        let site = Site::with_plan(ECHO).on_sqlite();
         site.run(json!({})).exits(0);
         damage(&site);
         let before = fs::read(site.path("store/stepwell.db")).unwrap();
@@ -68,7 +68,7 @@ fn a_damaged_record_is_an_error_and_no_panic() {
         "UPDATE plans SET json = '{}'",
         "UPDATE run_data SET input = '{'",
         "UPDATE runs SET status = 'x'",
-        "UPDATE plugins SET bytes = x'00'",
+        "UPDATE plugins SET bytes = hash",
     ] {
         let site = Site::with_plan(ECHO);
         site.stepwell("run plan.toml --name r --detach").exits(0);
@@ -89,7 +89,7 @@ fn a_store_that_is_no_folder_is_refused_without_quoting_a_password() {
 
 #[test]
 fn a_locked_store_can_be_looked_at_and_refuses_writes_clearly() {
-    let site = Site::with_plan(ECHO);
+    let site = Site::with_plan(ECHO).on_sqlite();
     site.stepwell("run plan.toml --name r --detach").exits(0);
     let holder = site.database();
     holder.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -102,7 +102,7 @@ fn a_locked_store_can_be_looked_at_and_refuses_writes_clearly() {
 #[test]
 fn a_full_disk_stops_a_run_clearly_and_loses_nothing() {
     let server = Server::agreeable();
-    let site = Site::scripted(Some((&server, "repeat = 'keyed'")), "");
+    let site = Site::scripted(Some((&server, "repeat = 'keyed'")), "").on_sqlite();
     let input = json!({ "rounds": 200, "ops": [post("{round}")] }).to_string();
     site.spawn_with(&["run", "plan.toml", "--name", "r", "--detach", "--input", &input])
         .finish()
@@ -137,7 +137,7 @@ fn an_answer_outlives_a_store_that_fails_briefly() {
 #[test]
 fn a_write_whose_intent_outlasts_the_timeout_is_not_sent_and_not_in_doubt() {
     let server = Server::agreeable();
-    let site = Site::scripted(Some((&server, "")), "timeout = '300ms'\nretries = 0");
+    let site = Site::scripted(Some((&server, "")), "timeout = '300ms'\nretries = 0").on_sqlite();
     site.stepwell("list").exits(0);
     let slow = "CREATE TRIGGER slow BEFORE INSERT ON effects WHEN NEW.status = 'started' BEGIN
                   SELECT count(*) FROM (WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2e7) SELECT * FROM n);
@@ -149,7 +149,7 @@ fn a_write_whose_intent_outlasts_the_timeout_is_not_sent_and_not_in_doubt() {
 
 #[test]
 fn only_the_latest_state_is_kept_also_while_a_reader_follows() {
-    let site = Site::scripted(None, "");
+    let site = Site::scripted(None, "").on_sqlite();
     let input =
         json!({ "rounds": 300, "state_bytes": 1 << 20, "ops": [{ "log": "{round}" }] }).to_string();
     site.spawn_with(&["run", "plan.toml", "--name", "r", "--detach", "--input", &input])

@@ -60,7 +60,8 @@ fn a_slow_run_stays_with_its_worker_and_moves_when_that_dies() {
     let _other = site.spawn("worker");
     detach(&site, &json!({ "ops": [post("other")] }), 1);
     eventually("the other run is done", || count(&site, "done") == 1);
-    assert!(site.show()["worker"].as_str().unwrap().starts_with(&format!("{}-", run.pid())));
+    let owner = site.show()["worker"].as_str().unwrap().to_owned();
+    assert_eq!(owner.rsplit('-').nth(1).unwrap(), run.pid().to_string());
     assert_eq!(server.bodies(), ["slow", "other"]);
 
     run.kill();
