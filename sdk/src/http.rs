@@ -91,6 +91,7 @@ impl Request {
 
 /// A whole answer.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Response {
     /// The status code.
     pub status: u16,

@@ -73,6 +73,11 @@
 //! ledger. It must ask for the same things in the same order, which it does as long as it takes
 //! the time from [`now`] and randomness from [`random`]. The harness in [`testing`] checks that
 //! under `cargo test`.
+//!
+//! # Features
+//!
+//! `allocator` is on by default, and makes a small round cheaper. Turn it off to set a
+//! `#[global_allocator]` of your own.
 
 mod bindings;
 pub mod commands;
@@ -94,6 +99,12 @@ pub use context::{Context, Signal, Wake, context, now, random};
 pub use failure::{EffectError, Failure, Result};
 pub use next::{Next, again, done};
 pub use stepwell_sdk_macros::step;
+
+/// The standard library's allocator, in a version that uses the heap which `stepwell build` links
+/// in. An older one grows the memory in every round, which takes two system calls.
+#[cfg(all(feature = "allocator", target_arch = "wasm32"))]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
 /// Exports the listed [`#[step]`](macro@step) functions from this plugin. Use it once.
 #[macro_export]

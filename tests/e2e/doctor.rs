@@ -59,7 +59,7 @@ fn it_finds_damage_that_no_command_has_come_across() {
         .query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'logs'", [], |row| row.get(0))
         .unwrap();
     let mut bytes = std::fs::read(site.path("store/stepwell.db")).unwrap();
-    bytes[(page - 1) * 4096..page * 4096].fill(7);
+    bytes[(page - 1) * 2048..page * 2048].fill(7);
     site.write("store/stepwell.db", bytes);
     site.stepwell("list").exits(0);
     site.stepwell("doctor").exits(1).says("damaged");

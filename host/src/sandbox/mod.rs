@@ -15,6 +15,7 @@ mod plugin;
 pub mod referee;
 mod round;
 mod trap;
+mod turns;
 mod wasi;
 
 use std::collections::HashMap;
@@ -87,7 +88,7 @@ impl Sandbox {
             let component = self.component(hash, bytes).await?;
             Plugin::new(self, &component, hash).await.map(Arc::new).map_err(LoadError::Invalid)
         };
-        self.slot(hash).get_or_try_init(load).await.cloned()
+        self.slot(hash).get_or_try_init(|| Box::pin(load())).await.cloned()
     }
 
     /// Loads a plugin with no helper process, which a test's executable cannot be.

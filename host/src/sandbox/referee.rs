@@ -31,10 +31,8 @@ pub async fn check(
         return Ok(schema.check(value, &[]).err().map(|mismatch| misfit(mismatch.to_string())));
     };
     let _turn = TURNS.acquire().await;
-    match bounds()
-        .run(helper::command(JOB)?, &[source.as_str().as_bytes(), value.as_str().as_bytes()])
-        .await
-    {
+    let texts = [source, value].map(|json| json.as_str().as_bytes());
+    match Box::pin(bounds().run(helper::command(JOB)?, &texts)).await {
         Ok(()) => Ok(None),
         Err(Setback::Objection(mismatch)) => Ok(Some(misfit(mismatch))),
         Err(setback @ (Setback::OverCap(_) | Setback::Crash(..))) => {

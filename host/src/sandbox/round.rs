@@ -16,6 +16,7 @@ use super::foreign::Returned;
 use super::guest::{Guest, Message, Setting};
 use super::plugin::Entry;
 use super::trap::{self, LastWords};
+use super::turns::in_turns;
 use super::{Plugin, meter};
 use crate::base::Json;
 use crate::ledger::{Gate, Halt, Leash};
@@ -49,7 +50,7 @@ impl Plugin {
         let setting = Setting { clock, seed, is_first, memory: limits.memory, caps, toolbox };
         let (mut store, inbox) = Guest::store(self.pre.engine(), setting)?;
         let mut host = Host { gate, inbox, last_words: LastWords::default() };
-        let mut exit = host.serve(pin!(self.call(&mut store, run, launch)), leash).await;
+        let mut exit = host.serve(pin!(in_turns(self.call(&mut store, run, launch))), leash).await;
         let burnt = limits.fuel.saturating_sub(store.get_fuel()?);
         let (has_unsent, refusal) =
             (store.data().wasi.http.has_unsent(), store.into_data().wasi.http.last_refusal);
@@ -162,7 +163,8 @@ impl<G: Gate> Host<G> {
                     continue;
                 }
                 Event::Message(Message::Effect(request, reply)) => {
-                    reply.send(self.gate.call(request).await?).ok();
+                    // Boxed, so that a round without effects does not carry this large future.
+                    reply.send(Box::pin(self.gate.call(request)).await?).ok();
                 }
                 Event::Message(message) => self.note(message)?,
             }

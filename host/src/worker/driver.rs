@@ -5,16 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::attempt::attempt;
+use super::flight::Flight;
 use super::{Slot, Worker};
 use crate::base::Timestamp;
 use crate::ledger::{Allowance, Deposed, Notices, RunLink, StopSignal};
-use crate::run::{
-    Attempt, Change, Goal, Launch, Letter, Machine, Phase, RunId, StopRequest, Transition,
-};
+use crate::run::{Change, Goal, Launch, Letter, Machine, Phase, RunId, StopRequest, Transition};
 use crate::store::{Commit, Guard, Mark};
 
 /// How often a run that commits nothing makes sure that it is still ours. A worker that was
@@ -25,7 +23,7 @@ pub struct Driver<'a> {
     worker: &'a Arc<Worker>,
     link: Arc<RunLink>,
     machine: Machine,
-    attempts: JoinSet<(Launch, Result<Attempt>)>,
+    attempts: Flight,
     /// How to stop each attempt in flight when its lane is paused, by its step's number.
     lane_stops: HashMap<u32, StopSignal>,
     slot: Option<Slot>,
@@ -65,7 +63,7 @@ impl<'a> Driver<'a> {
             saved_leases,
             confirmed_at,
         });
-        let (attempts, lane_stops) = (JoinSet::new(), HashMap::new());
+        let (attempts, lane_stops) = (Flight::default(), HashMap::new());
         let mut driver =
             Self { worker, link, machine, attempts, lane_stops, slot, heeded: None, stored };
         let driven = driver.run().await;
@@ -78,7 +76,7 @@ impl<'a> Driver<'a> {
                 true,
             );
             driver.link.notices.stop.raise(request);
-            while driver.attempts.join_next().await.is_some() {}
+            while driver.attempts.next().await.is_some() {}
         }
         driven
     }
@@ -167,6 +165,7 @@ impl<'a> Driver<'a> {
         // A request or a letter that got into the store first may bear on these rounds.
         let is_overtaken = !launches.is_empty()
             && (self.heed() || self.link.notices.has_mail_after(self.machine.mail_read()));
+        let is_only = launches.len() == 1;
         for launch in launches {
             if held.contains(&launch.step.number) {
                 self.machine.held(&launch, Timestamp::now());
@@ -175,7 +174,7 @@ impl<'a> Driver<'a> {
                 self.machine.withdrawn(&launch, Timestamp::now());
             } else {
                 news.push(Change::Step(launch.step.clone()));
-                self.launch(launch);
+                self.launch(launch, is_only);
             }
         }
         self.tell(&news);
@@ -186,14 +185,15 @@ impl<'a> Driver<'a> {
         news.iter().for_each(|change| (self.worker.settings.observer)(self.link.run, change));
     }
 
-    fn launch(&mut self, launch: Launch) {
+    fn launch(&mut self, launch: Launch, is_only: bool) {
         let (sandbox, link, stop) =
             (self.worker.sandbox.clone(), self.link.clone(), StopSignal::default());
         self.lane_stops.insert(launch.step.number, stop.clone());
-        self.attempts.spawn(async move {
+        let attempt = Box::pin(async move {
             let report = attempt(&sandbox, &link, &launch, stop).await;
             (launch, report)
         });
+        if is_only { self.attempts.start_here(attempt) } else { self.attempts.spawn(attempt) }
     }
 
     /// Waits until the machine has something new to act on.
@@ -203,7 +203,7 @@ impl<'a> Driver<'a> {
             (self.machine.next_timer().filter(|_| !needs_slot), &self.link.notices);
         let mut ended = tokio::select! {
             biased;
-            Some(ended) = self.attempts.join_next() => Some(ended),
+            Some(ended) = self.attempts.next() => Some(ended),
             () = notices.stop.changed_from(self.heeded) => None,
             () = notices.mail_after(self.machine.mail_read()) => None,
             () = timer.unwrap_or_default().arrive(), if timer.is_some() => None,
@@ -223,7 +223,7 @@ impl<'a> Driver<'a> {
             let (launch, report) = joined?;
             self.lane_stops.remove(&launch.step.number);
             self.machine.attempted(&launch, report?, Timestamp::now());
-            ended = self.attempts.try_join_next();
+            ended = self.attempts.try_next();
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod driver;
+mod flight;
 mod serve;
 
 use std::collections::HashMap;

@@ -21,11 +21,16 @@ pub type Params<'a> = &'a [&'a dyn ToValue];
 /// Statements that an engine may have to run more than once. Only the last time counts.
 pub type Work<'a> = &'a mut dyn FnMut(&dyn Db) -> Result<()>;
 
-/// A database and its workers. Every method blocks.
+/// A database and its workers. Its methods block.
 pub trait Engine: Send + Sync {
     fn location(&self) -> &Location;
 
     fn read(&self, work: Work<'_>) -> Result<()>;
+
+    /// The same, but only if it takes no waiting, which the runtime's threads cannot do.
+    fn read_at_once(&self, _work: Work<'_>) -> Option<Result<()>> {
+        None
+    }
 
     fn enlist(&self) -> Result<Box<dyn Presence>>;
 

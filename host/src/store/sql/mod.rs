@@ -90,6 +90,21 @@ impl Sql {
         })
         .await
     }
+
+    /// For what a worker reads of each run. Going to another thread would cost more than the query.
+    async fn look_up<T: Send + 'static>(
+        &self,
+        query: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut answer = None;
+        self.engine
+            .read_at_once(&mut |db| query(db).map(|found| answer = Some(found)))
+            .transpose()?;
+        match answer {
+            Some(answer) => Ok(answer),
+            None => self.read(query).await,
+        }
+    }
 }
 
 #[async_trait]
@@ -187,12 +202,12 @@ impl Store for Sql {
     }
 
     async fn run(&self, id: RunId) -> Result<Run> {
-        self.read(move |db| read::run(db, id)).await
+        self.look_up(move |db| read::run(db, id)).await
     }
 
     async fn snapshot(&self, id: RunId) -> Result<Snapshot> {
         let plans = self.plans.clone();
-        self.read(move |db| read::snapshot(db, &plans, id)).await
+        self.look_up(move |db| read::snapshot(db, &plans, id)).await
     }
 
     async fn detail(&self, id: RunId, latest: usize) -> Result<Detail> {

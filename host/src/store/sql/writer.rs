@@ -1,7 +1,7 @@
 //! The one writer. Whatever queues up during a commit shares the next one.
 //!
-//! A thread of its own works off the queue. A job that finds the writer idle and a local database
-//! free is written by its caller instead, because waking two threads costs as much as the commit.
+//! A thread of its own works off the queue. While one run has a local database to itself, its
+//! jobs are written by their callers instead, because waking two threads costs as much as a commit.
 
 use std::iter;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -29,6 +29,8 @@ pub struct Writer {
     scribe: Arc<Mutex<dyn Scribe>>,
     /// How many callers are waiting for a result.
     callers: AtomicUsize,
+    /// The run of the latest job that had one.
+    latest: Mutex<Option<RunId>>,
     queue: Option<mpsc::Sender<Box<dyn Job>>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -46,7 +48,13 @@ impl Writer {
     /// A writer whose callers do all the work, each in turn.
     pub fn new(scribe: impl Scribe + 'static) -> Self {
         let scribe = Arc::new(Mutex::new(scribe));
-        Self { scribe, callers: AtomicUsize::new(0), queue: None, thread: None }
+        Self {
+            scribe,
+            callers: AtomicUsize::new(0),
+            latest: Mutex::default(),
+            queue: None,
+            thread: None,
+        }
     }
 
     pub fn with_thread(mut self) -> Result<Self> {
@@ -79,9 +87,20 @@ impl Writer {
         work: impl Fn(&mut Tx<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
-        let is_alone = self.callers.fetch_add(1, Ordering::Relaxed) == 0;
-        let _caller = Caller(&self.callers);
-        self.submit(Box::new(Task { work, terms, value: None, reply }), is_alone);
+        let is_first = self.callers.fetch_add(1, Ordering::Relaxed) == 0;
+        let caller = Caller(&self.callers);
+        let is_alone = !self.changes_run(terms) && is_first;
+        let mut job = Box::new(Task { work, terms, value: None, reply });
+        match &self.queue {
+            None => write(&mut *self.scribe.lock(), vec![job]),
+            Some(_) if is_alone && let Some(written) = self.write_at_once(&mut *job) => {
+                job.finish(written);
+                drop(caller);
+                // Other tasks have waited for this thread meanwhile, and a lone run never waits.
+                tokio::task::yield_now().await;
+            }
+            Some(queue) => drop(queue.send(job)),
+        }
         result.await.context("the store's writer has stopped")?
     }
 
@@ -90,17 +109,13 @@ impl Writer {
         Ok(self.scribe.lock().write(None, &mut work)?)
     }
 
-    fn submit(&self, mut job: Box<dyn Job>, is_alone: bool) {
-        if is_alone
-            && let Some(mut scribe) = self.scribe.try_lock()
-            && let Some(written) = scribe.write_at_once(&mut |db| job.run(&mut Tx::new(db)))
-        {
-            job.finish(written);
-        } else if let Some(queue) = &self.queue {
-            queue.send(job).ok();
-        } else {
-            write(&mut *self.scribe.lock(), vec![job]);
-        }
+    /// On one core no other caller is ever waiting, so this is how it shows that there are others.
+    fn changes_run(&self, terms: Terms) -> bool {
+        terms.run.is_some_and(|run| self.latest.lock().replace(run).is_some_and(|last| last != run))
+    }
+
+    fn write_at_once(&self, job: &mut dyn Job) -> Option<Result<(), Failure>> {
+        self.scribe.try_lock()?.write_at_once(&mut |db| job.run(&mut Tx::new(db)))
     }
 }
 

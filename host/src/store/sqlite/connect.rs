@@ -15,6 +15,8 @@ pub const FILE_NAME: &str = "stepwell.db";
 const APPLICATION_ID: i32 = 0x5354_5057;
 /// Each takes a store from the format of its index to the next.
 const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
+/// A checkpoint changes one small row in each of several tables, and syncs each one's whole page.
+pub const PAGE_BYTES: u32 = 2048;
 /// How long another process may hold the write lock before that is an error.
 pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -62,7 +64,8 @@ pub fn migrate(connection: &mut Connection, turnstile: &Turnstile) -> Result<boo
     }
     // Two processes that switch to WAL at once fail instead of waiting.
     let _turn = turnstile.enter(LOCK_PATIENCE);
-    // Lets `prune` give space back in small steps. It can be set only while there are no tables.
+    // These can be set only while there are no tables. The second lets `prune` work in small steps.
+    connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {

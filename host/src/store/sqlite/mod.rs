@@ -6,6 +6,7 @@ mod presence;
 mod scribe;
 mod session;
 mod turnstile;
+mod wal;
 
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,7 @@ use self::presence::Member;
 use self::scribe::SqliteScribe;
 use self::session::Session;
 use self::turnstile::Turnstile;
+use self::wal::Wal;
 use super::roster::Roster;
 use super::sql::{Db, Engine, Sql, Work, params};
 use super::{Location, Presence};
@@ -66,7 +68,14 @@ fn open_in(folder: &Path, scratch: Option<TempDir>) -> Result<(Sqlite, SqliteScr
         roster: roster.clone(),
         _scratch: scratch,
     };
-    Ok((engine, SqliteScribe { connection, turnstile, roster, folder: folder.to_owned() }))
+    let wal = Wal::open(folder).ok().filter(|_| is_durable);
+    Ok((engine, SqliteScribe { connection, turnstile, wal, roster, folder: folder.to_owned() }))
+}
+
+impl Sqlite {
+    fn read_on(&self, reader: &Connection, work: Work<'_>) -> Result<()> {
+        work(&Session::new(reader, &self.roster)).map_err(|error| explain(&self.folder, &error))
+    }
 }
 
 impl Engine for Sqlite {
@@ -75,8 +84,11 @@ impl Engine for Sqlite {
     }
 
     fn read(&self, work: Work<'_>) -> Result<()> {
-        work(&Session::new(&self.reader.lock(), &self.roster))
-            .map_err(|error| explain(&self.folder, &error))
+        self.read_on(&self.reader.lock(), work)
+    }
+
+    fn read_at_once(&self, work: Work<'_>) -> Option<Result<()>> {
+        Some(self.read_on(&*self.reader.try_lock()?, work))
     }
 
     fn enlist(&self) -> Result<Box<dyn Presence>> {

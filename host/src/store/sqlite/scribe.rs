@@ -11,6 +11,7 @@ use super::evict::evict;
 use super::presence::summon_all;
 use super::session::Session;
 use super::turnstile::Turnstile;
+use super::wal::Wal;
 use crate::base::Timestamp;
 use crate::store::roster::Roster;
 use crate::store::sql::{Db, Failure, Scribe, Work, params, patience_until};
@@ -20,6 +21,7 @@ const TURN_PATIENCE: Duration = Duration::from_millis(20);
 pub struct SqliteScribe {
     pub connection: Connection,
     pub turnstile: Turnstile,
+    pub wal: Option<Wal>,
     pub roster: Roster,
     pub folder: PathBuf,
 }
@@ -52,7 +54,9 @@ impl SqliteScribe {
     }
 
     /// Does the work in the transaction that has begun, and commits it.
-    fn complete(&self, work: Work<'_>) -> Result<(), Failure> {
+    fn complete(&mut self, work: Work<'_>) -> Result<(), Failure> {
+        // This only saves time, so a failure is left for the commit to find.
+        self.wal.take_if(|wal| wal.make_room().is_err());
         let session = Session::new(&self.connection, &self.roster);
         work(&session)
             .and_then(|()| session.execute("COMMIT", params![]))
