@@ -1,4 +1,4 @@
-//! A store that an earlier binary wrote still opens, and all of its runs go on.
+//! A store that an earlier binary wrote still opens, and a plugin of an earlier SDK still runs.
 
 use std::fs;
 use std::path::Path;
@@ -10,6 +10,7 @@ use crate::support::{Job, Reply, Server, Site, repo};
 use crate::{column, in_round, post, text};
 
 const FIXTURE: &str = "tests/fixtures/format1.db";
+const PLUGIN: &str = "tests/fixtures/probe-0.1.0.wasm";
 /// A plan is stored with its path, which must say nothing of who made the fixture.
 const FOLDER: &str = "/tmp/stepwell-fixture";
 
@@ -118,6 +119,34 @@ fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
 }
 
 #[test]
+fn a_plugin_of_the_first_sdk_still_runs() {
+    let server = Server::agreeable();
+    let site = Site::scripted(
+        Some((&server, "")),
+        "[[steps]]\nid = 'caller'\nuses = 'probe.call'\n\
+         with.rounds = [[['echo', { n = 1 }]]]\ntools = ['echo']\n[tools.echo]\nuses = 'std.echo'",
+    );
+    fs::copy(repo(PLUGIN), site.path("probe.wasm")).unwrap();
+    let ops = json!([
+        post("round {round} {wake}"),
+        { "append": ["f", "{round}"] },
+        { "hold": ["lock", 3_600_000, true] },
+        { "log": "{now} {random}" },
+        { "release": "lock" },
+        { "read": "f" },
+    ]);
+    let run = site.start(json!({ "ops": ops, "rounds": 2, "signals": ["go"] }));
+    site.await_status("waiting");
+    site.stepwell("signal r go 7").exits(0);
+
+    let run = run.finish().exits(0).json();
+    assert_eq!(server.bodies()[1], "round 1 go=7");
+    assert_eq!(run["steps"][0]["output"][5], "01");
+    assert_eq!(run["output"], json!([{ "n": 1 }]));
+    site.stepwell("replay r").exits(0);
+}
+
+#[test]
 #[ignore = "it rewrites the fixture, which only a format that is not released may do"]
 fn regenerate_fixture() {
     let server =
@@ -127,6 +156,7 @@ fn regenerate_fixture() {
     fs::create_dir_all(FOLDER).unwrap();
     fs::write(Path::new(FOLDER).join("plan.toml"), PLAN).unwrap();
     build_anonymous_probe();
+    fs::copy(Path::new(FOLDER).join("probe.wasm"), repo(PLUGIN)).unwrap();
     let start = |name: &str, input: Value, flags: &[&str]| -> Job {
         let (plan, input) = (format!("{FOLDER}/plan.toml"), input.to_string());
         site.spawn_with(&[&["run", &plan, "--name", name, "--input", &input], flags].concat())

@@ -41,12 +41,12 @@ struct Server {
     tls: MakeRustlsConnect,
     /// This machine's workers.
     roster: Option<Roster>,
+    readers: [Mutex<Option<Connection>>; READERS],
 }
 
 struct Postgres {
     location: Location,
     server: Arc<Server>,
-    readers: [Mutex<Option<Connection>>; READERS],
     /// Spreads those who must wait over the readers.
     waits: AtomicUsize,
 }
@@ -56,16 +56,16 @@ pub fn open(address: &Arc<Address>) -> Result<Sql> {
     let open = || {
         let (tls, roster) =
             (address.trust.connector()?, folders::cache().as_deref().map(Roster::new));
-        let server = Arc::new(Server { address: address.clone(), tls, roster });
+        let server =
+            Arc::new(Server { address: address.clone(), tls, roster, readers: Default::default() });
         let connection = Connection::open(&server, None)?;
         schema::migrate(&connection, &Session::new(&server, &connection))?;
         let engine = Postgres {
             location: Location::Postgres(address.clone()),
             server: server.clone(),
-            readers: Default::default(),
             waits: AtomicUsize::new(0),
         };
-        *engine.readers[0].lock() = Some(connection);
+        *server.readers[0].lock() = Some(connection);
         Sql::new(engine, PostgresScribe::new(server)?)
     };
     open().map_err(|error| fault::explain(address, &error))
@@ -89,7 +89,7 @@ impl Engine for Postgres {
     }
 
     fn read(&self, work: Work<'_>) -> Result<()> {
-        let Self { server, readers, waits, .. } = self;
+        let (Self { server, waits, .. }, readers) = (self, &self.server.readers);
         let mut slot = readers
             .iter()
             .find_map(Mutex::try_lock)

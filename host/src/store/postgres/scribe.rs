@@ -86,6 +86,10 @@ impl PostgresScribe {
 
 impl Scribe for PostgresScribe {
     fn write(&mut self, deadline: Option<Timestamp>, work: Work<'_>) -> Result<(), Failure> {
+        if self.number == 0 && self.connection.is_none() {
+            // A `pause` is stored sooner if the next connection is opened after it.
+            self.connection = self.server.readers.iter().find_map(|idle| idle.try_lock()?.take());
+        }
         let (mut outage, mut races, mut is_in_doubt) = (Outage::default(), 0, false);
         let mut patience = deadline.map_or(LOCK_PATIENCE, patience_until).min(LOCK_PATIENCE);
         loop {

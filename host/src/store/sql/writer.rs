@@ -7,7 +7,7 @@ use std::iter;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -22,6 +22,8 @@ use crate::run::RunId;
 const MAX_BATCH: usize = 512;
 /// How long a write that nobody waits for any more may hold up the exit.
 const LAST_WRITE: Duration = Duration::from_secs(1);
+/// Giving way wakes an idle thread, so it is not done after every write.
+const TURN: Duration = Duration::from_millis(2);
 
 type Batch = Vec<Box<dyn Job>>;
 
@@ -31,6 +33,7 @@ pub struct Writer {
     callers: AtomicUsize,
     /// The run of the latest job that had one.
     latest: Mutex<Option<RunId>>,
+    gave_way_at: Mutex<Instant>,
     queue: Option<mpsc::Sender<Box<dyn Job>>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -52,6 +55,7 @@ impl Writer {
             scribe,
             callers: AtomicUsize::new(0),
             latest: Mutex::default(),
+            gave_way_at: Instant::now().into(),
             queue: None,
             thread: None,
         }
@@ -96,8 +100,7 @@ impl Writer {
             Some(_) if is_alone && let Some(written) = self.write_at_once(&mut *job) => {
                 job.finish(written);
                 drop(caller);
-                // Other tasks have waited for this thread meanwhile, and a lone run never waits.
-                tokio::task::yield_now().await;
+                self.give_way().await;
             }
             Some(queue) => drop(queue.send(job)),
         }
@@ -112,6 +115,14 @@ impl Writer {
     /// On one core no other caller is ever waiting, so this is how it shows that there are others.
     fn changes_run(&self, terms: Terms) -> bool {
         terms.run.is_some_and(|run| self.latest.lock().replace(run).is_some_and(|last| last != run))
+    }
+
+    /// A caller that writes for itself never waits, and would keep its thread from other tasks.
+    async fn give_way(&self) {
+        if self.gave_way_at.lock().elapsed() >= TURN {
+            *self.gave_way_at.lock() = Instant::now();
+            tokio::task::yield_now().await;
+        }
     }
 
     fn write_at_once(&self, job: &mut dyn Job) -> Option<Result<(), Failure>> {
