@@ -1,6 +1,6 @@
 //! Taking and printing figures.
 
-use std::fs;
+use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
 use crate::support::{Job, Site};
@@ -13,10 +13,12 @@ pub fn timed(site: &Site, arguments: &str) -> Duration {
 /// The same, for a command that ends with this exit code.
 pub fn timed_to(site: &Site, arguments: &str, code: i32) -> Duration {
     let mut command = site.program(env!("CARGO_BIN_EXE_stepwell"));
+    let log = File::create(site.path("output")).unwrap();
+    command.args(arguments.split(' ')).stdout(log.try_clone().unwrap()).stderr(log);
     let since = Instant::now();
-    let output = command.args(arguments.split(' ')).output().unwrap();
-    assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
-    since.elapsed()
+    let (status, took) = (command.status().unwrap(), since.elapsed());
+    assert_eq!(status.code(), Some(code), "{}", site.read("output"));
+    took
 }
 
 /// The most that a command has had resident, as read each millisecond. Linux only.

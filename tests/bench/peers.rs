@@ -8,72 +8,86 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::measure::{comparison, figure, median, peak_mib, timed};
+use crate::measure::{figure, median, peak_mib, ratios, timed};
 use crate::support::Site;
 use crate::{SAMPLES, chain_of};
 
 const FLEET: &str = "run plan.toml --inputs inputs --concurrency 64";
-/// A slow peer takes a minute for each.
-const PEER_SAMPLES: usize = 3;
+
+struct Measure {
+    label: &'static str,
+    workload: &'static str,
+    field: &'static str,
+    unit: &'static str,
+    target: &'static str,
+    ours: fn() -> f64,
+}
+
+const MEASURES: [Measure; 3] = [
+    Measure {
+        label: "chain: one run of 200 steps",
+        workload: "chain",
+        field: "steps_per_s",
+        unit: "/s",
+        target: "4 or more",
+        ours: || 200.0 / timed(&site(200), "run plan.toml").as_secs_f64(),
+    },
+    Measure {
+        label: "fleet: 200 runs of 10 steps, 64 at once",
+        workload: "fleet",
+        field: "steps_per_s",
+        unit: "/s",
+        target: "15 or more",
+        ours: || 2000.0 / timed(&site(10), FLEET).as_secs_f64(),
+    },
+    Measure {
+        label: "fleet: peak memory",
+        workload: "fleet",
+        field: "peak_rss_mib",
+        unit: " MiB",
+        target: "1 or less",
+        ours: || peak_mib(&site(10), FLEET),
+    },
+];
 
 pub fn chain_and_fleet() {
-    let site = |steps| {
-        let site = Site::with_plan(&chain_of(steps));
-        site.write("inputs", "{}\n".repeat(200));
-        timed(&site, "run plan.toml");
-        site
-    };
-    let usual = |sample: &dyn Fn() -> f64| median((0..SAMPLES).map(|_| sample()).collect());
-    let chain = usual(&|| 200.0 / timed(&site(200), "run plan.toml").as_secs_f64());
-    let fleet = usual(&|| 2000.0 / timed(&site(10), FLEET).as_secs_f64());
-    let peak = usual(&|| peak_mib(&site(10), FLEET));
-
-    let listed = std::env::var("STEPWELL_BENCH_PEERS").unwrap_or_default();
-    let peers: Vec<_> = listed.lines().map(Peer::measure).collect();
-    let line = |label, ours, best: Option<f64>, unit, target| match best {
-        Some(best) => comparison(label, ours, best, unit, target),
-        None => figure(label, ours, unit, ""),
-    };
-    let fastest = |rate: fn(&Peer) -> f64| peers.iter().map(rate).reduce(f64::max);
-    let leanest = peers.iter().map(|peer| peer.peak).reduce(f64::min);
-    line("chain: one run of 200 steps", chain, fastest(|peer| peer.chain), "/s", "4 or more");
-    line(
-        "fleet: 200 runs of 10 steps, 64 at once",
-        fleet,
-        fastest(|peer| peer.fleet),
-        "/s",
-        "15 or more",
-    );
-    line("the same, peak memory", peak, leanest, " MiB", "1 or less");
-}
-
-struct Peer {
-    chain: f64,
-    fleet: f64,
-    peak: f64,
-}
-
-impl Peer {
-    fn measure(command: &str) -> Self {
-        let [chain, fleet] = ["chain", "fleet"].map(|workload| {
-            let script = format!("{command} {workload}");
-            let sample = |_| {
-                let printed = Command::new("sh").args(["-c", &script]).output().unwrap();
-                assert!(printed.status.success(), "`{script}` failed: {printed:?}");
-                serde_json::from_slice(&printed.stdout).unwrap()
-            };
-            (0..PEER_SAMPLES).map(sample).collect::<Vec<Value>>()
-        });
-        let usual = |samples: &[Value], field: &str| {
-            median(samples.iter().map(|sample| sample[field].as_f64().unwrap()).collect())
-        };
-        let (chain, fleet, peak) = (
-            usual(&chain, "steps_per_s"),
-            usual(&fleet, "steps_per_s"),
-            usual(&fleet, "peak_rss_mib"),
-        );
-        let name = command.rsplit(' ').next().unwrap();
-        println!("  {name}: chain {chain:.0}/s, fleet {fleet:.0}/s in {peak:.0} MiB");
-        Self { chain, fleet, peak }
+    let peers = std::env::var("STEPWELL_BENCH_PEERS").unwrap_or_default();
+    if peers.is_empty() {
+        return MEASURES.iter().for_each(|it| figure(it.label, it.usual(), it.unit, ""));
     }
+    for peer in peers.lines() {
+        println!("against {}", peer.rsplit(' ').next().unwrap());
+        let mut samples = MEASURES.each_ref().map(|_| Vec::new());
+        for workload in ["chain", "fleet"].repeat(SAMPLES) {
+            let theirs = ask(&format!("{peer} {workload}"));
+            for (it, samples) in MEASURES.iter().zip(&mut samples) {
+                if it.workload == workload {
+                    samples.push((it.usual(), theirs[it.field].as_f64().unwrap()));
+                }
+            }
+        }
+        for (it, samples) in MEASURES.iter().zip(samples) {
+            ratios(it.label, samples, it.unit, it.target);
+        }
+    }
+}
+
+impl Measure {
+    fn usual(&self) -> f64 {
+        median((0..3).map(|_| (self.ours)()).collect())
+    }
+}
+
+/// A store that has had one run of the plan, as a peer's has had a warm-up.
+fn site(steps: usize) -> Site {
+    let site = Site::with_plan(&chain_of(steps));
+    site.write("inputs", "{}\n".repeat(200));
+    timed(&site, "run plan.toml");
+    site
+}
+
+fn ask(script: &str) -> Value {
+    let printed = Command::new("sh").args(["-c", script]).output().unwrap();
+    assert!(printed.status.success(), "`{script}` failed: {printed:?}");
+    serde_json::from_slice(&printed.stdout).unwrap()
 }

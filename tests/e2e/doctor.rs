@@ -54,12 +54,12 @@ fn it_names_each_run_that_cannot_be_resumed() {
 fn it_finds_damage_that_no_command_has_come_across() {
     let site = Site::scripted(None, "").on_sqlite();
     site.run(json!({ "ops": [{ "log": "a line" }] })).exits(0);
-    let page: usize = site
+    let page: u32 = site
         .database()
         .query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'logs'", [], |row| row.get(0))
         .unwrap();
     let mut bytes = std::fs::read(site.path("store/stepwell.db")).unwrap();
-    bytes[(page - 1) * 2048..page * 2048].fill(7);
+    bytes.chunks_mut(2048).nth(page as usize - 1).unwrap().fill(7);
     site.write("store/stepwell.db", bytes);
     site.stepwell("list").exits(0);
     site.stepwell("doctor").exits(1).says("damaged");

@@ -43,8 +43,8 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
     let onward = "UPDATE steps SET round = ?3, clock = ?4, take = ?5, retries = ?6, crashes = ?7,
                       restarts = ?8, has_open_writes = ?9, fuel = ?10, clearance = ?11, cue = ?12, state = ?13
                   WHERE run = ?1 AND number = ?2 AND lane = ?14 AND status = 'running'";
-    if db.is_local() && step.status == StepStatus::Running && db.execute(onward, &values[..14])? > 0
-    {
+    let goes_on = step.status == StepStatus::Running && step.round > 0;
+    if goes_on && db.is_local() && db.execute(onward, &values[..14])? > 0 {
         return Ok(());
     }
     static WHOLE: LazyLock<String> = LazyLock::new(|| {
