@@ -79,6 +79,8 @@
 //! `allocator` is on by default, and makes a small round cheaper. Turn it off to set a
 //! `#[global_allocator]` of your own.
 
+#[cfg(any(test, all(feature = "allocator", target_arch = "wasm32")))]
+mod arena;
 mod bindings;
 pub mod commands;
 mod context;
@@ -99,12 +101,6 @@ pub use context::{Context, Signal, Wake, context, now, random};
 pub use failure::{EffectError, Failure, Result};
 pub use next::{Next, again, done};
 pub use stepwell_sdk_macros::step;
-
-/// The standard library's allocator, in a version that uses the heap which `stepwell build` links
-/// in. An older one grows the memory in every round, which takes two system calls.
-#[cfg(all(feature = "allocator", target_arch = "wasm32"))]
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
 /// Exports the listed [`#[step]`](macro@step) functions from this plugin. Use it once.
 #[macro_export]

@@ -56,11 +56,13 @@ fn a_busy_or_missing_source_and_a_used_target_are_refused() {
     let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]").on_sqlite();
     let url = Cluster::shared().database();
     site.stepwell(&format!("store copy store {url}")).exits(2).says("there is no store at");
+    site.stepwell(&format!("store copy {url} backup")).exits(2).says("nothing to copy");
     for (from, to) in [("store", url.as_str()), (&url, "backup")] {
         site.stepwell(&format!("run plan.toml --store {from}")).exits(0);
         let worker = site.spawn(&format!("worker --store {from}"));
         worker.await_note("ready");
         site.stepwell(&format!("store copy {from} {to}")).exits(2).says("is not quiet");
+        assert!(!site.path("backup").exists(), "a refused copy looks like a backup");
         site.stepwell(&format!("workers --store {from}")).exits(0).says("alive");
         worker.kill();
         site.stepwell(&format!("store copy {from} {to}")).exits(0);

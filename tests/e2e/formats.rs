@@ -147,8 +147,12 @@ fn a_plugin_of_the_first_sdk_still_runs() {
 }
 
 #[test]
-#[ignore = "it rewrites the fixture, which only a format that is not released may do"]
-fn regenerate_fixture() {
+#[ignore = "it makes the fixtures of a new release; first give them names of their own above"]
+fn make_fixtures() {
+    assert!(
+        !repo(FIXTURE).exists() && !repo(PLUGIN).exists(),
+        "a released fixture must not change"
+    );
     let server =
         Server::start(|request| if request.body.contains('|') { Reply::Hang } else { Reply::ok() });
     let site = Site::new().on_sqlite();
@@ -211,7 +215,6 @@ fn regenerate_fixture() {
         json!({ "script": { "ops": [{ "http-ok": ["POST", "http://keyed.grant/", "orphan|{now} {random}"] }] } }),
     );
 
-    fs::remove_file(repo(FIXTURE)).ok();
     let database = site.database();
     database
         .execute_batch(

@@ -69,7 +69,7 @@ fn the_first_difference_of_a_step_is_named() {
     for (edit, round, kind) in [
         ("UPDATE rounds SET fuel = fuel - 1 WHERE round > 0", 1, "fuel"),
         ("UPDATE rounds SET outcome = plan WHERE round = 1", 1, "outcome"),
-        ("UPDATE effects SET answer_body = x'21' WHERE round = 1", 1, "effect"),
+        ("UPDATE effects SET answer_body = key WHERE round = 1", 1, "effect"),
         ("DELETE FROM effects WHERE round = 2 AND ordinal = 2", 2, "effect"),
     ] {
         let server = Server::agreeable();

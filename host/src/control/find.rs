@@ -137,7 +137,7 @@ impl Control {
             None if may_be_new && !name.contains('*') => return Ok(false),
             None => format!("{}.", names::suggest(name, known())),
         };
-        let way = if may_be_new { " If not, add --new" } else { "" };
+        let way = if may_be_new { " If not, add --new (in the API, `new`)" } else { "" };
         bail!(Mistake::Unknown(format!("there is no lane `{name}` in {place}; {help}{way}")))
     }
 

@@ -35,7 +35,7 @@ const JAVASCRIPT: &[File] =
 /// A Rust plugin gets its own copy of the SDK, which is the one that this host was built with.
 const SDK: &[File] = files!("sdk":
     "Cargo.toml.in", "macros/Cargo.toml.in", "macros/src/lib.rs",
-    "src/bindings.rs", "src/commands.rs", "src/context.rs", "src/failure.rs",
+    "src/arena.rs", "src/bindings.rs", "src/commands.rs", "src/context.rs", "src/failure.rs",
     "src/files.rs", "src/host.rs", "src/http.rs", "src/leases.rs",
     "src/lib.rs", "src/log.rs", "src/next.rs", "src/schema.rs",
     "src/step.rs", "src/testing/answer.rs", "src/testing/imports.rs", "src/testing/mod.rs",

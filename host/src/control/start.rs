@@ -92,7 +92,7 @@ impl Control {
             return Ok(Some(run.id));
         };
         bail!(Mistake::Taken(format!(
-            "the name `{name}` is in use by run {}, {difference}; choose another --name",
+            "the name `{name}` is in use by run {}, {difference}; choose another name",
             run.id
         )))
     }

@@ -49,7 +49,7 @@ pub async fn copy(from: Location, to: Location) -> Result<Copied> {
     {
         bail!("there is no store at {from}");
     }
-    tokio::task::spawn_blocking(move || sql::copy(&connect(&from)?, &connect(&to)?)).await?
+    tokio::task::spawn_blocking(move || sql::copy(&connect(&from)?, || connect(&to))).await?
 }
 
 fn connect(location: &Location) -> Result<sql::Sql> {

@@ -30,7 +30,7 @@ impl WaitArgs {
                 run.orphaned || (run.progress() == Status::Queued && run.worker.is_none());
             if needs_worker && !std::mem::replace(&mut has_warned, true) {
                 out::note(format_args!(
-                    "waiting for a worker; to start one: {}",
+                    "waiting for a worker; if none is running, start one: {}",
                     context.shell().plain("worker")
                 ));
             }

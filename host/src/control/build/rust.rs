@@ -14,8 +14,6 @@ use super::Product;
 use crate::base::{caps, folders, text};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-/// A round that needs no more does not grow its memory, which costs more than a small round itself.
-const INITIAL_HEAP: &str = "link-arg=--initial-heap=131072";
 
 pub fn build(project: &Path) -> Result<Product> {
     let module = compile(&project.join("Cargo.toml"))?;
@@ -35,10 +33,9 @@ struct Artifact {
 /// Runs cargo, whose diagnostics go straight to stderr, and gives the core module.
 fn compile(manifest: &Path) -> Result<PathBuf> {
     let mut cargo = Command::new("cargo")
-        .args(["rustc", "--release", "--lib", "--target", TARGET])
+        .args(["build", "--release", "--lib", "--target", TARGET])
         .args(["--message-format", "json-render-diagnostics", "--manifest-path"])
         .arg(manifest)
-        .args(["--", "-C", INITIAL_HEAP])
         .current_dir(manifest.parent().unwrap_or(manifest))
         .env("PATH", toolchain_path(manifest)?)
         .stdout(Stdio::piped())

@@ -90,13 +90,15 @@ pub fn explain(address: &Address, error: &Error) -> Error {
         "28P01" => ("refuses the login", LOGIN),
         "28000" => ("refuses the login", "check the user, sslmode, and the server's pg_hba.conf"),
         "3D000" => ("has no database", "create it with `createdb`, or correct the URL"),
-        "42501" => {
-            ("is closed to this user", "grant it CREATE on the database, or the schema stepwell")
-        }
+        "42501" => (
+            "is closed to this user",
+            "use the role that owns the schema stepwell; to make that schema, it needs CREATE on the database",
+        ),
         "53100" => {
             ("is on a full disk", "free some space, then try again; what was stored is safe")
         }
         "53300" => ("has no connection free", "raise the server's max_connections"),
+        "57P03" => ("is starting or stopping", "try again in a moment"),
         "25006" => ("is read-only", "name the primary server"),
         "55P03" => (
             "is locked by another process",

@@ -1,6 +1,6 @@
 //! Copying a store row by row, from either database to either.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::db::{ALL_RUNS, Db, Need, params};
 use super::value::ToValue;
@@ -21,7 +21,15 @@ const NUMBERED: [(&str, &str); 4] = [
 ];
 
 /// Copies one moment of a store into an empty one, in one transaction. It blocks.
-pub fn copy(from: &Sql, to: &Sql) -> Result<Copied> {
+///
+/// A copy that fails must not pass for a backup. So the target is opened, which creates it, only
+/// for a source that will do, and an empty source will not.
+pub fn copy(from: &Sql, open_target: impl FnOnce() -> Result<Sql>) -> Result<Copied> {
+    from.engine.read(&mut |source| {
+        ensure!(!is_empty(source)?, "it is empty, so there is nothing to copy; check its name");
+        check_quiet(source)
+    })?;
+    let to = open_target()?;
     let mut outcome = Ok(Copied::default());
     // Kept apart, so that each fault is laid at the door of the store that has it.
     let mut source_fault = None;
@@ -50,6 +58,18 @@ pub fn copy(from: &Sql, to: &Sql) -> Result<Copied> {
     outcome.map_err(anyhow::Error::msg)
 }
 
+/// A worker would go on with runs that the copy has too, and each would send their writes.
+fn check_quiet(source: &dyn Db) -> Result<()> {
+    match source.live_workers()?.first() {
+        Some((worker, _)) => bail!(
+            "it is not quiet: worker {} counts as alive; stop all workers, and copy once \
+             `stepwell workers` shows none alive",
+            worker.0
+        ),
+        None => Ok(()),
+    }
+}
+
 fn is_empty(db: &dyn Db) -> Result<bool> {
     for table in tables::all() {
         if db.exists(&format!("SELECT 1 FROM {table} LIMIT 1"), params![])? {
@@ -71,7 +91,7 @@ impl Copy<'_> {
         for table in tables::all() {
             self.write(|db| db.execute(&format!("DELETE FROM {table}"), params![]))?;
         }
-        self.check_quiet()?;
+        check_quiet(self.source)?;
         self.source.require(Need::OneMoment)?;
         self.source.require(Need::Time)?;
         let mut copied = Copied::default();
@@ -87,17 +107,6 @@ impl Copy<'_> {
             }
         }
         Ok(copied)
-    }
-
-    /// A worker would go on with runs that the copy has too, and each would send their writes.
-    fn check_quiet(&self) -> Result<()> {
-        match self.source.live_workers()?.first() {
-            Some((worker, _)) => bail!(
-                "it is not quiet: worker {} is alive; stop all that `stepwell workers` lists, then copy",
-                worker.0
-            ),
-            None => Ok(()),
-        }
     }
 
     fn table(&mut self, table: &str) -> Result<u64> {

@@ -91,19 +91,11 @@ impl Sql {
         .await
     }
 
-    /// For what a worker reads of each run. Going to another thread would cost more than the query.
-    async fn look_up<T: Send + 'static>(
-        &self,
-        query: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    /// Tries a small query on this thread, since going to another would cost more than it does.
+    fn glance<T>(&self, query: impl Fn(&dyn Db) -> Result<Option<T>>) -> Result<Option<T>> {
         let mut answer = None;
-        self.engine
-            .read_at_once(&mut |db| query(db).map(|found| answer = Some(found)))
-            .transpose()?;
-        match answer {
-            Some(answer) => Ok(answer),
-            None => self.read(query).await,
-        }
+        let read = self.engine.read_at_once(&mut |db| query(db).map(|found| answer = found));
+        read.transpose().map(|_| answer)
     }
 }
 
@@ -202,12 +194,18 @@ impl Store for Sql {
     }
 
     async fn run(&self, id: RunId) -> Result<Run> {
-        self.look_up(move |db| read::run(db, id)).await
+        match self.glance(|db| read::run(db, id).map(Some))? {
+            Some(run) => Ok(run),
+            None => self.read(move |db| read::run(db, id)).await,
+        }
     }
 
     async fn snapshot(&self, id: RunId) -> Result<Snapshot> {
         let plans = self.plans.clone();
-        self.look_up(move |db| read::snapshot(db, &plans, id)).await
+        match self.glance(|db| read::snapshot_if_new(db, &plans, id))? {
+            Some(snapshot) => Ok(snapshot),
+            None => self.read(move |db| read::snapshot(db, &plans, id)).await,
+        }
     }
 
     async fn detail(&self, id: RunId, latest: usize) -> Result<Detail> {

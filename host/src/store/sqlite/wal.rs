@@ -25,8 +25,8 @@ impl Wal {
     /// The file is there, and stays, once a connection has read the database. It holds no locks
     /// that closing this handle could drop.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        let file = File::options().write(true).open(folder.join(format!("{FILE_NAME}-wal")))?;
-        Ok(Self { file, length: FROM })
+        let mut file = File::options().write(true).open(folder.join(format!("{FILE_NAME}-wal")))?;
+        Ok(Self { length: file.seek(SeekFrom::End(0))?.max(FROM), file })
     }
 
     /// Adds zeros if commits have reached the end. The caller must hold the write lock, and must
@@ -46,5 +46,32 @@ impl Wal {
             self.length = self.file.stream_position()?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::connect::connect;
+    use super::*;
+
+    #[test]
+    fn commits_before_and_after_the_zeros_survive_a_crash() {
+        let [folder, crashed] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let database = connect(folder.path(), false).unwrap();
+        database.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE rows (value)").unwrap();
+        let mut wal = Wal::open(folder.path()).unwrap();
+        for _ in 0..100 {
+            database.execute_batch("BEGIN IMMEDIATE").unwrap();
+            wal.make_room().unwrap();
+            database.execute_batch("INSERT INTO rows VALUES (randomblob(1000)); COMMIT").unwrap();
+        }
+        for name in ["stepwell.db", "stepwell.db-wal"] {
+            std::fs::copy(folder.path().join(name), crashed.path().join(name)).unwrap();
+        }
+        assert!(
+            std::fs::read(crashed.path().join("stepwell.db-wal")).unwrap().ends_with(&[0; 9000])
+        );
+        let recovered = connect(crashed.path(), false).unwrap();
+        assert_eq!(recovered.query_row("SELECT count(*) FROM rows", [], |row| row.get(0)), Ok(100));
     }
 }
