@@ -31,7 +31,8 @@ impl Arena {
 
     fn take(&self, layout: Layout) -> Option<*mut u8> {
         let base = self.bytes.get().cast::<u8>();
-        let start = |used| (base.addr() + used).next_multiple_of(layout.align()) - base.addr();
+        let start =
+            |used: usize| (base.addr() + used).next_multiple_of(layout.align()) - base.addr();
         let end = |used| start(used).checked_add(layout.size()).filter(|&end| end <= BYTES);
         let used = self.used.fetch_update(Relaxed, Relaxed, end).ok()?;
         Some(base.wrapping_add(start(used)))
