@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::measure::{figure, median, peak_mib, ratios, timed};
 use crate::support::Site;
-use crate::{SAMPLES, chain_of};
+use crate::{COUNTER, SAMPLES, chain_of};
 
 const FLEET: &str = "run plan.toml --inputs inputs --concurrency 64";
 
@@ -23,7 +23,7 @@ struct Measure {
     ours: fn() -> f64,
 }
 
-const MEASURES: [Measure; 3] = [
+const MEASURES: [Measure; 4] = [
     Measure {
         label: "chain: one run of 200 steps",
         workload: "chain",
@@ -31,6 +31,18 @@ const MEASURES: [Measure; 3] = [
         unit: "/s",
         target: "4 or more",
         ours: || 200.0 / timed(&site(200), "run plan.toml").as_secs_f64(),
+    },
+    Measure {
+        label: "the same, as 200 rounds of one step",
+        workload: "chain",
+        field: "steps_per_s",
+        unit: "/s",
+        target: "",
+        ours: || {
+            let site = Site::with_plan(COUNTER);
+            timed(&site, "run plan.toml --input 200");
+            200.0 / timed(&site, "run plan.toml --input 200").as_secs_f64()
+        },
     },
     Measure {
         label: "fleet: 200 runs of 10 steps, 64 at once",
