@@ -11,9 +11,9 @@ use crate::support::{Reply, Server, Signal, Site, eventually, plugin, repo};
 use crate::{column, text};
 
 #[path = "../../plugins/migrate/examples/api/database.rs"]
-mod database;
+pub mod database;
 #[path = "../../plugins/forge/examples/world/world.rs"]
-mod world;
+pub mod world;
 
 #[test]
 fn the_readmes_walk_works() {

@@ -2,131 +2,212 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Job, Reply, Server, Site, repo};
-use crate::{column, in_round, post, text};
+use crate::release::{copy_files, releases, target_of, unzip};
+use crate::support::postgres::{self, Cluster};
+use crate::support::{Server, Site, repo};
+use crate::{column, post, text};
 
-const FIXTURE: &str = "tests/fixtures/format1.db";
-const PLUGIN: &str = "tests/fixtures/probe-0.1.0.wasm";
-/// A plan is stored with its path, which must say nothing of who made the fixture.
-const FOLDER: &str = "/tmp/stepwell-fixture";
-
-/// The server's URL is a secret, so that it is not stored.
-const PLAN: &str = "
-plugins.probe = 'probe.wasm'
-grants.api = { http = '${secret.API}', methods = ['POST'] }
-grants.keyed = { http = '${secret.API}', methods = ['POST'], repeat = 'keyed', key-lifetime = '100years' }
-checks.ok.uses = 'std.echo'
-tools.echo = { uses = 'std.echo', once = '${call}' }
-tools.post = { uses = 'std.http', with.url = 'http://api.grant/', grants = ['api'], once = '${call.body}', approve = true }
-
-[[steps]]
-id = 'main'
-uses = 'probe.script'
-with = '${input.script}'
-grants = ['api', 'keyed']
-requires = ['ok']
-fuel = 50_000_000
-undo = { uses = 'std.await-signal', with.name = 'go' }
-
-[[steps]]
-id = 'approved'
-uses = 'std.echo'
-when = '${input.approve}'
-approve = true
-
-[[steps]]
-id = 'held'
-uses = 'std.echo'
-when = '${input.hold}'
-
-[[steps]]
-id = 'caller'
-uses = 'probe.call'
-when = '${input.call}'
-with.rounds = [[['echo', { n = 1 }], ['post', { body = 'called' }]]]
-tools = ['echo', 'post']
-";
+/// The requests of a whole run of `tests/release/job.toml`, after the run's name.
+const JOB: [&str; 7] = [
+    "GET acme/shop/orders/7?for=NAME",
+    "GET pages/2?after=a%2Fb",
+    r#"POST charges/7 {"cents":250}"#,
+    "POST remind 250 cents",
+    "POST chat",
+    "POST notes note 0",
+    "POST chat",
+];
 
 #[test]
 fn every_run_of_the_format_1_fixture_goes_on_and_sends_nothing_twice() {
-    let (site, server) = (Site::new().on_sqlite(), Server::agreeable());
-    site.write("store/stepwell.db", fs::read(repo(FIXTURE)).unwrap());
-    site.set_env("STEPWELL_SECRET_API", &server.url);
-    let runs = || {
-        let listed = site.stepwell("list --json").exits(0).json();
-        let brief = |run: &Value| {
-            let detail =
-                ["reason", "waits_for", "undo"].iter().find_map(|field| run[field].as_str());
-            format!("{} {} {}", text(&run["name"]), text(&run["status"]), detail.unwrap_or("-"))
-        };
-        listed.as_array().unwrap().iter().rev().map(brief).collect::<Vec<_>>()
-    };
-    assert_eq!(
-        runs(),
-        [
-            "paused paused -",
-            "doubtful blocked in-doubt",
-            "thirsty blocked out-of-fuel",
-            "undone done paused",
-            "listening waiting signal",
-            "unapproved waiting approval",
-            "held waiting lane",
-            "asleep waiting timer",
-            "calling waiting approval",
-            "second waiting once",
-            "orphan running -",
-        ]
-    );
+    let site = Site::new().on_sqlite();
+    site.write("store/stepwell.db", fs::read(repo("tests/fixtures/format1.db")).unwrap());
+    let server = target_of(&site);
+    assert_eq!(standings(&site, "plan"), SCRIPTS);
     site.stepwell("doctor").exits(0);
-    let key_of = |run| {
-        text(&site.stepwell(&format!("show {run} --json")).json()["effects"][0]["key"]).to_owned()
-    };
+    finish_scripts(&site, &server);
+}
 
+#[test]
+fn every_run_of_a_releases_folder_goes_on_and_replays() {
+    for release in releases() {
+        let site = Site::new().on_sqlite();
+        site.write("store/stepwell.db", unzip(&release.join("sqlite.db.gz")));
+        finish_all(&release, &site);
+    }
+}
+
+#[test]
+fn every_run_of_a_releases_database_goes_on_and_replays() {
+    for release in releases() {
+        let url = Cluster::shared().database();
+        postgres::sql(&url, &String::from_utf8(unzip(&release.join("postgres.sql.gz"))).unwrap());
+        finish_all(&release, &Site::new().on(&url));
+    }
+}
+
+fn finish_all(release: &Path, site: &Site) {
+    copy_files(&release.join("files"), site, "files");
+    let server = target_of(site);
+    assert_eq!(standings(site, "plan"), SCRIPTS);
+    assert_eq!(standings(site, "job"), JOBS);
+    site.stepwell("doctor").exits(0);
+    replay_all(site);
+
+    finish_scripts(site, &server);
+    assert_eq!(site.read("files/orphan.txt"), "ab");
+    finish_jobs(site, &server);
+    site.stepwell("doctor").exits(0);
+    site.stepwell("drill --from done --max-cases 8").exits(0);
+}
+
+/// The runs of `tests/release/probe.toml`.
+const SCRIPTS: [&str; 11] = [
+    "paused paused -",
+    "doubtful blocked in-doubt",
+    "thirsty blocked out-of-fuel",
+    "undone done paused",
+    "listening waiting signal",
+    "unapproved waiting approval",
+    "held waiting lane",
+    "asleep waiting timer",
+    "calling waiting approval",
+    "second waiting once",
+    "orphan running -",
+];
+
+fn finish_scripts(site: &Site, server: &Server) {
     for command in [
-        &format!("resolve doubtful {} --done", key_of("doubtful")),
+        &format!("resolve doubtful {} --done", last_key(site, "doubtful")),
         "signal listening go 2",
         "signal undone go",
         "approve unapproved approved",
         "approve calling caller/0.1",
         "lane resume plan/held",
-        "resume --status paused,blocked --fuel 5_000_000_000 --detach",
+        "resume --plan plan --status paused,blocked --fuel 5_000_000_000 --detach",
         "worker --until-idle",
     ] {
         site.stepwell(command).exits(0);
     }
-    assert!(
-        runs().iter().all(|run| run.ends_with(" done -") || run == "undone done done"),
-        "{:?}",
-        runs()
-    );
+    let runs = standings(site, "plan");
+    let is_done = |run: &String| run.ends_with(" done -") || run == "undone done done";
+    assert!(runs.iter().all(is_done), "{runs:?}");
     let mut sent = server.requests();
+    sent.retain(|request| request.path.matches('/').count() == 1);
     sent.sort_by_key(|request| request.body.clone());
     let bodies: Vec<_> =
         sent.iter().map(|request| request.body.split('|').next().unwrap()).collect();
     assert_eq!(bodies, ["asleep 1", "called", "listening 1 go=2", "orphan", "paused 1 go=1"]);
-    assert_eq!(sent[3].key(), key_of("orphan"));
+    assert_eq!(sent[3].key(), last_key(site, "orphan"));
+    replay_all(site);
+}
 
-    // Fuel is another engine's business.
-    for name in ["paused", "doubtful", "orphan"] {
-        let kinds =
-            column(&site.stepwell(&format!("replay {name} --json")).json()["differences"], "kind");
-        assert!(kinds.as_array().unwrap().iter().all(|kind| kind == "fuel"), "{kinds}");
+/// The runs of `tests/release/job.toml`. Each `at-STEP` was paused while that waited for its lane.
+const JOBS: [&str; 12] = [
+    "done done -",
+    "lost blocked in-doubt",
+    "missing failed error",
+    "unbegun paused -",
+    "at-charge paused -",
+    "at-say paused -",
+    "at-write paused -",
+    "at-append paused -",
+    "at-agent paused -",
+    "at-note paused -",
+    "charging running -",
+    "queued queued -",
+];
+
+fn finish_jobs(site: &Site, server: &Server) {
+    site.stepwell(&format!("resolve lost {} --resend", last_key(site, "lost"))).exits(0);
+    site.stepwell("resume --plan job").exits(0);
+    let requests_of = |name: &str| -> Vec<_> {
+        let (requests, start) = (server.requests(), format!("/{name}/"));
+        let brief = requests.iter().filter_map(|request| {
+            let path = request.path.strip_prefix(&start)?.replace(name, "NAME");
+            let body = if path == "chat" { "" } else { &request.body };
+            Some(format!("{} {path} {body}", request.method).trim_end().to_owned())
+        });
+        brief.collect()
+    };
+    for (name, sent_by_the_release) in [
+        ("done", 7),
+        ("lost", 3),
+        ("missing", 0),
+        ("at-charge", 2),
+        ("at-say", 4),
+        ("at-write", 4),
+        ("at-append", 4),
+        ("at-agent", 4),
+        ("at-note", 5),
+        ("queued", 0),
+    ] {
+        assert_eq!(requests_of(name), JOB[sent_by_the_release..], "{name}");
+    }
+
+    // The orders of these two have a `/`. A write in flight goes again as it went, under its key.
+    assert_eq!(requests_of("unbegun").len(), JOB.len());
+    assert_eq!(requests_of("charging")[0], r#"POST charges/2026/7 {"cents":250}"#);
+    assert_eq!(requests_of("charging")[1..], JOB[3..]);
+    let charge = site.stepwell("show charging --json").json()["effects"][2].take();
+    let resent = server.requests().into_iter().find(|sent| sent.path.starts_with("/charging/"));
+    assert_eq!((text(&charge["key"]), &charge["sends"]), (resent.unwrap().key(), &json!(2)));
+
+    for run in site.stepwell("list --plan job --json").json().as_array().unwrap() {
+        let word = if run["name"] == "done" { "-n" } else { "a/b.c" };
+        let file = format!("said {word}\nonce\n");
+        assert_eq!(run["output"], json!({ "file": file, "answer": "All noted." }), "{run}");
+        assert_eq!(site.read(&format!("files/{}.txt", text(&run["name"]))), file);
+    }
+    let steps = site.stepwell("show unbegun --json").json()["steps"].take();
+    let skipped = steps.as_array().unwrap().iter().filter(|step| step["status"] == "skipped");
+    assert_eq!(column(&skipped.cloned().collect(), "path"), json!(["thank", "hurry"]));
+    replay_all(site);
+}
+
+/// The runs of a plan, oldest first, each with its status and what holds it.
+fn standings(site: &Site, plan: &str) -> Vec<String> {
+    let listed = site.stepwell(&format!("list --plan {plan} --json")).exits(0).json();
+    let brief = |run: &Value| {
+        let detail = ["reason", "waits_for", "undo"].iter().find_map(|field| run[field].as_str());
+        format!("{} {} {}", text(&run["name"]), text(&run["status"]), detail.unwrap_or("-"))
+    };
+    listed.as_array().unwrap().iter().rev().map(brief).collect()
+}
+
+fn last_key(site: &Site, run: &str) -> String {
+    text(&site.stepwell(&format!("effects --run {run} --json")).json()[0]["key"]).to_owned()
+}
+
+/// Every round that has ended comes out the same. Fuel is another engine's business.
+fn replay_all(site: &Site) {
+    let runs = site.stepwell("list --json").json();
+    for run in runs.as_array().unwrap().iter().filter(|run| run["totals"]["rounds"] != 0) {
+        let replay = site.stepwell(&format!("replay {} --json", text(&run["name"]))).json();
+        let differences = replay["differences"].as_array().unwrap();
+        assert!(differences.iter().all(|found| found["kind"] == "fuel"), "{run}: {replay}");
+        let replayed = replay["rounds"].as_u64().unwrap() + differences.len() as u64;
+        assert!(replayed > 0, "{run}: {replay}");
     }
 }
 
 #[test]
-fn a_plugin_of_the_first_sdk_still_runs() {
+fn a_plugin_of_each_earlier_sdk_still_runs() {
+    run_probe(&repo("tests/fixtures/probe-0.1.0.wasm"));
+    releases().iter().for_each(|release| run_probe(&release.join("plans/probe.wasm")));
+}
+
+fn run_probe(component: &Path) {
     let server = Server::agreeable();
     let site = Site::scripted(
         Some((&server, "")),
         "[[steps]]\nid = 'caller'\nuses = 'probe.call'\n\
          with.rounds = [[['echo', { n = 1 }]]]\ntools = ['echo']\n[tools.echo]\nuses = 'std.echo'",
     );
-    fs::copy(repo(PLUGIN), site.path("probe.wasm")).unwrap();
+    fs::copy(component, site.path("probe.wasm")).unwrap();
     let ops = json!([
         post("round {round} {wake}"),
         { "append": ["f", "{round}"] },
@@ -144,98 +225,4 @@ fn a_plugin_of_the_first_sdk_still_runs() {
     assert_eq!(run["steps"][0]["output"][5], "01");
     assert_eq!(run["output"], json!([{ "n": 1 }]));
     site.stepwell("replay r").exits(0);
-}
-
-#[test]
-#[ignore = "it makes the fixtures of a new release; first give them names of their own above"]
-fn make_fixtures() {
-    assert!(
-        !repo(FIXTURE).exists() && !repo(PLUGIN).exists(),
-        "a released fixture must not change"
-    );
-    let server =
-        Server::start(|request| if request.body.contains('|') { Reply::Hang } else { Reply::ok() });
-    let site = Site::new().on_sqlite();
-    site.set_env("STEPWELL_SECRET_API", &server.url);
-    fs::create_dir_all(FOLDER).unwrap();
-    fs::write(Path::new(FOLDER).join("plan.toml"), PLAN).unwrap();
-    build_anonymous_probe();
-    fs::copy(Path::new(FOLDER).join("probe.wasm"), repo(PLUGIN)).unwrap();
-    let start = |name: &str, input: Value, flags: &[&str]| -> Job {
-        let (plan, input) = (format!("{FOLDER}/plan.toml"), input.to_string());
-        site.spawn_with(&[&["run", &plan, "--name", name, "--input", &input], flags].concat())
-    };
-    let kill_at_send = |name: &str, input: Value| {
-        let (sent, run) = (server.count(), start(name, input, &[]));
-        server.await_requests(sent + 1);
-        run.kill();
-    };
-    let act = |command: &str| drop(site.stepwell(command).exits(0));
-    let lease = in_round(0, json!({ "hold": ["lock", 1, true] }));
-    let listener = |name| json!({ "script": { "ops": [post(&format!("{name} {{round}} {{wake}}")), lease], "rounds": 2, "signals": ["go"] } });
-
-    let paused = start("paused", listener("paused"), &[]);
-    paused.await_note("waiting for the signal");
-    act("pause paused");
-    act("signal paused go 1 --id first");
-    kill_at_send("doubtful", json!({ "script": { "ops": [post("doubtful|{now} {random}")] } }));
-    site.stepwell("resume doubtful").exits(5);
-    start(
-        "thirsty",
-        json!({ "script": { "ops": [post("thirsty"), { "spin": 20_000_000 }] } }),
-        &[],
-    )
-    .finish()
-    .exits(5);
-    start("undone", json!({ "script": { "ops": [] } }), &[]).finish().exits(0);
-    let undo = site.spawn("undo undone");
-    undo.await_note("waiting for the signal");
-    act("pause undone");
-
-    act("lane pause plan/held");
-    for (name, input) in [
-        ("listening", listener("listening")),
-        ("unapproved", json!({ "script": { "ops": [] }, "approve": true })),
-        ("held", json!({ "script": { "ops": [] }, "hold": true })),
-        (
-            "asleep",
-            json!({ "script": { "ops": [post("asleep {round}")], "rounds": 2, "sleep_ms": 61_000 } }),
-        ),
-    ] {
-        start(name, input, &["--detach"]).finish().exits(0);
-    }
-    for name in ["calling", "second"] {
-        start(name, json!({ "script": { "ops": [] }, "call": true }), &["--detach"])
-            .finish()
-            .exits(0);
-        act("worker --until-idle");
-    }
-    kill_at_send(
-        "orphan",
-        json!({ "script": { "ops": [{ "http-ok": ["POST", "http://keyed.grant/", "orphan|{now} {random}"] }] } }),
-    );
-
-    let database = site.database();
-    database
-        .execute_batch(
-            "UPDATE acts SET actor = 'ops@host'; UPDATE lane_rules SET actor = 'ops@host'",
-        )
-        .unwrap();
-    database.execute("VACUUM INTO ?", [repo(FIXTURE).to_str()]).unwrap();
-    rusqlite::Connection::open(repo(FIXTURE))
-        .unwrap()
-        .pragma_update(None, "journal_mode", "WAL")
-        .unwrap();
-    fs::remove_dir_all(FOLDER).unwrap();
-}
-
-fn build_anonymous_probe() {
-    let built = Command::new(repo("plugins/std/build-anonymous"))
-        .args([
-            env!("CARGO_BIN_EXE_stepwell"),
-            "tests/plugins/probe",
-            &format!("{FOLDER}/probe.wasm"),
-        ])
-        .status();
-    assert!(built.unwrap().success());
 }

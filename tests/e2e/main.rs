@@ -40,6 +40,9 @@ mod postgres;
 #[cfg(target_os = "linux")]
 mod power_loss;
 mod programs;
+mod release;
+mod release_json;
+mod release_plans;
 mod replay;
 mod repository;
 mod sandbox;
