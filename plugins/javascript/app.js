@@ -59,7 +59,8 @@ export const steps = {
       return { tag: "done", val: JSON.stringify(output ?? null) };
     } catch (error) {
       // Any other exception would be a trap, with no message.
-      throw error instanceof Failure ? error : new Failure(String(error), false);
+      if (error instanceof Failure) throw error;
+      throw new Failure(`${error}\n${error instanceof Error ? error.stack : ""}`.trim(), false);
     }
   },
 };

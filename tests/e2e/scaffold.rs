@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::support::{Outcome, Site, repo};
+use crate::support::{Outcome, Server, Site, repo};
 
 const GREETINGS: &str = "Hello, Ada!\nHello, Grace!\nHello, Edsger!\n";
 
@@ -40,23 +40,85 @@ fn the_tutorial_works_as_it_is_written() {
     assert_eq!(greetings, format!("{GREETINGS}Goodbye!\n"));
 }
 
-fn a_new_plugin_passes_its_test_and_runs(language: &str, test: &str, passed: &str) {
+/// Steps are added to the template's own, since a second build would take as long again.
+fn a_new_plugin_passes_its_test_and_runs(
+    language: &str,
+    (test, passed): (&str, &str),
+    more_steps: &str,
+    later: &str,
+) -> Outcome {
+    let server = Server::agreeable();
+    let (url, values) = (&server.url, r#"[10.0,1e3,0.5,20000000000000000001,"hi \ud83d"]"#);
     let script = format!(
-        "stepwell new greeter --lang {language}; cd greeter; {test}; stepwell build; stepwell run plan.toml"
+        "stepwell new greeter --lang {language}; cd greeter; {test}
+cat >>$(ls steps.py steps.js 2>/dev/null) <<'END'
+{more_steps}
+END
+stepwell build; stepwell run plan.toml
+cat >more.toml <<'END'
+plugins.p = 'greeter.wasm'
+grants.api = {{ http = '{url}', methods = ['POST'] }}
+steps = [{{ id = 'a', uses = 'p.more', with = '${{input}}', grants = ['api'] }}]
+END
+stepwell run more.toml --input '{values}'
+{later}"
     );
     let (outcome, greetings) = as_author(&script, &["STEPWELL_STORE", "STEPWELL_CACHE_DIR"]);
-    outcome.says(test).says(passed);
-    assert_eq!(greetings, GREETINGS);
+    assert_eq!((&*greetings, server.bodies()), (GREETINGS, vec!["whole".to_owned()]));
+    let outcome = outcome.says(test).says(passed);
+    let mut lines = outcome.stdout.lines().map(|line| line.replace(r"\ufffd", "\u{fffd}"));
+    let kept = "[10,1000,0.5,20000000000000000001,\"hi \u{fffd}\"]";
+    assert!(lines.any(|line| line == kept), "{}", outcome.stdout);
+    outcome
 }
 
 #[test]
 fn python() {
-    a_new_plugin_passes_its_test_and_runs("python", "python3 -m unittest", "Ran 1 test");
+    let more = r#"
+@step({})
+def more(this):
+    import base64
+    from datetime import datetime
+    try:
+        import optional
+    except ImportError:
+        datetime.strptime("2020", "%Y")
+    http = this.imports.http
+    http.send(http.Request("POST", "http://api.grant/", [], base64.b64decode("d2hvbGU=")))
+    return this.input"#;
+    let later =
+        "printf 'def late():\\n    import absent\\n' >extra.py; echo 'import extra' >>steps.py
+        if stepwell build; then exit 1; fi";
+    a_new_plugin_passes_its_test_and_runs(
+        "python",
+        ("python3 -m unittest", "Ran 1 test"),
+        more,
+        later,
+    )
+    .says("extra.py:2: `import absent` would fail when the step runs");
 }
 
 #[test]
 fn javascript() {
-    a_new_plugin_passes_its_test_and_runs("javascript", "npm test", "pass 1");
+    let more = r#"
+export const more = { summary: "", schema: {}, async run({ input }) {
+  const parts = input.length ? ["who", "le"] : [input.first];
+  const body = new ReadableStream({ pull(stream) {
+    if (parts.length) stream.enqueue(new TextEncoder().encode(parts.shift()));
+    else if (input.length) stream.close();
+    else [/\p{L}/u]
+      .map(String)
+      .breaksHere();
+  } });
+  await fetch("http://api.grant/", { method: "POST", body, duplex: "half" });
+  return { done: input };
+} };"#;
+    let later = r#"stepwell run more.toml --input '{"first":"half"}' || true"#;
+    let steps = fs::read_to_string(repo("host/templates/javascript/steps.js")).unwrap() + more;
+    let line = steps.lines().position(|line| line.contains("breaksHere")).unwrap() + 1;
+    a_new_plugin_passes_its_test_and_runs("javascript", ("npm test", "pass 1"), more, later)
+        .says("breaksHere is not a function")
+        .says(&format!("at pull@steps.js:{line}\n"));
 }
 
 #[test]

@@ -28,10 +28,8 @@ macro_rules! files {
 
 const COMMON: &[File] = files!("common": ".gitignore.in", "plan.schema.json", "plan.toml");
 const RUST: &[File] = files!("rust": "Cargo.toml.in", "src/lib.rs");
-const PYTHON: &[File] =
-    files!("python": "app.py", "plugin.py", "requirements.txt", "steps.py", "test_steps.py");
-const JAVASCRIPT: &[File] =
-    files!("javascript": "app.js", "package.json", "stepwell.d.ts", "steps.js", "steps.test.js");
+const PYTHON: &[File] = files!("python": "app.py", "plugin.py", "requirements.txt", "steps.py", "test_steps.py", "values.py");
+const JAVASCRIPT: &[File] = files!("javascript": "app.js", "package.json", "stepwell.d.ts", "steps.js", "steps.test.js", "values.js");
 /// A Rust plugin gets its own copy of the SDK, which is the one that this host was built with.
 const SDK: &[File] = files!("sdk":
     "Cargo.toml.in", "macros/Cargo.toml.in", "macros/src/lib.rs",

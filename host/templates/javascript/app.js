@@ -7,6 +7,7 @@ import * as http from "stepwell:plugin/http@0.1.0";
 import * as leases from "stepwell:plugin/leases@0.1.0";
 
 import * as exported from "./steps.js";
+import { fromJson, toJson } from "./values.js";
 
 /** @type {Map<string, Step>} */
 const STEPS = new Map(
@@ -34,9 +35,9 @@ export const steps = {
   async run(name, context) {
     try {
       const ending = await STEPS.get(name)?.run(roundOf(context));
-      if (ending && "done" in ending) return { tag: "done", val: json(ending.done) };
+      if (ending && "done" in ending) return { tag: "done", val: toJson(ending.done) };
       if (!ending || !("again" in ending)) throw new Error("a step returns { done } or { again }");
-      return { tag: "again", val: { state: json(ending.again), wait: waitOf(ending) } };
+      return { tag: "again", val: { state: toJson(ending.again), wait: waitOf(ending) } };
     } catch (error) {
       // Anything else would be a trap, with no message.
       throw Object.assign(new Error(), { payload: failureOf(error) });
@@ -44,31 +45,26 @@ export const steps = {
   },
 };
 
-/** @param {unknown} value */
-function json(value) {
-  return JSON.stringify(value ?? null);
-}
-
 /**
  * @param {Context} context
  * @returns {Round}
  */
 function roundOf({ input, state, wake }) {
   /** @param {{ tag: string, val: any }} result */
-  const resultOf = ({ tag, val }) => (tag === "ok" ? JSON.parse(val) : new Error(val.message));
+  const resultOf = ({ tag, val }) => (tag === "ok" ? fromJson(val) : new Error(val.message));
   return {
     imports: { commands, files, host, http, leases },
-    input: JSON.parse(input),
-    state: state && JSON.parse(state),
-    signal: wake.tag === "signal" ? { ...wake.val, payload: JSON.parse(wake.val.payload) } : undefined,
+    input: fromJson(input),
+    state: state && fromJson(state),
+    signal: wake.tag === "signal" ? { ...wake.val, payload: fromJson(wake.val.payload) } : undefined,
     results: wake.tag === "results" ? wake.val.map(resultOf) : undefined,
   };
 }
 
 /** @param {Again} again */
 function waitOf({ afterMs, signals, calls }) {
-  const timeoutMs = afterMs === undefined ? undefined : BigInt(Math.ceil(afterMs));
-  if (calls) return { tag: "calls", val: calls.map(({ tool, input }) => ({ tool, input: json(input) })) };
+  const timeoutMs = afterMs === undefined ? undefined : BigInt(Math.ceil(Number(afterMs)));
+  if (calls) return { tag: "calls", val: calls.map(({ tool, input }) => ({ tool, input: toJson(input) })) };
   if (signals?.length) return { tag: "signal", val: { names: signals, timeoutMs } };
   return { tag: "sleep-ms", val: timeoutMs ?? 0n };
 }
@@ -76,6 +72,9 @@ function waitOf({ afterMs, signals, calls }) {
 /** @param {any} error */
 function failureOf(error) {
   const effect = error?.payload;
-  if (!effect?.code) return { message: String(error), retry: error?.retry === true };
-  return { message: `${effect.code}: ${effect.message}`, retry: effect.code === "unreachable" };
+  const [cause, retry] = effect?.code
+    ? [`${effect.code}: ${effect.message}`, effect.code === "unreachable"]
+    : [String(error), error?.retry === true];
+  const frames = String(error?.stack ?? "").split("\n").filter(Boolean);
+  return { message: [cause, ...frames].join("\n  at ").toWellFormed(), retry };
 }

@@ -5,6 +5,7 @@ declare module "stepwell:plugin/*";
 interface Round {
   /** Has `http`, `files`, `commands`, `leases` and `host`. A plain `fetch` works too. */
   imports: any;
+  /** An integer that a number cannot hold exactly is a BigInt, here and in what follows. */
   input: any;
   /** What the round before has saved. */
   state?: any;

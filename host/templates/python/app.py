@@ -12,6 +12,7 @@ from wit_world.imports import commands, files, host, http, leases
 
 import steps  # noqa: F401 (importing it fills STEPS)
 from plugin import STEPS, Again, Failure, Round
+from values import from_json, to_json, well_formed
 
 IMPORTS = SimpleNamespace(commands=commands, files=files, host=host, http=http, leases=leases)
 
@@ -34,19 +35,17 @@ class Steps(exports.Steps):
             message, retry = f"{error.code}: {error.message}", error.code == "unreachable"
         except Exception:  # noqa: BLE001 (it would be a trap otherwise)
             message, retry = traceback.format_exc(), False
-        raise Err(wit.Failure(message, retry, None))
+        raise Err(wit.Failure(well_formed(message), retry, None))
 
 
 def round_of(context: wit.Context) -> Round:
-    this = Round(IMPORTS, json.loads(context.input), json.loads(context.state or "null"))
+    this = Round(IMPORTS, from_json(context.input), json.loads(context.state or "null"))
     match context.wake:
         case wit.Wake_Signal(signal):
-            this.signal = (signal.name, json.loads(signal.payload))
+            this.signal = (signal.name, from_json(signal.payload))
         case wit.Wake_Results(results):
             this.results = [
-                json.loads(result.value)
-                if isinstance(result, Ok)
-                else Failure(result.value.message)
+                from_json(result.value) if isinstance(result, Ok) else Failure(result.value.message)
                 for result in results
             ]
     return this
@@ -54,12 +53,12 @@ def round_of(context: wit.Context) -> Round:
 
 def outcome_of(ending: Any) -> wit.Outcome:
     if not isinstance(ending, Again):
-        return wit.Outcome_Done(json.dumps(ending))
+        return wit.Outcome_Done(to_json(ending))
     wait: wit.Wait
     if ending.calls is not None:
-        wait = wit.Wait_Calls([wit.ToolCall(tool, json.dumps(it)) for tool, it in ending.calls])
+        wait = wit.Wait_Calls([wit.ToolCall(tool, to_json(it)) for tool, it in ending.calls])
     elif ending.signals:
         wait = wit.Wait_Signal(wit.SignalWait(list(ending.signals), ending.after_ms))
     else:
         wait = wit.Wait_SleepMs(ending.after_ms or 0)
-    return wit.Outcome_Again(wit.Checkpoint(json.dumps(ending.state), wait))
+    return wit.Outcome_Again(wit.Checkpoint(to_json(ending.state), wait))

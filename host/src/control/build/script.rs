@@ -11,9 +11,9 @@ use crate::base::{caps, text};
 
 pub const WIT: &str = include_str!("../../../wit/plugin.wit");
 
-const BUNDLER_FILE: &str = "bundler.mjs";
-const BUNDLER_CONFIG: &str =
-    "export default { external: [/^stepwell:/], transform: { target: 'esnext' } };";
+const PYTHON_FILES: [(&str, &str); 1] = [("stepwell_entry.py", include_str!("stepwell_entry.py"))];
+const JAVASCRIPT_FILES: [(&str, &str); 2] =
+    [("bundler.mjs", include_str!("bundler.mjs")), ("prelude.mjs", include_str!("prelude.mjs"))];
 
 struct Toolchain {
     program: &'static str,
@@ -26,32 +26,33 @@ struct Toolchain {
 
 pub fn build_python(project: &Path) -> Result<Product> {
     let install = "python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1";
-    Toolchain { program: "componentize-py", local: ".venv/bin", install, files: &[] }.build(
+    let files = &PYTHON_FILES;
+    Toolchain { program: "componentize-py", local: ".venv/bin", install, files }.build(
         project,
         |command, wit| {
             let environment = project.join(".venv");
             command.envs(environment.is_dir().then_some(("VIRTUAL_ENV", environment)));
-            command.arg("--quiet").arg("--wit-path").arg(wit).args([
-                "--world",
-                "plugin",
-                "componentize",
-                "app",
-                "--output",
-            ]);
+            command
+                .args(["--quiet", "--wit-path"])
+                .arg(wit)
+                .args(["--world", "plugin", "componentize", "stepwell_entry"])
+                .args(["--python-path", ".", "--python-path"])
+                .args(wit.parent())
+                .arg("--output");
         },
     )
 }
 
 pub fn build_javascript(project: &Path) -> Result<Product> {
     let install = "npm install --save-dev @bytecodealliance/jco@1.42.0";
-    let files = &[(BUNDLER_FILE, BUNDLER_CONFIG)];
+    let files = &JAVASCRIPT_FILES;
     Toolchain { program: "jco", local: "node_modules/.bin", install, files }.build(
         project,
         |command, wit| {
             // Unbundled it could import no module, and with `fetch-event` it would be a server too.
             command
                 .args(["componentize", "app.js", "--bundle", "--bundle-config"])
-                .arg(wit.with_file_name(BUNDLER_FILE))
+                .arg(wit.with_file_name("bundler.mjs"))
                 .args(["--disable", "fetch-event", "--wit"])
                 .arg(wit)
                 .args(["--world-name", "plugin", "--out"]);
