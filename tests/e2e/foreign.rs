@@ -49,6 +49,27 @@ fn every_kind_of_value_goes_in_and_comes_back() {
 }
 
 #[test]
+fn numbers_keep_their_digits() {
+    let run = |step, input: &str| {
+        site(step, "").spawn_with(&["run", "plan.toml", "--input", input]).finish()
+    };
+    for (dividend, quotient) in [
+        ("10.0", "10"),
+        ("1e3", "1000"),
+        ("9007199254740993", "9007199254740993"),
+        ("9007199254740993.0", "9007199254740993"),
+        ("-9.007199254740993e17", "-900719925474099300"),
+    ] {
+        let divided = run("divide", &format!(r#"{{"dividend":{dividend},"divisor":1}}"#));
+        assert_eq!(divided.exits(0).stdout.trim(), quotient);
+    }
+    let value = json!({ "value": everything() }).to_string();
+    run("echo", &value.replace("0.1", "1e39")).exits(1).says("is not in the range of an f32");
+    let odd = "[20000000000000000001,1e999]";
+    assert_eq!(run("run", odd).exits(0).stdout.trim(), odd);
+}
+
+#[test]
 fn a_wrong_value_is_refused_before_anything_runs() {
     for (pointer, wrong, cause) in [
         ("/numbers/a", json!(256), "`value.numbers.a`: 256 is greater than the maximum of 255"),
@@ -143,4 +164,17 @@ fn wasi_http_gets_keys_and_recording_however_a_body_is_ended() {
         .says("HttpRequestDenied")
         .says("http = \"http://other.test/x\"");
     assert_eq!(server.bodies(), ["ab", "ab", "cd"]);
+}
+
+#[test]
+fn a_body_that_is_dropped_unfinished_is_not_sent() {
+    let server = Server::agreeable();
+    let grant = format!("grants.api = {{ http = '{}', methods = ['GET', 'POST'] }}", server.url);
+    let site = site("abandon", &grant);
+    site.edit_plan("with =", "grants = ['api'], with =");
+    for (get, length) in [(false, None), (false, Some(9)), (true, Some(9))] {
+        let input = json!({ "get": get, "length": length });
+        site.stepwell(&format!("run plan.toml --input {input}")).exits(1).says("never finished");
+    }
+    assert_eq!(server.count(), 0);
 }

@@ -149,25 +149,33 @@ fn misfit(json: Part<'_>, expected: &str) -> Trouble {
     )
 }
 
-/// From the text, so that no digit is lost. `2.0` and `1e3` are whole numbers too.
-fn integer<T: FromStr>(json: Part<'_>) -> Result<T, Trouble> {
-    let exact = |number: &f64| number.fract() == 0.0 && number.abs() < 2f64.powi(53);
-    let spelled_out = || {
-        json.as_str()
-            .parse()
-            .ok()
-            .filter(exact)
-            .and_then(|number| (number as i64).to_string().parse().ok())
-    };
-    json.as_str()
-        .parse()
-        .ok()
-        .or_else(spelled_out)
+fn integer<T: TryFrom<i128>>(json: Part<'_>) -> Result<T, Trouble> {
+    whole_number(json.as_str())
+        .and_then(|number| number.try_into().ok())
         .ok_or_else(|| misfit(json, &format!("a {}", std::any::type_name::<T>())))
 }
 
-fn float<T: FromStr>(json: Part<'_>) -> Result<T, Trouble> {
-    json.as_str().trim_matches('"').parse().map_err(|_| misfit(json, "a number"))
+/// From the text, so that no digit is lost. `2.0` and `1e3` are whole numbers too.
+fn whole_number(text: &str) -> Option<i128> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{whole}{fraction}");
+    let significant = digits.trim_end_matches('0');
+    if matches!(significant, "" | "-") {
+        return Some(0);
+    }
+    let zeros = (digits.len() - significant.len()) as i128 - fraction.len() as i128;
+    let power = exponent.parse::<i128>().ok()?.checked_add(zeros)?.try_into().ok()?;
+    significant.parse::<i128>().ok()?.checked_mul(10i128.checked_pow(power)?)
+}
+
+/// A number that is too large for the type must not turn into its infinity.
+fn float<T: FromStr + Copy + Into<f64>>(json: Part<'_>) -> Result<T, Trouble> {
+    let text = json.as_str();
+    let number = text.trim_matches('"').parse::<T>().ok();
+    number
+        .filter(|&number| number.into().is_finite() || text.starts_with('"'))
+        .ok_or_else(|| misfit(json, &format!("in the range of an {}", std::any::type_name::<T>())))
 }
 
 fn string(json: Part<'_>) -> Result<String, Trouble> {
@@ -182,4 +190,29 @@ fn one_of<'t>(json: Part<'_>, mut names: impl Iterator<Item = &'t str>) -> Resul
 
 fn items(json: Part<'_>) -> Result<Vec<Part<'_>>, Trouble> {
     if let Shape::Array(items) = json.shape() { Ok(items) } else { Err(misfit(json, "an array")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::whole_number;
+
+    #[test]
+    fn a_whole_number_is_one_however_it_is_spelt() {
+        for (text, number) in [
+            ("-0.0", Some(0)),
+            ("0e999999999999", Some(0)),
+            ("100", Some(100)),
+            ("-1.50E+1", Some(-15)),
+            ("0.001e3", Some(1)),
+            ("1200e-2", Some(12)),
+            ("1.8446744073709551615e19", Some(u64::MAX.into())),
+            ("1.0000000000000000001", None),
+            ("1e-1", None),
+            ("1e999", None),
+            ("\"0\"", None),
+            ("true", None),
+        ] {
+            assert_eq!(whole_number(text), number, "{text}");
+        }
+    }
 }

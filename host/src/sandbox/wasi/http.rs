@@ -80,6 +80,10 @@ impl Upload {
         Self { spool, length: declared, is_finished: false }
     }
 
+    fn has_content(&self) -> bool {
+        self.length.unwrap_or(self.spool.sink().len()) > 0
+    }
+
     /// Some clients wait for the answer without finishing a body whose length is known.
     fn is_complete(&self) -> bool {
         self.is_finished || self.length == Some(self.spool.sink().len())
@@ -138,10 +142,12 @@ pub fn replace_handler(handler: &mut LinkerInstance<'_, Guest>) -> Result<()> {
             let (http, upload) = (&mut guest.wasi.http, request.rep());
             let request = guest.handles.delete(request)?;
             // Handles are reused, so an entry may be left from one that the guest has dropped.
-            // A GET is not held up for a body that it has no use for.
-            let upload = http.uploads.remove(&upload).filter(|_| {
-                request.body.is_some() && !matches!(request.method, Method::Get | Method::Head)
-            });
+            // A GET is not held up for a body that it shows no use for.
+            let is_read = matches!(request.method, Method::Get | Method::Head);
+            let upload = http
+                .uploads
+                .remove(&upload)
+                .filter(|upload| request.body.is_some() && (!is_read || upload.has_content()));
             http.waiting.retain(|exchange| exchange.future != future.rep());
             http.waiting.push(Exchange { future: future.rep(), request, upload });
             guest.send_finished_requests().await?;

@@ -57,6 +57,23 @@ impl Guest for Plain {
         let body = response.consume().unwrap();
         Ok(format!("{} {}", response.status(), read_all(body.stream().unwrap())))
     }
+
+    fn abandon(get: bool, length: Option<u32>) -> Result<u16, String> {
+        let length =
+            length.map(|length| ("content-length".to_owned(), length.to_string().into_bytes()));
+        let request = OutgoingRequest::new(Fields::from_list(length.as_slice()).unwrap());
+        request.set_method(if get { &Method::Get } else { &Method::Post }).unwrap();
+        request
+            .set_scheme(Some(&Scheme::Http))
+            .and(request.set_authority(Some("api.grant")))
+            .unwrap();
+        let body = request.body().unwrap();
+        let future = outgoing_handler::handle(request, None).unwrap();
+        body.write().unwrap().blocking_write_and_flush(b"half").unwrap();
+        drop(body);
+        future.subscribe().block();
+        Ok(future.get().unwrap().unwrap().map_err(|code| code.to_string())?.status())
+    }
 }
 
 struct Pen;
