@@ -122,6 +122,13 @@ fn a_schema_that_takes_for_ever_is_checked_apart_and_cut_off() {
         "bad-input",
     );
 
+    // The objection quotes the value, whose words must not be taken for the helper's.
+    for words in ["temporarily unavailable", "out of memory"] {
+        let input = json!([[words]]).to_string();
+        let run = site.spawn_with(&["run", "plan.toml", "--json", "--input", &input]).finish();
+        assert_stopped(&run.says(words).json(), "failed", "bad-input");
+    }
+
     site.set_env("STEPWELL_CAP_SCHEMA_TIME", "1s");
     let deep = format!("{}1{}", "[".repeat(100), "]".repeat(100));
     let blocked =

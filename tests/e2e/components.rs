@@ -46,6 +46,29 @@ fn each_kind_of_wrong_file_is_told_apart() {
 }
 
 #[test]
+fn a_feature_that_the_engine_lacks_is_named() {
+    for (core, feature) in [
+        ("(tag $t) (func (throw $t))", "uses WebAssembly exceptions"),
+        ("(func (block $l (try_table (catch_all $l))))", "uses WebAssembly exceptions"),
+        ("(func try catch_all end)", "uses WebAssembly exceptions"),
+        ("(type $s (struct)) (func (drop (struct.new $s)))", "garbage collection (GC)"),
+        ("(table 1 externref)", "uses `externref`"),
+        ("(func (param externref))", "uses `externref`"),
+        ("(memory 1 1 shared)", "uses WebAssembly threads"),
+    ] {
+        refused(&component(&with_function(core))).says(feature).says("cannot run; build it");
+    }
+    for text in
+        ["(type (stream u8))", "(type (func async))", "(core func (canon waitable-set.new))"]
+    {
+        refused(&component(text)).says("of WASI 0.3").says("build it for WASI 0.2");
+    }
+    // The compiler quotes this name, which must not decide what is said.
+    let twice = r#"(func (export "unexpected end")) (func (export "unexpected end"))"#;
+    refused(&component(&with_function(twice))).says("is damaged");
+}
+
+#[test]
 fn an_import_that_the_host_lacks_is_named() {
     let site = component(&format!(
         r#"(import "acme:db/query@1.0.0" (instance (export "run" (func)))) {}"#,

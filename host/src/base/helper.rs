@@ -3,22 +3,43 @@
 //! A helper's stdin stays open for as long as its parent wants it. So it learns of its parent's
 //! death, however that came about.
 
-use std::io::{self, Read};
+mod allocator;
+mod queue;
+
+use std::io::{self, Read, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::mpsc;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+pub use self::queue::Queue;
 use super::caps::{Cap, OverCap};
+use super::shortage::Shortage;
 use super::text;
 
 /// The first argument of a helper. The second names its job.
 pub const FLAG: &str = "--helper";
-/// The exit code of a helper that has done its job, and whose stderr has an objection.
-const OBJECTS: i32 = 3;
+
+/// How a helper tells its parent what became of the job. Its stderr may quote its input, so that
+/// decides nothing.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    ParentGone = 1,
+    /// Its stderr has the objection.
+    Objects = 3,
+    OutOfMemory = 4,
+    OutOfThreads = 5,
+}
+
+impl Exit {
+    fn now(self) -> ! {
+        std::process::exit(self as i32)
+    }
+}
 
 /// A helper that gets no secret, and no signal from the terminal.
 pub fn command(job: &str) -> io::Result<Command> {
@@ -40,9 +61,12 @@ pub fn command(job: &str) -> io::Result<Command> {
     Ok(command)
 }
 
-/// The limits of a job, and what an error calls it.
+/// A kind of work, and its limits.
 #[derive(Clone, Copy)]
-pub struct Bounds {
+pub struct Job {
+    /// The helper's second argument.
+    pub name: &'static str,
+    /// What an error calls it.
     pub what: &'static str,
     pub time: Cap,
     pub memory: Cap,
@@ -58,14 +82,23 @@ pub enum Setback {
     OverCap(#[from] OverCap),
     #[error("{0} crashed: {1}")]
     Crash(&'static str, String),
+    #[error(transparent)]
+    Shortage(Shortage),
     #[error("a helper process cannot be run: {0}")]
-    Unavailable(#[from] io::Error),
+    Unavailable(io::Error),
 }
 
-impl Bounds {
-    /// In the parent: hands a helper its inputs, and waits for it. Dropping this kills it.
-    pub async fn run(self, mut command: Command, inputs: &[&[u8]]) -> Result<(), Setback> {
-        let mut child = command.stderr(Stdio::piped()).spawn()?;
+impl From<io::Error> for Setback {
+    fn from(error: io::Error) -> Self {
+        Shortage::behind(&error).map_or(Self::Unavailable(error), Self::Shortage)
+    }
+}
+
+impl Job {
+    /// In the parent: hands a helper its inputs, and gives its result. Dropping this kills it.
+    pub async fn run(self, inputs: &[&[u8]]) -> Result<Vec<u8>, Setback> {
+        let mut child =
+            command(self.name)?.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let mut lifeline = child.stdin.take().ok_or_else(|| io::Error::other("it has no stdin"))?;
         let work = async {
             // If it has died, how it did says more than the broken pipe.
@@ -78,47 +111,67 @@ impl Bounds {
         // A helper takes real time. A blocking task measures that, and holds a virtual clock still.
         let (_running, ended) = mpsc::channel::<()>();
         let timer = tokio::task::spawn_blocking(move || ended.recv_timeout(self.time.duration()));
-        let output = tokio::select! {
-            output = work => output?,
-            _ = timer => return Err(self.time.passed_by(self.what).into()),
-        };
-        let said = String::from_utf8_lossy(&output.stderr);
-        let said = text::clip(said.trim(), 600).into_owned();
-        let lacks_memory = [
-            "memory allocation",
-            "Cannot allocate memory",
-            "out of memory",
-            "temporarily unavailable",
-        ];
-        match output.status.code() {
-            Some(0) => Ok(()),
-            _ if lacks_memory.iter().any(|sign| said.contains(sign)) => {
-                Err(self.memory.passed_by(self.what).into())
-            }
-            Some(OBJECTS) => Err(Setback::Objection(said)),
-            _ if said.is_empty() => Err(Setback::Crash(
-                self.what,
-                format!("signal {}", output.status.signal().unwrap_or(0)),
-            )),
-            _ => Err(Setback::Crash(self.what, said)),
+        tokio::select! {
+            output = work => self.result_of(output?),
+            _ = timer => Err(self.time.passed_by(self.what).into()),
         }
     }
 
-    /// In the helper: does the job on the parent's inputs, within the bounds, and exits.
-    pub fn serve<const N: usize>(self, job: impl FnOnce([Vec<u8>; N]) -> Result<(), String>) -> ! {
+    fn result_of(self, Output { status, stdout, stderr }: Output) -> Result<Vec<u8>, Setback> {
+        let said = text::clip(String::from_utf8_lossy(&stderr).trim(), 600).into_owned();
+        let is = |exit: Exit| status.code() == Some(exit as i32);
+        let is_below_cap =
+            |limit| getrlimit(limit).current.is_some_and(|most| most < self.memory.amount as u64);
+        Err(if is(Exit::Done) {
+            return Ok(stdout);
+        } else if is(Exit::Objects) {
+            Setback::Objection(said)
+        } else if is(Exit::OutOfThreads) {
+            Setback::Shortage(Shortage::Threads)
+        } else if is(Exit::OutOfMemory) {
+            match is_below_cap(Resource::Data) || is_below_cap(Resource::As) {
+                true => Setback::Shortage(Shortage::Memory),
+                false => self.memory.passed_by(self.what).into(),
+            }
+        } else if status.signal() == Some(Signal::KILL.as_raw()) {
+            // That is how the kernel takes memory back.
+            Setback::Shortage(Shortage::Memory)
+        } else {
+            Setback::Crash(self.what, if said.is_empty() { status.to_string() } else { said })
+        })
+    }
+
+    /// In the helper: does the job on the parent's inputs, within the limits, and exits.
+    pub fn serve<const N: usize>(
+        self,
+        work: impl FnOnce([Vec<u8>; N]) -> Result<Vec<u8>, String>,
+    ) -> ! {
+        allocator::exit_when_out_of_memory();
+        let inputs =
+            std::array::from_fn(|_| read_input().unwrap_or_else(|_| Exit::ParentGone.now()));
+        // A thread that is still starting when the limit comes could die of it, and abort.
+        let (starting, started) = mpsc::channel::<()>();
+        let lifeline = std::thread::Builder::new().spawn(move || {
+            drop(starting);
+            await_parent();
+            Exit::ParentGone.now()
+        });
+        started.recv().ok();
+        if lifeline.is_err() {
+            Exit::OutOfThreads.now();
+        }
         for (resource, most) in [(Resource::Data, self.memory.amount as u64), (Resource::Core, 0)] {
             let most = Some(getrlimit(resource).current.map_or(most, |current| current.min(most)));
             setrlimit(resource, Rlimit { current: most, maximum: most }).ok();
         }
-        let inputs =
-            std::array::from_fn(|_| read_input().unwrap_or_else(|_| std::process::exit(1)));
-        std::thread::spawn(|| {
-            await_parent();
-            std::process::exit(1)
-        });
-        let objection = job(inputs).err();
-        objection.iter().for_each(|objection| eprintln!("{objection}"));
-        std::process::exit(if objection.is_some() { OBJECTS } else { 0 })
+        let told = match work(inputs) {
+            Ok(result) => io::stdout()
+                .write_all(&result)
+                .and_then(|()| io::stdout().flush())
+                .map(|()| Exit::Done),
+            Err(objection) => io::stderr().write_all(objection.as_bytes()).map(|()| Exit::Objects),
+        };
+        told.unwrap_or(Exit::ParentGone).now()
     }
 }
 

@@ -9,6 +9,7 @@ pub mod helper;
 pub mod json;
 pub mod machine;
 pub mod names;
+pub mod shortage;
 pub mod text;
 pub mod time;
 pub mod units;

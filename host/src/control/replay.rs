@@ -144,7 +144,9 @@ impl Replayer<'_> {
             ReplayGate::new(&plan, &launch, ledger, is_over),
             Leash::new(Default::default(), launch.limits.timeout),
         );
-        plugin.attempt(self.record.snapshot.run.id, &launch, gate, &leash).await
+        plugin
+            .attempt(&self.sandbox.share(), self.record.snapshot.run.id, &launch, gate, &leash)
+            .await
     }
 }
 

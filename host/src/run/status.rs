@@ -156,6 +156,8 @@ words! {
         Precondition = "precondition",
         LeaseExpired = "lease-expired",
         MissingSecret = "missing-secret",
+        /// The machine has run out of something.
+        Shortage = "shortage",
     }
 }
 

@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
-use tokio::task::spawn_blocking;
+use tokio::sync::oneshot;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{LoadError, trap};
+use crate::base::shortage::Shortage;
 use crate::base::{Digest, folders};
 
 const CHECKSUM_BYTES: u64 = size_of::<Digest>() as u64;
@@ -38,41 +39,38 @@ impl Cache {
 
     pub async fn get(&self, hash: Digest) -> Option<Component> {
         let cache = self.clone();
-        spawn_blocking(move || cache.read(hash)).await.ok()?
+        on_own_thread(move || cache.read(hash)).await.ok()?
     }
 
-    /// A private file for the compiler to write to, in the cache if that can be used.
-    pub fn new_file(&self) -> Result<NamedTempFile> {
-        let in_cache = || {
-            let folder = self.folder.as_ref().context("this user has no cache folder")?;
-            folders::create_private(folder)?;
-            ensure!(is_private(folder), "others can write to {}", folder.display());
-            Ok(NamedTempFile::new_in(folder)?)
-        };
-        in_cache().or_else(|error: anyhow::Error| {
-            tracing::warn!("compiled code is not cached, so every start is slow: {error:#}");
-            NamedTempFile::new()
-                .context("there is no folder to put compiled code in; set STEPWELL_CACHE_DIR")
-        })
-    }
-
-    /// Loads what the compiler has written to a new file, and keeps it if the file is in the cache.
-    pub async fn put(&self, hash: Digest, mut file: NamedTempFile) -> Result<Component, LoadError> {
+    /// Loads what the compiler has made, and keeps it if that can be done.
+    pub async fn put(&self, hash: Digest, code: Vec<u8>) -> Result<Component, LoadError> {
         let cache = self.clone();
         let put = move || {
-            let checksum = checksum(hash, file.reopen()?)?;
-            file.write_all(&checksum.0)?;
-            let component = cache.load(file.path());
-            if let Some(folder) = cache.folder.filter(|folder| file.path().starts_with(folder)) {
-                file.persist(folder.join(hash.to_string())).ok();
-            }
-            anyhow::Ok(component)
+            let kept = cache.write(hash, &code).inspect_err(|error| {
+                tracing::warn!("compiled code is not cached, so every start is slow: {error:#}");
+            });
+            kept.ok().and_then(|()| cache.read(hash)).map_or_else(|| cache.load_new(&code), Ok)
         };
-        let loaded = spawn_blocking(put).await.map_err(anyhow::Error::from).flatten();
-        let loaded = loaded.context("cannot keep compiled code").map_err(LoadError::Unavailable)?;
-        loaded.map_err(|error| {
-            LoadError::Invalid(format!("is too large for the sandbox: {}", trap::brief(&error)))
+        on_own_thread(put).await?.map_err(|error| match trap::shortage_behind(&error) {
+            Some(shortage) => LoadError::Shortage(shortage),
+            None => {
+                LoadError::Invalid(format!("is too large for the sandbox: {}", trap::brief(&error)))
+            }
         })
+    }
+
+    fn write(&self, hash: Digest, code: &[u8]) -> Result<()> {
+        let folder = self.folder.as_ref().context("this user has no cache folder")?;
+        let write = || {
+            folders::create_private(folder)?;
+            ensure!(is_private(folder), "others can write to it");
+            let mut file = NamedTempFile::new_in(folder)?;
+            file.as_file_mut().write_all(code)?;
+            file.as_file_mut().write_all(&checksum(hash, code)?.0)?;
+            file.persist(folder.join(hash.to_string()))?;
+            Ok(())
+        };
+        write().with_context(|| folder.display().to_string())
     }
 
     fn read(&self, hash: Digest) -> Option<Component> {
@@ -87,14 +85,29 @@ impl Cache {
     /// Maps the file, so that only code which runs takes memory. A `noexec` mount forbids that.
     #[allow(unsafe_code)]
     fn load(&self, path: &Path) -> wasmtime::Result<Component> {
-        // SAFETY: only this user can have written the file. It is new from the compiler, or its
-        // checksum shows that it is all that the compiler made of this plugin. A file in the cache
-        // is replaced or removed, but never changed.
+        // SAFETY: only this user can have written the file, and its checksum shows that it is all
+        // that the compiler made of this plugin. It is replaced or removed, but never changed.
         unsafe {
             Component::deserialize_file(&self.engine, path)
                 .or_else(|_| Component::deserialize(&self.engine, fs::read(path)?))
         }
     }
+
+    #[allow(unsafe_code)]
+    fn load_new(&self, code: &[u8]) -> wasmtime::Result<Component> {
+        // SAFETY: it came through a pipe from this program's own compiler, which ended well.
+        unsafe { Component::deserialize(&self.engine, code) }
+    }
+}
+
+/// `spawn_blocking` would wait without a word if the machine has no thread to spare.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, LoadError> {
+    let (sender, result) = oneshot::channel();
+    let thread = std::thread::Builder::new().spawn(|| sender.send(work()).ok());
+    thread.map_err(|_| LoadError::Shortage(Shortage::Threads))?;
+    result.await.context("loading compiled code has crashed").map_err(LoadError::Unavailable)
 }
 
 fn checksum(plugin: Digest, code: impl Read) -> io::Result<Digest> {

@@ -1,7 +1,8 @@
 //! One cap on all of an instance's memories and tables together.
 
-use wasmtime::{ResourceLimiter, Result};
+use wasmtime::{Error, ResourceLimiter, Result};
 
+use super::trap;
 use crate::base::caps;
 use crate::base::units::Size;
 
@@ -53,6 +54,11 @@ impl ResourceLimiter for MemoryCap {
         maximum: Option<usize>,
     ) -> Result<bool> {
         self.grow(current, desired, maximum, 1)
+    }
+
+    /// A guest must not see how much memory the machine has left, and then fail for it.
+    fn memory_grow_failed(&mut self, error: Error) -> Result<()> {
+        if trap::shortage_behind(&error).is_some() { Err(error) } else { Ok(()) }
     }
 
     fn table_growing(

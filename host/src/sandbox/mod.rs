@@ -5,6 +5,7 @@ mod cache;
 pub mod compile;
 mod contract;
 mod engine;
+mod flaw;
 mod foreign;
 mod guest;
 mod imports;
@@ -14,6 +15,7 @@ mod outline;
 mod plugin;
 pub mod referee;
 mod round;
+mod share;
 mod trap;
 mod turns;
 mod wasi;
@@ -24,29 +26,29 @@ use std::sync::Arc;
 use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use self::cache::Cache;
-use self::compile::Compiler;
+use self::engine::Layout;
 use self::guest::Guest;
 pub use self::outline::Import;
 pub use self::plugin::{Kind, Plugin};
+use self::share::Seats;
+pub use self::share::Share;
+pub use self::trap::short_of;
 use crate::base::Digest;
+use crate::base::shortage::Shortage;
 
 /// Bounds the memory of a worker that meets ever new plugins.
 const LOADED_PLUGINS: usize = 64;
-/// Instances that may exist at once: twice the runs, for their parallel steps, within these bounds.
-const FEWEST_SEATS: u32 = 256;
-const MOST_SEATS: u32 = 4096;
 
 /// The engine, with the plugins that it has loaded.
 pub struct Sandbox {
     linker: Linker<Guest>,
-    /// A round waits here for room in the engine's pool.
-    seats: Arc<Semaphore>,
+    layout: Layout,
+    seats: Arc<Seats>,
     cache: Cache,
-    compiler: Compiler,
     plugins: Mutex<HashMap<Digest, Arc<OnceCell<Arc<Plugin>>>>>,
 }
 
@@ -56,26 +58,34 @@ pub enum LoadError {
     /// Its bytes could not be had, or this machine could not compile anything.
     #[error(transparent)]
     Unavailable(anyhow::Error),
+    /// Like the next, this follows the file's name in a sentence.
+    #[error("cannot be loaded for now: {0}")]
+    Shortage(Shortage),
     /// Its bytes are no plugin. The text follows the file's name in a sentence.
     #[error("{0}")]
     Invalid(String),
 }
 
+impl From<String> for LoadError {
+    fn from(flaw: String) -> Self {
+        Self::Invalid(flaw)
+    }
+}
+
 impl Sandbox {
     /// A sandbox for a process that executes up to `concurrency` runs at once.
     pub fn new(concurrency: u16) -> Result<Self> {
-        let seats = (2 * u32::from(concurrency)).clamp(FEWEST_SEATS, MOST_SEATS);
-        let (engine, layout) = engine::new(seats)?;
+        let seats = Arc::new(Seats::new(concurrency));
+        let (engine, layout) = engine::new(seats.total)?;
         let mut linker = Linker::new(&engine);
         wasi::add_to_linker(&mut linker)?;
         bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        Ok(Self {
-            linker,
-            seats: Arc::new(Semaphore::new(seats as usize)),
-            cache: Cache::open(engine),
-            compiler: Compiler::new(layout),
-            plugins: Mutex::default(),
-        })
+        Ok(Self { linker, layout, seats, cache: Cache::open(engine), plugins: Mutex::default() })
+    }
+
+    /// The share of a run that is about to execute.
+    pub fn share(&self) -> Share {
+        Share::new(self.seats.clone())
     }
 
     /// Gives the plugin with this hash. `bytes` is awaited only if it has to be compiled.
@@ -86,7 +96,7 @@ impl Sandbox {
     ) -> Result<Arc<Plugin>, LoadError> {
         let load = || async {
             let component = self.component(hash, bytes).await?;
-            Plugin::new(self, &component, hash).await.map(Arc::new).map_err(LoadError::Invalid)
+            Plugin::new(self, &component, hash).await.map(Arc::new)
         };
         self.slot(hash).get_or_try_init(|| Box::pin(load())).await.cloned()
     }
@@ -114,9 +124,7 @@ impl Sandbox {
             return Ok(component);
         }
         let bytes = bytes.await.map_err(LoadError::Unavailable)?;
-        let file = self.cache.new_file().map_err(LoadError::Unavailable)?;
-        self.compiler.compile(&bytes, file.as_file()).await?;
-        self.cache.put(hash, file).await
+        self.cache.put(hash, compile::compile(self.layout, &bytes).await?).await
     }
 
     fn slot(&self, hash: Digest) -> Arc<OnceCell<Arc<Plugin>>> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::{Component, InstancePre};
 
 use super::bindings::{PluginIndices, steps};
 use super::foreign::Foreign;
 use super::guest::{Guest, Setting};
 use super::memory::OutOfMemory;
-use super::{Sandbox, engine, outline, trap};
+use super::share::{Seat, Share};
+use super::{LoadError, Sandbox, engine, outline, trap};
 use crate::base::caps::{self, Caps};
 use crate::base::{Digest, Json, Timestamp, text};
 use crate::plan::{Catalogue, Export, Schema};
@@ -25,7 +25,8 @@ pub struct Plugin {
     pub(super) pre: InstancePre<Guest>,
     pub(super) entry: Entry,
     pub catalogue: Arc<Catalogue>,
-    seats: Seats,
+    /// How many one instance takes.
+    seats: u32,
 }
 
 /// How its steps are called.
@@ -43,22 +44,13 @@ pub enum Kind {
     Component,
 }
 
-/// The engine's pool, and how much of it one instance takes.
-struct Seats(Arc<Semaphore>, u32);
-
-impl Seats {
-    async fn take(&self) -> Option<SemaphorePermit<'_>> {
-        self.0.acquire_many(self.1).await.ok()
-    }
-}
-
 impl Plugin {
-    /// Links a component and finds its steps. The error follows the file's name in a sentence.
+    /// Links a component and finds its steps.
     pub(super) async fn new(
         sandbox: &Sandbox,
         component: &Component,
         hash: Digest,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, LoadError> {
         let (engine, shape) = (component.engine(), component.component_type());
         let contract = shape
             .exports(engine)
@@ -74,18 +66,18 @@ impl Plugin {
             .chain(missing.iter().map(String::as_str))
             .find_map(outline::other_version)
         {
-            return Err(objection);
+            return Err(objection.into());
         }
         if !missing.is_empty() {
             missing.truncate(10);
-            return Err(format!("needs an import that stepwell lacks: `{}`", missing.join("`, `")));
+            let missing = missing.join("`, `");
+            return Err(format!("needs an import that stepwell lacks: `{missing}`").into());
         }
         let pre = sandbox.linker.instantiate_pre(component);
         let pre = pre.map_err(|error| {
             format!("needs an import that stepwell lacks: {}", trap::brief(&error))
         })?;
         let seats = engine::seats_for(component).map_err(|over| format!("is refused: {over}"))?;
-        let seats = Seats(sandbox.seats.clone(), seats);
 
         let (entry, exports) = if contract.is_some() {
             let indices = PluginIndices::new(&pre).map_err(|error| {
@@ -94,11 +86,12 @@ impl Plugin {
                     trap::brief(&error)
                 )
             })?;
-            let _seat = seats.take().await;
+            let share = sandbox.share();
+            let _seat = share.seat(seats).await;
             let steps = tokio::time::timeout(DESCRIBE_TIMEOUT, describe(&pre, &indices)).await;
             (
                 Entry::Steps(indices),
-                exports_of(steps.map_err(|_| "did not list its steps in time")??)?,
+                exports_of(steps.map_err(|_| "did not list its steps in time".to_owned())??)?,
             )
         } else {
             let (foreign, exports) = Foreign::survey(&pre)?;
@@ -115,15 +108,15 @@ impl Plugin {
     }
 
     /// Waits for room for one instance. Hold the result while an attempt runs.
-    pub async fn seat(&self) -> impl Send + '_ {
-        self.seats.take().await
+    pub async fn seat<'a>(&self, share: &'a Share) -> Seat<'a> {
+        share.seat(self.seats).await
     }
 }
 
 async fn describe(
     pre: &InstancePre<Guest>,
     indices: &PluginIndices,
-) -> Result<Vec<steps::StepInfo>, String> {
+) -> Result<Vec<steps::StepInfo>, LoadError> {
     let (memory, mut caps) = (caps::host().describe_memory, Caps::DEFAULT);
     caps.host_call_bytes.amount = caps::catalogue_bytes();
     let setting = Setting {
@@ -140,12 +133,15 @@ async fn describe(
         let instance = pre.instantiate_async(&mut store).await?;
         indices.load(&mut store, &instance)?.stepwell_plugin_steps().call_describe(&mut store).await
     };
-    described.await.map_err(|error| match error.is::<OutOfMemory>() {
-        true => format!("is refused: {}", memory.passed_by("listing its steps")),
-        false => format!(
-            "failed while listing its steps: {}",
-            trap::explain(&error, None, &caps, Default::default()).message
-        ),
+    described.await.map_err(|error| match trap::shortage_behind(&error) {
+        Some(shortage) => LoadError::Shortage(shortage),
+        None if error.is::<OutOfMemory>() => {
+            format!("is refused: {}", memory.passed_by("listing its steps")).into()
+        }
+        None => {
+            let trouble = trap::explain(&error, None, &caps, Default::default());
+            format!("failed while listing its steps: {}", trouble.message).into()
+        }
     })
 }
 

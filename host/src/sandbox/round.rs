@@ -17,8 +17,9 @@ use super::guest::{Guest, Message, Setting};
 use super::plugin::Entry;
 use super::trap::{self, LastWords};
 use super::turns::in_turns;
-use super::{Plugin, meter};
+use super::{Plugin, Share, meter};
 use crate::base::Json;
+use crate::base::shortage::Shortage;
 use crate::ledger::{Gate, Halt, Leash};
 use crate::run::{Attempt, Ending, Launch, Level, Reason, RunId, Trouble};
 
@@ -33,12 +34,21 @@ enum Exit {
     /// Before the round's fuel was set.
     FailedToStart(wasmtime::Error),
     Trapped(wasmtime::Error),
+    Shortage(Shortage),
+}
+
+impl Exit {
+    /// `blame` is for an error that is the guest's doing.
+    fn of(error: wasmtime::Error, blame: fn(wasmtime::Error) -> Self) -> Self {
+        trap::shortage_behind(&error).map_or_else(|| blame(error), Self::Shortage)
+    }
 }
 
 impl Plugin {
     /// Attempts a round of a step. An error means that nothing can be recorded.
     pub async fn attempt(
         &self,
+        share: &Share,
         run: RunId,
         launch: &Launch,
         gate: impl Gate,
@@ -50,7 +60,10 @@ impl Plugin {
         let setting = Setting { clock, seed, is_first, memory: limits.memory, caps, toolbox };
         let (mut store, inbox) = Guest::store(self.pre.engine(), setting)?;
         let mut host = Host { gate, inbox, last_words: LastWords::default() };
-        let mut exit = host.serve(pin!(in_turns(self.call(&mut store, run, launch))), leash).await;
+        let mut exit = {
+            let guest = pin!(self.call(&mut store, run, launch));
+            host.serve(pin!(in_turns(guest, &share.threads)), leash).await
+        };
         let burnt = limits.fuel.saturating_sub(store.get_fuel()?);
         let (has_unsent, refusal) =
             (store.data().wasi.http.has_unsent(), store.into_data().wasi.http.last_refusal);
@@ -79,6 +92,7 @@ impl Plugin {
             Ok(Exit::FailedToStart(error)) => {
                 (Ending::Stopped(trap::explain(&error, None, &caps, last_words)), 0)
             }
+            Ok(Exit::Shortage(shortage)) => (trap::short_of(shortage, "the step"), 0),
             Err(Halt::End(ending)) => (ending, 0),
             Err(Halt::Fault(error)) => return Err(error),
         };
@@ -102,7 +116,7 @@ impl Plugin {
             .and_then(|instance| meter::refuel(store, launch.limits.fuel).map(|()| instance))
         {
             Ok(instance) => instance,
-            Err(error) => return Exit::FailedToStart(error),
+            Err(error) => return Exit::of(error, Exit::FailedToStart),
         };
         let called = async {
             Ok(match &self.entry {
@@ -123,7 +137,7 @@ impl Plugin {
                 }
             })
         };
-        called.await.unwrap_or_else(Exit::Trapped)
+        called.await.unwrap_or_else(|error| Exit::of(error, Exit::Trapped))
     }
 }
 

@@ -8,12 +8,16 @@ use wasmtime::{Error, FrameInfo, Trap, WasmBacktrace};
 
 use super::memory::OutOfMemory;
 use crate::base::caps::{self, Caps, OverCap};
+use crate::base::shortage::Shortage;
 use crate::base::text;
-use crate::run::{Reason, Trouble};
+use crate::run::{Ending, Reason, Trouble};
 
 const SHOWN_FRAMES: usize = 10;
 const FRAME_BYTES: usize = 200;
 const STDERR_LINES: usize = 6;
+/// How two errors begin whose types wasmtime keeps to itself. No guest can choose how one begins.
+const COPIED_TOO_MUCH: &str = "too much data is being copied between the host and the guest";
+const TOO_MANY_INSTANCES: &str = "resource limit exceeded: instance count too high";
 
 /// What a guest said last on its error channels. If it traps, that is its panic message.
 #[derive(Default)]
@@ -39,6 +43,17 @@ impl LastWords {
     }
 }
 
+/// The ending of an attempt that the machine had no room for. That may pass, and is not the step's fault.
+pub fn short_of(shortage: Shortage, work: &str) -> Ending {
+    Ending::Retry(Trouble::new(Reason::Shortage, format!("{work} was put off: {shortage}")))
+}
+
+/// What the machine lacked, if that has caused an error of the engine.
+pub fn shortage_behind(error: &Error) -> Option<Shortage> {
+    let is_allocation = error.is::<wasmtime::OutOfMemory>();
+    is_allocation.then_some(Shortage::Memory).or_else(|| error.chain().find_map(Shortage::behind))
+}
+
 /// `fuel` is the round's, or `None` if the guest was still starting up.
 pub fn explain(error: &Error, fuel: Option<u64>, caps: &Caps, last_words: LastWords) -> Trouble {
     let (cause, host) = (error.root_cause().to_string(), caps::host());
@@ -57,16 +72,12 @@ pub fn explain(error: &Error, fuel: Option<u64>, caps: &Caps, last_words: LastWo
         _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
             limit(caps.handles.passed_by("the step's WASI handles"))
         }
-        // wasmtime keeps the types of these errors to itself.
-        _ if cause.starts_with("too much data is being copied") => {
+        _ if cause.starts_with(COPIED_TOO_MUCH) => {
             let what = "what the step handed over in one call, with 40 bytes for each item that a function returns,";
             limit(caps.host_call_bytes.passed_by(what))
         }
-        _ if cause.contains("instance count too high") => {
+        _ if cause.starts_with(TOO_MANY_INSTANCES) => {
             limit(host.instances.passed_by("the plugin's core instances"))
-        }
-        _ if cause.starts_with("requested len") => {
-            limit(caps.random.passed_by("a call for random bytes"))
         }
         _ => (Reason::Trap, last_words.before(cause)),
     };

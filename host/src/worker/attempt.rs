@@ -4,11 +4,12 @@ use anyhow::Result;
 
 use crate::ledger::{Leash, LiveGate, RunLink, Staging, StopSignal};
 use crate::run::{Attempt, Ending, Launch, Reason, Trouble};
-use crate::sandbox::{LoadError, Sandbox, referee};
+use crate::sandbox::{LoadError, Sandbox, Share, referee, short_of};
 
 /// Makes one attempt. An error means that the store has failed or the run has changed hands.
 pub async fn attempt(
     sandbox: &Sandbox,
+    share: &Share,
     link: &RunLink,
     launch: &Launch,
     lane_stop: StopSignal,
@@ -30,6 +31,9 @@ pub async fn attempt(
         None => return Ok(Ending::Interrupted.into()),
         Some(Ok(plugin)) => plugin,
         Some(Err(LoadError::Unavailable(error))) => return Err(error),
+        Some(Err(LoadError::Shortage(shortage))) => {
+            return Ok(short_of(shortage, &format!("loading the plugin `{}`", task.plugin)).into());
+        }
         Some(Err(LoadError::Invalid(why))) => {
             return Ok(stopped(Reason::Trap, format!("the plugin `{}` {why}", task.plugin)).into());
         }
@@ -42,18 +46,20 @@ pub async fn attempt(
         let misfit = |how| {
             Trouble::new(Reason::BadInput, format!("the input does not fit {}: {how}", task.uses()))
         };
-        match leash.off_the_clock(referee::check(&export.input, input, misfit)).await.transpose()? {
+        let check = referee::check(share, &export.input, input, misfit);
+        match leash.off_the_clock(check).await.transpose()? {
             None => return Ok(Ending::Interrupted.into()),
-            Some(Some(trouble)) => return Ok(Ending::Stopped(trouble).into()),
+            Some(Some(ending)) => return Ok(ending.into()),
             Some(None) => {}
         }
     }
 
-    let Some(_seat) = leash.off_the_clock(plugin.seat()).await else {
+    let Some(seat) = leash.off_the_clock(plugin.seat(share)).await else {
         return Ok(Ending::Interrupted.into());
     };
     let gate = LiveGate::open(link, launch, &leash).await?;
-    let mut attempt = plugin.attempt(link.run, launch, gate, &leash).await?;
+    let mut attempt = plugin.attempt(share, link.run, launch, gate, &leash).await?;
+    drop(seat);
     if let Ending::Done(output) = &attempt.ending {
         let misfit = |how| {
             Trouble::new(
@@ -62,7 +68,7 @@ pub async fn attempt(
             )
         };
         // A stop does not throw a finished round away for a check that is quick.
-        let check = referee::check(&export.output, output, misfit);
+        let check = referee::check(share, &export.output, output, misfit);
         let verdict = if export.output.is_quick_for(output) {
             Some(check.await)
         } else {
@@ -70,7 +76,7 @@ pub async fn attempt(
         };
         match verdict.transpose()? {
             None => (attempt.ending, attempt.fuel) = (Ending::Interrupted, 0),
-            Some(Some(trouble)) => attempt.ending = Ending::Stopped(trouble),
+            Some(Some(ending)) => attempt.ending = ending,
             Some(None) => {}
         }
     }

@@ -13,6 +13,7 @@ use super::{Slot, Worker};
 use crate::base::Timestamp;
 use crate::ledger::{Allowance, Deposed, Notices, RunLink, StopSignal};
 use crate::run::{Change, Goal, Launch, Letter, Machine, Phase, RunId, StopRequest, Transition};
+use crate::sandbox::Share;
 use crate::store::{Commit, Guard, Mark};
 
 /// How often a run that commits nothing makes sure that it is still ours. A worker that was
@@ -23,6 +24,7 @@ pub struct Driver<'a> {
     worker: &'a Arc<Worker>,
     link: Arc<RunLink>,
     machine: Machine,
+    share: Arc<Share>,
     attempts: Flight,
     /// How to stop each attempt in flight when its lane is paused, by its step's number.
     lane_stops: HashMap<u32, StopSignal>,
@@ -64,8 +66,9 @@ impl<'a> Driver<'a> {
             confirmed_at,
         });
         let (attempts, lane_stops) = (Flight::default(), HashMap::new());
+        let share = Arc::new(worker.sandbox.share());
         let mut driver =
-            Self { worker, link, machine, attempts, lane_stops, slot, heeded: None, stored };
+            Self { worker, link, machine, share, attempts, lane_stops, slot, heeded: None, stored };
         let driven = driver.run().await;
         if driven.as_ref().is_err_and(|error| !error.is::<Deposed>()) {
             // Dropping the other attempts would put their writes in flight in doubt.
@@ -189,8 +192,9 @@ impl<'a> Driver<'a> {
         let (sandbox, link, stop) =
             (self.worker.sandbox.clone(), self.link.clone(), StopSignal::default());
         self.lane_stops.insert(launch.step.number, stop.clone());
+        let share = self.share.clone();
         let attempt = Box::pin(async move {
-            let report = attempt(&sandbox, &link, &launch, stop).await;
+            let report = attempt(&sandbox, &share, &link, &launch, stop).await;
             (launch, report)
         });
         if is_only { self.attempts.start_here(attempt) } else { self.attempts.spawn(attempt) }

@@ -49,6 +49,7 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
             }
         },
         Reason::MissingSecret => vec![resume("", "once the secret is set")],
+        Reason::Shortage => vec![resume("", "once the machine has room")],
         Reason::InDoubt => return resume("", "go on").into_iter().collect(),
         Reason::Error => vec![
             resume("", "try again; writes that were made are not sent again"),

@@ -70,6 +70,7 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::Precondition => "the world is not as a step requires",
         Reason::LeaseExpired => "a lease has expired",
         Reason::MissingSecret => "a secret is missing",
+        Reason::Shortage => "the machine ran short",
     }
 }
 

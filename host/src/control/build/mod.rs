@@ -14,7 +14,7 @@ use bytes::Bytes;
 pub use self::script::WIT;
 use crate::base::Digest;
 use crate::plan::Catalogue;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{LoadError, Sandbox};
 
 /// A plugin on disk.
 pub struct Built {
@@ -50,7 +50,8 @@ pub async fn build(sandbox: &Sandbox, folder: &Path, out: Option<PathBuf>) -> Re
     let Product { component, name } = tokio::task::spawn_blocking(move || make(&project)).await??;
     let component = Bytes::from(component);
     let plugin = sandbox.load(Digest::of(&component), async { Ok(component.clone()) }).await;
-    let hint = if folder.join("Cargo.toml").is_file() {
+    let is_flawed = matches!(plugin, Err(LoadError::Invalid(_)));
+    let hint = if is_flawed && folder.join("Cargo.toml").is_file() {
         "; is `stepwell_sdk::export!` missing?"
     } else {
         ""

@@ -8,12 +8,15 @@ mod clock;
 mod heads;
 mod http;
 mod poll;
+mod random;
 mod streams;
 
 use bytes::Bytes;
 use rand::RngExt;
 use wasmtime::Result;
 use wasmtime::component::Linker;
+use wasmtime_wasi::p2::bindings::random::insecure::Host as Insecure;
+use wasmtime_wasi::p2::bindings::random::random::Host as Secure;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
@@ -42,6 +45,16 @@ pub fn add_to_linker(linker: &mut Linker<Guest>) -> Result<()> {
     let name = |interface: &str| format!("wasi:{interface}@{VERSION}");
     clock::replace(&mut linker.instance(&name("clocks/monotonic-clock"))?)?;
     poll::replace(&mut linker.instance(&name("io/poll"))?)?;
+    random::replace(
+        &mut linker.instance(&name("random/random"))?,
+        "get-random-bytes",
+        Secure::get_random_bytes,
+    )?;
+    random::replace(
+        &mut linker.instance(&name("random/insecure"))?,
+        "get-insecure-random-bytes",
+        Insecure::get_insecure_random_bytes,
+    )?;
     heads::replace(&mut linker.instance(&name("http/types"))?)?;
     http::replace_types(&mut linker.instance(&name("http/types"))?)?;
     http::replace_handler(&mut linker.instance(&name("http/outgoing-handler"))?)?;

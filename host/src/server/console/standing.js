@@ -31,6 +31,7 @@ const REASONS = {
   precondition: ["The world is not as a step requires", "Put it right. Resume checks again."],
   "lease-expired": ["A lease has expired", "Find out whether another has had it."],
   "missing-secret": ["A secret is missing", "Set it where the run executes, then resume."],
+  shortage: ["The machine ran short", "Free what ran out, then resume."],
 };
 
 /**
