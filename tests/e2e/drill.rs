@@ -210,3 +210,66 @@ fn an_interrupted_drill_leaves_nothing_behind() {
     assert_eq!(files(), 1);
     site.stepwell("doctor").says("never been drilled");
 }
+
+/// How many cases of a fault a drill has played.
+fn cases_of(drill: &Value, fault: &str) -> u64 {
+    drill["boundaries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|row| row[fault]["cases"].as_u64())
+        .sum()
+}
+
+#[test]
+fn an_undo_is_drilled_from_where_its_run_had_ended() {
+    for is_cancelled in [false, true] {
+        let server = Server::agreeable();
+        let undo = posting(&["undo ${steps.b.0} ${state}"]);
+        let steps = [
+            "id = 'a', uses = 'std.echo', undo.uses = 'std.echo'".to_owned(),
+            format!(
+                "id = 'b', uses = 'probe.script', with = {{ ops = [{{ say = 'hi' }}], rounds = 2, signals = ['go'], state_bytes = 3 }}, undo = {{ {undo} }}"
+            ),
+        ];
+        let site = Site::with_plan(&plan_with(&server, &steps));
+        let run = site.start(json!({}));
+        run.await_note("waiting for the signal");
+        site.stepwell(if is_cancelled { "cancel r" } else { "signal r go" }).exits(0);
+        run.finish();
+        let before = passed(&site, "--from r --max-cases 1");
+        assert_eq!(before["undrilled_undos"], json!(["a", "b"]));
+
+        site.stepwell("undo r").exits(0);
+        let after = passed(&site, "--from r");
+        // Before and after: the start, an intent, a send, an outcome and two checkpoints.
+        assert_eq!(after["cases"], before["possible_cases"].as_u64().unwrap() + 2 * 6 * 4);
+        assert_eq!(after["undrilled_undos"], json!([]));
+        assert_eq!(column(&after["needs_operator"], "step"), json!(["b/undo"]));
+        assert_eq!(server.count(), 1);
+
+        site.sql("UPDATE effects SET request = key");
+        site.stepwell("drill --from r").exits(1).says("effect b/undo@0.0");
+    }
+}
+
+#[test]
+fn leases_expire_at_every_boundary_at_which_one_is_held() {
+    for renewable in [false, true] {
+        let server = Server::agreeable();
+        let site = Site::scripted(
+            Some((&server, "")),
+            "requires = ['up']\n[checks.up]\nuses = 'std.echo'",
+        );
+        let ops = [
+            in_round(0, json!({ "hold": ["lock", 3_600_000, renewable] })),
+            post("work"),
+            in_round(1, json!({ "release": "lock" })),
+        ];
+        site.run(json!({ "ops": ops, "rounds": 2 })).exits(0);
+        let drill = passed(&site, "--from r");
+        let (expiries, pauses) = (cases_of(&drill, "expiry"), cases_of(&drill, "pause"));
+        assert!(expiries >= 14 && expiries < pauses, "{expiries} of {pauses}");
+        assert_eq!(server.count(), 2);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::plan::Role;
 use crate::run::{Effect, Step, words};
 
 words! {
@@ -11,11 +12,14 @@ words! {
         Cancel = "cancel",
         /// The round's timeout passes. At a send, no answer ever comes.
         Timeout = "timeout",
+        /// A pause that outlasts the run's leases. It strikes only where the run holds one.
+        Expiry = "expiry",
     }
 }
 
 impl Fault {
-    pub const ALL: [Self; 4] = [Self::Pause, Self::Crash, Self::Cancel, Self::Timeout];
+    pub const ALL: [Self; 5] =
+        [Self::Pause, Self::Crash, Self::Cancel, Self::Timeout, Self::Expiry];
 }
 
 words! {
@@ -49,9 +53,20 @@ impl Place {
         Self { step: step.path.clone(), round: step.round, ordinal: None }
     }
 
+    pub fn part(&self) -> Part {
+        if Role::of(&self.step).is_undo() { Part::Undo } else { Part::Steps }
+    }
+
     pub fn of_effect(effect: &Effect) -> Self {
         Self { step: effect.path.clone(), round: effect.id.round, ordinal: Some(effect.id.ordinal) }
     }
+}
+
+/// A trial plays one part of a run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Steps,
+    Undo,
 }
 
 impl fmt::Display for Place {
@@ -69,10 +84,10 @@ pub struct Boundary {
 }
 
 /// One fault at one boundary. It is written like `crash:after-send:create_pr@0.1`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Case {
-    pub fault: Fault,
     pub boundary: Boundary,
+    pub fault: Fault,
 }
 
 impl fmt::Display for Case {

@@ -5,6 +5,7 @@
 //! world (`playback`), the `rig` springs the fault, and the `witness` judges.
 
 mod boundary;
+mod expiry;
 pub mod live;
 mod playback;
 mod report;
@@ -18,15 +19,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use tracing::subscriber::{NoSubscriber, with_default};
 
-use self::boundary::Case;
 pub use self::boundary::Fault;
+use self::boundary::{Case, Part};
 use self::report::UNDISTURBED;
 pub use self::report::{DrillReport, SlowRound, Tally};
 use self::tape::Tape;
-use self::trial::Findings;
+use crate::base::shortage::Shortage;
 use crate::base::{Digest, Timestamp, names};
 use crate::control::{Control, Forbidden, Verdict};
 use crate::run::RunId;
@@ -65,10 +66,10 @@ impl Drill {
                 "run {name} is {status} and has not ended a round, so there is nothing to drill"
             ))));
         }
-        let is_whole = self.only.is_none();
-        let report =
+        let is_kept = self.only.is_none();
+        let mut report =
             tokio::task::spawn_blocking(move || self.play(&tape, &sandbox, &progress)).await??;
-        if is_whole {
+        if is_kept {
             let drilled = Drilled {
                 at: Timestamp::now(),
                 cases: report.cases,
@@ -76,6 +77,9 @@ impl Drill {
                 possible_cases: report.possible_cases,
             };
             control.store.note_drill(report.plan.clone(), drilled).await?;
+            let kept = control.store.drills().await?.remove(&report.plan).flatten();
+            report.earlier_failure =
+                kept.filter(|kept| kept.passed < kept.cases && *kept != drilled);
         }
         Ok(Ok(report))
     }
@@ -87,34 +91,27 @@ impl Drill {
         progress: &(impl Fn(usize, usize) -> Result<()> + Sync),
     ) -> Result<DrillReport> {
         // What the engine would warn an operator of is expected here.
-        let play = |case: Option<Case>| {
-            with_default(NoSubscriber::new(), || {
-                Ok((case.clone(), trial::play(tape, sandbox, case)?))
-            })
+        let play = |part, case| {
+            with_default(NoSubscriber::new(), || trial::play(tape, sandbox, part, case))
         };
-        let (_, undisturbed): (_, Findings) = play(None)?;
-        if undisturbed.breach.is_some() || self.only.as_deref() == Some(UNDISTURBED) {
-            return Ok(DrillReport::new(
-                tape,
-                self.seed,
-                1,
-                self.budget,
-                vec![(None, undisturbed)],
-            ));
+        let (mut all, mut breach) = (Vec::new(), None);
+        for part in [Part::Steps, Part::Undo] {
+            if breach.is_none() && tape.takes_of(part).next().is_some() {
+                let undisturbed = play(part, None)?;
+                breach = undisturbed.breach;
+                all.extend(undisturbed.offered);
+            }
         }
-        let boundaries = undisturbed.passed.into_iter();
-        let all: Vec<_> = boundaries
-            .flat_map(|boundary| Fault::ALL.map(|fault| Case { fault, boundary: boundary.clone() }))
-            .collect();
+        if breach.is_some() || self.only.as_deref() == Some(UNDISTURBED) {
+            return Ok(DrillReport::new(tape, self.seed, 1, self.budget, vec![(None, breach)]));
+        }
         let (possible, cases) =
             (if self.only.is_some() { 1 } else { all.len() }, self.choose(all, tape)?);
         let done = AtomicUsize::new(0);
         let trials = on_all_cores(&cases, |case| {
-            let played = play(Some(case.clone())).map(|(case, findings)| {
-                (case, Findings { passed: Default::default(), ..findings })
-            });
+            let findings = play(case.boundary.place.part(), Some(case.clone()))?;
             progress(done.fetch_add(1, Ordering::Relaxed) + 1, cases.len())?;
-            played
+            Ok((Some(case.clone()), findings.breach))
         })?;
         Ok(DrillReport::new(tape, self.seed, possible, self.budget, trials))
     }
@@ -158,7 +155,10 @@ fn on_all_cores<T: Sync, R: Send>(
     let mut results = Vec::new();
     std::thread::scope(|scope| {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        for thread in (0..cores).map(|_| scope.spawn(share)).collect::<Vec<_>>() {
+        let start = |_| std::thread::Builder::new().spawn_scoped(scope, share).ok();
+        let threads: Vec<_> = (0..cores).map_while(start).collect();
+        ensure!(!threads.is_empty(), Shortage::Threads);
+        for thread in threads {
             results
                 .extend(thread.join().map_err(|_| anyhow!("a thread of the drill has crashed"))??);
         }

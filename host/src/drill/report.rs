@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::boundary::{Case, Event, Fault, Place, Side};
 use super::tape::Tape;
-use super::trial::Findings;
 use crate::base::{Digest, Timestamp};
-use crate::plan::Repeat;
+use crate::plan::{Repeat, Role};
 use crate::run::{Effect, Goal, Kind, RunId, StopRequest};
+use crate::store::Drilled;
 
 /// The name of the case with no fault.
 pub const UNDISTURBED: &str = "none";
@@ -30,6 +30,10 @@ pub struct DrillReport {
     pub failures: Vec<Failure>,
     pub needs_operator: Vec<DoubtfulWrite>,
     pub pause_budget: PauseBudget,
+    /// The steps whose undo the run has not performed, so that there was nothing to play.
+    pub undrilled_undos: Vec<String>,
+    /// A larger drill of the plan that failed, and whose verdict still stands.
+    pub earlier_failure: Option<Drilled>,
 }
 
 /// All boundaries of one kind.
@@ -84,16 +88,17 @@ pub struct SlowRound {
 }
 
 impl DrillReport {
+    /// `trials` has each case, with the first promise that it broke.
     pub(super) fn new(
         tape: &Tape,
         seed: u64,
         possible_cases: usize,
         budget: Duration,
-        trials: Vec<(Option<Case>, Findings)>,
+        trials: Vec<(Option<Case>, Option<String>)>,
     ) -> Self {
         let mut rows = BTreeMap::<(Event, Side), BTreeMap<Fault, Tally>>::new();
         let (cases, mut failures) = (trials.len(), Vec::new());
-        for (case, Findings { breach, .. }) in trials {
+        for (case, breach) in trials {
             if let Some(Case { fault, boundary }) = &case {
                 let tally = rows
                     .entry((boundary.event, boundary.side))
@@ -127,6 +132,10 @@ impl DrillReport {
             summary: summary.clone(),
         };
         let row = |((event, side), faults)| Row { boundary: format!("{side}-{event}"), faults };
+        let undoable = tape.snapshot.plan.steps.iter().filter(|step| step.undo.is_some());
+        let is_undrilled = |of: &String| {
+            tape.take(of, 0).is_some() && tape.take(&Role::Undo { of }.to_string(), 0).is_none()
+        };
         Self {
             run: tape.snapshot.run.id,
             plan: tape.snapshot.run.plan_name.clone(),
@@ -143,6 +152,8 @@ impl DrillReport {
                 .map(write)
                 .collect(),
             pause_budget: PauseBudget::new(tape, budget),
+            undrilled_undos: undoable.map(|step| step.id.clone()).filter(is_undrilled).collect(),
+            earlier_failure: None,
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, yield_now};
 
 use super::boundary::{Boundary, Case, Event, Fault, Place, Side};
+use super::expiry;
 use super::tape::Tape;
 use super::witness::Witness;
 use crate::base::Timestamp;
@@ -33,18 +34,32 @@ pub struct State {
     pub witness: Witness,
     /// The fault that is yet to strike.
     pub armed: Option<Case>,
-    pub passed: BTreeSet<Boundary>,
+    /// In a trial with no fault, the cases that its boundaries offer.
+    pub offered: Option<BTreeSet<Case>>,
+    holds_lease: bool,
+    /// The pause that is under way is to outlast the leases.
+    pub is_expiry_due: bool,
     /// A `pause` or `cancel` that is under way, and when it must have returned.
     pub stop: Option<(StopRequest, JoinHandle<Result<Verdict<()>>>)>,
 }
 
+impl State {
+    fn offer(&mut self, boundary: &Boundary) {
+        let Some(offered) = &mut self.offered else { return };
+        let faults =
+            Fault::ALL.into_iter().filter(|&fault| fault != Fault::Expiry || self.holds_lease);
+        offered.extend(faults.map(|fault| Case { fault, boundary: boundary.clone() }));
+    }
+}
+
 impl Rig {
     pub fn new(tape: Arc<Tape>, control: Control, armed: Option<Case>) -> Self {
+        let offered = armed.is_none().then(BTreeSet::new);
         Self {
             tape,
             control,
             is_dead: watch::Sender::new(false),
-            state: Mutex::new(State { armed, ..State::default() }),
+            state: Mutex::new(State { armed, offered, ..State::default() }),
         }
     }
 
@@ -67,11 +82,15 @@ impl Rig {
     pub async fn pass(&self, place: &Place, event: Event, side: Side) -> Result<()> {
         let boundary = Boundary { place: place.clone(), event, side };
         let sprung = self.state().armed.take_if(|case| case.boundary == boundary);
-        self.state().passed.insert(boundary);
+        self.state().offer(&boundary);
         match sprung.map(|case| case.fault) {
             None => {}
             Some(Fault::Crash) => drop(self.is_dead.send_replace(true)),
             Some(Fault::Pause) => self.begin_stop(Goal::Pause, "pause --now").await?,
+            Some(Fault::Expiry) => {
+                self.state().is_expiry_due = true;
+                self.begin_stop(Goal::Pause, "pause --now").await?
+            }
             Some(Fault::Cancel) => self.begin_stop(Goal::Cancel, "cancel --now").await?,
             Some(Fault::Timeout) => {
                 self.outlast_every_round().await?;
@@ -132,10 +151,12 @@ impl Rig {
     }
 
     fn note_stored(&self, changes: &[Change]) {
-        let witness = &mut self.state().witness;
+        let State { witness, holds_lease, .. } = &mut *self.state();
         for change in changes {
             if let Change::Effect(effect) = change {
                 witness.effect_stored(effect);
+            } else if let Change::Leases(leases) = change {
+                *holds_lease = leases.iter().any(|(_, lease)| expiry::can_expire(lease));
             } else if let Change::Round(round) = change
                 && let Some(place) = place_of(round.step, round.round, changes)
             {

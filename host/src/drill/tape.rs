@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::boundary::Place;
-use crate::base::{Digest, Json};
+use super::boundary::{Part, Place};
+use crate::base::{Digest, Json, Timestamp};
 use crate::control::{Record, Scene};
 use crate::plan::{Repeat, Role};
 use crate::run::{
@@ -18,6 +18,11 @@ use crate::store::Store;
 pub struct Tape {
     /// Without its steps.
     pub snapshot: Snapshot,
+    /// When each trial begins. That is after the recording, as for any later attempt, so a sleep
+    /// that a guest has been through is over.
+    pub start: Timestamp,
+    /// If the run has an undo, the plan's own steps as that found them.
+    pub before_undo: Vec<Step>,
     /// The past rounds of each step. Of a check, those of the last sweep that it passed.
     steps: BTreeMap<String, Vec<Take>>,
     /// The steps' inputs, if a restart or an amendment has left some that the plan would not make.
@@ -39,7 +44,11 @@ impl Tape {
         let mut record = Record::open(store.clone(), id).await?;
         let (mut steps, mut plugins) = (BTreeMap::new(), BTreeSet::new());
         let (mut inputs, mut is_edited) = (BTreeMap::new(), false);
+        let mut before_undo = Vec::new();
         while let Some(step) = record.next_step().await? {
+            if record.snapshot.run.undo.is_some() && matches!(step.role(), Role::Planned(_)) {
+                before_undo.push(Step { input: None, ..step.clone() });
+            }
             if !is_played(id, &step, &steps) {
                 continue;
             }
@@ -64,6 +73,8 @@ impl Tape {
         }
         Ok(Self {
             snapshot: record.snapshot,
+            start: Timestamp::now(),
+            before_undo,
             steps,
             edited_inputs: if is_edited { inputs } else { BTreeMap::new() },
         })
@@ -108,7 +119,11 @@ impl Tape {
         Some((effect, effect.answer.as_ref()?))
     }
 
-    /// The rounds of the plan's own steps and of their calls.
+    pub fn takes_of(&self, part: Part) -> impl Iterator<Item = (Place, &Take)> {
+        self.takes().filter(move |(place, _)| place.part() == part)
+    }
+
+    /// The rounds of the plan's own steps, of their calls and of their undos.
     pub fn takes(&self) -> impl Iterator<Item = (Place, &Take)> {
         let planned = self.steps.iter().filter(|(path, _)| !Role::of(path).is_check());
         planned.flat_map(|(step, takes)| {
@@ -126,8 +141,7 @@ fn is_played(run: RunId, step: &Step, earlier: &BTreeMap<String, Vec<Take>>) -> 
         Role::Call { by, round, restarts, .. } => (earlier.get(&track_of(by)))
             .and_then(|takes| takes.get(round as usize))
             .is_some_and(|take| take.round.restarts == restarts && take.key == step_key(run, by)),
-        Role::Planned(_) => true,
-        Role::Undo { .. } => false,
+        Role::Planned(_) | Role::Undo { .. } => true,
         Role::Check { .. } => {
             step.status == StepStatus::Done
                 && step.output.as_ref().is_none_or(|output| output.as_str() != "false")

@@ -8,11 +8,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::task::yield_now;
 
-use super::boundary::{Boundary, Case, Place};
+use super::boundary::{Case, Part, Place};
+use super::expiry::{self, Expired};
 use super::playback::Playback;
 use super::rig::Rig;
 use super::tape::Tape;
 use crate::base::Timestamp;
+use crate::base::shortage::Shortage;
 use crate::base::time::in_virtual_time;
 use crate::base::units::MAX_COUNT;
 use crate::control::{Control, Forbidden, WaysOut};
@@ -27,36 +29,56 @@ use crate::worker::{Settings, Worker};
 /// A run has stopped getting anywhere if it changes hands this often without a new round.
 const MOST_IDLE_TURNS: u32 = 50;
 
+/// The machine has stopped a trial, which says nothing about the run.
+#[derive(Debug, thiserror::Error)]
+#[error("the drill has no verdict: {0}")]
+struct NoVerdict(String);
+
 #[derive(Default)]
 pub struct Findings {
     /// The first promise that was broken.
     pub breach: Option<String>,
-    pub passed: BTreeSet<Boundary>,
+    /// What there is to play, if this was a trial with no fault.
+    pub offered: BTreeSet<Case>,
 }
 
-/// Plays the tape with a fault, or with none. An error is the drill's own, and no verdict.
-pub fn play(tape: &Arc<Tape>, sandbox: &Arc<Sandbox>, case: Option<Case>) -> Result<Findings> {
-    // After the recording, as for any later attempt: a sleep that a guest has been through is over.
-    in_virtual_time(Timestamp::now(), async {
+/// Plays a part of the tape with a fault, or with none. An error is the drill's own, and no verdict.
+pub fn play(
+    tape: &Arc<Tape>,
+    sandbox: &Arc<Sandbox>,
+    part: Part,
+    case: Option<Case>,
+) -> Result<Findings> {
+    in_virtual_time(tape.start, async {
         let control = Control { store: store::scratch()?, actor: "drill".to_owned(), reason: None };
-        let trial = Trial { rig: Arc::new(Rig::new(tape.clone(), control, case)), sandbox };
+        let trial = Trial { rig: Arc::new(Rig::new(tape.clone(), control, case)), sandbox, part };
         trial.create_run().await?;
-        let stuck = trial.see_through().await.err().map(|error| format!("{error:#}"));
+        if part == Part::Undo {
+            trial.begin_undo().await?;
+        }
+        let stuck = match trial.see_through().await {
+            Err(error) if error.is::<NoVerdict>() || Shortage::behind(&*error).is_some() => {
+                return Err(error);
+            }
+            ended => ended.err().map(|error| format!("{error:#}")),
+        };
         let mut state = trial.rig.state();
         let missed =
             state.armed.is_some().then(|| "the run never came to this boundary".to_owned());
         let breach = state.witness.breaches.first().cloned().or(stuck).or(missed);
-        Ok(Findings { breach, passed: std::mem::take(&mut state.passed) })
+        Ok(Findings { breach, offered: state.offered.take().unwrap_or_default() })
     })?
 }
 
 struct Trial<'a> {
     rig: Arc<Rig>,
     sandbox: &'a Arc<Sandbox>,
+    part: Part,
 }
 
 impl Trial<'_> {
-    /// Faults cost time and rounds that the recording did not, so leases, budgets and meters are lifted.
+    /// Faults cost time and rounds that the recording did not, so budgets and meters are lifted. So
+    /// are leases, until they are the fault.
     async fn create_run(&self) -> Result<()> {
         let (Snapshot { run, plan, input, seed, overrides, .. }, store) =
             (&self.rig.tape.snapshot, &self.rig.control.store);
@@ -86,17 +108,46 @@ impl Trial<'_> {
         store.commit(Commit::new(run.id, Guard::Epoch(FIRST_EPOCH), changes)).await.map(drop)
     }
 
+    /// Puts the run where the recorded undo found it, be that done or cancelled, and asks for one.
+    async fn begin_undo(&self) -> Result<()> {
+        let Rig { tape, control, .. } = &*self.rig;
+        let status = tape.snapshot.run.undo.map_or(Status::Done, |undo| undo.of);
+        let ended = Standing { ended_at: Some(Timestamp::now()), ..Standing::at_rest(status) };
+        let steps = tape.before_undo.iter().cloned().map(Change::Step);
+        let changes = steps.chain([Change::Transfer(ended)]).collect();
+        control
+            .store
+            .commit(Commit::new(self.rig.id(), Guard::Epoch(FIRST_EPOCH), changes))
+            .await?;
+        self.undo().await
+    }
+
+    async fn undo(&self) -> Result<()> {
+        match self.rig.control.undo(self.rig.id(), None).await? {
+            Ok(_) => Ok(()),
+            Err(Forbidden(why)) => bail!("the undo is refused: {why}"),
+        }
+    }
+
     async fn see_through(&self) -> Result<()> {
         let rig = &self.rig;
         let (mut idle_turns, mut progress) = (0, 0);
         while rig.state().witness.breaches.is_empty() {
             self.work().await?;
             self.await_stop().await?;
+            if std::mem::take(&mut rig.state().is_expiry_due) {
+                self.outlast_leases().await?;
+            }
             let run = rig.control.store.run(rig.id()).await?;
             if run.status.is_final() {
                 let report = rig.control.report(run.id, true).await?;
-                rig.state().witness.conclude(&rig.tape, &report);
-                break;
+                rig.state().witness.conclude(&rig.tape, self.part, &report);
+                if run.undo_status() != Some(Status::Cancelled) {
+                    break;
+                }
+                // Unlike a run, an undo can go on after a cancel.
+                self.undo().await?;
+                continue;
             }
             let passed = rig.state().witness.rounds_ended();
             idle_turns =
@@ -144,14 +195,17 @@ impl Trial<'_> {
         let is_in_time = Timestamp::now() <= request.ends_at;
         self.rig.state().witness.is_hushed = true;
         self.work().await?;
-        let status = self.rig.control.store.run(self.rig.id()).await?.status;
+        let run = self.rig.control.store.run(self.rig.id()).await?;
+        let status = run.undo_status().unwrap_or(run.status);
 
         let witness = &mut self.rig.state().witness;
         (witness.is_hushed, witness.is_cut) = (false, false);
         witness.checked.clear();
         witness.expect(is_in_time, || "the stop took longer than its budget".to_owned());
         let is_truthful = match verdict {
-            Ok(()) if request.goal == Goal::Cancel => status == Status::Cancelled,
+            Ok(()) if request.goal == Goal::Cancel => {
+                [status, run.status].contains(&Status::Cancelled)
+            }
             Ok(()) => status == Status::Paused,
             Err(Forbidden(_)) => matches!(status, Status::Done | Status::Blocked | Status::Failed),
         };
@@ -161,9 +215,26 @@ impl Trial<'_> {
         Ok(())
     }
 
+    /// Leaves a paused run alone until its leases have expired, and makes them count.
+    async fn outlast_leases(&self) -> Result<()> {
+        let (rig, store) = (&self.rig, &self.rig.control.store);
+        let snapshot = store.snapshot(rig.id()).await?;
+        let mortal = snapshot.leases.iter().filter(|(_, lease)| expiry::can_expire(lease));
+        let end = mortal.map(|(_, lease)| lease.hold.expires_at).max();
+        let Some(end) = end.filter(|_| !snapshot.run.status.is_final()) else { return Ok(()) };
+        tokio::time::advance(end - Timestamp::now()).await;
+        rig.state().witness.expired = Some(Expired::among(&snapshot));
+
+        let Snapshot { run, mut leases, .. } = snapshot;
+        leases.waive(Timestamp(0));
+        let lift = Commit::new(run.id, Guard::Epoch(run.epoch), vec![Change::Leases(leases)]);
+        store.commit(lift).await.map(drop)
+    }
+
     async fn help(&self, run: &Run) -> Result<()> {
         let (rig, id) = (&self.rig, run.id);
         let (control, detail) = (&rig.control, rig.control.store.detail(id, 0).await?);
+        let (mut ways, has_expired) = (WaysOut::default(), rig.state().witness.expired.is_some());
         for step in &detail.steps {
             let is_recorded = rig.tape.take(&step.path, step.round).is_some();
             match step.trouble.as_ref().filter(|_| step.status.is_trouble() && !step.is_over()) {
@@ -172,6 +243,13 @@ impl Trial<'_> {
                     control.decide(id, &step.path, "", true).await?.ok();
                 }
                 None => {}
+                Some(trouble) if trouble.reason == Reason::LeaseExpired && has_expired => {
+                    ways.force = true;
+                    rig.state().witness.forced();
+                }
+                Some(trouble) if trouble.reason == Reason::Shortage => {
+                    bail!(NoVerdict(trouble.message.clone()))
+                }
                 Some(_) if !is_recorded => drop(control.skip(id, &step.path).await?),
                 Some(trouble) if trouble.reason == Reason::Timeout => {}
                 Some(trouble) if trouble.reason == Reason::InDoubt => {
@@ -198,7 +276,7 @@ impl Trial<'_> {
             }
         }
         if run.status.is_stopped() {
-            control.resume(id, &WaysOut::default(), self.sandbox, None).await?.ok();
+            control.resume(id, &ways, self.sandbox, None).await?.ok();
         } else if run.worker.is_none() {
             match control.store.next_due().await? {
                 Some(due_at) => tokio::time::advance(due_at - Timestamp::now()).await,

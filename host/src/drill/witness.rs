@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::boundary::Place;
+use super::boundary::{Part, Place};
+use super::expiry::Expired;
 use super::tape::Tape;
 use crate::base::{Digest, Timestamp};
 use crate::control::Report;
@@ -20,6 +21,10 @@ pub struct Witness {
     pub approved: BTreeSet<String>,
     /// The steps whose checks have run since the run last changed hands by force.
     pub checked: BTreeSet<String>,
+    /// Set once the run's leases have been left to expire.
+    pub expired: Option<Expired>,
+    /// An operator has let the run go on without its leases, and so without its checks too.
+    is_forced: bool,
     /// What the engine gave the first attempt at each round.
     begun: BTreeMap<Place, (Timestamp, Digest)>,
     ended: BTreeSet<Place>,
@@ -52,6 +57,11 @@ impl Witness {
         self.intended.contains(place)
     }
 
+    pub fn forced(&mut self) {
+        self.is_forced = true;
+        self.expired.iter_mut().for_each(Expired::accept);
+    }
+
     pub fn round_begins(&mut self, Launch { step, clock, seed, .. }: &Launch, tape: &Tape) {
         let place = Place::of_round(step);
         self.expect(!self.is_hushed, || format!("round {place} began after the run had stopped"));
@@ -65,6 +75,9 @@ impl Witness {
         self.expect(tape.wake(&place).is_none_or(|wake| wake == step.cue.wake), || {
             format!("round {place} was not woken as recorded")
         });
+        if let Some(lease) = self.expired.as_mut().and_then(|leases| leases.relied_on_by(step)) {
+            self.breaches.push(format!("round {place} began as if the lease `{lease}` still held"));
+        }
         let plan = &tape.snapshot.plan;
         if let Role::Check { of, .. } = step.role() {
             self.checked.insert(of.to_owned());
@@ -73,7 +86,9 @@ impl Witness {
             _ => plan.steps.iter().find(|planned| planned.id == step.path),
         } {
             let is_checked = planned.requires.is_empty() || self.checked.contains(&step.path);
-            self.expect(is_checked, || format!("round {place} began without its checks"));
+            self.expect(is_checked || self.is_forced, || {
+                format!("round {place} began without its checks")
+            });
             self.expect(!planned.approve || self.approved.contains(&step.path), || {
                 format!("round {place} began without approval")
             });
@@ -146,7 +161,7 @@ impl Witness {
     }
 
     /// The run is final. It must own up to all that it did and, unless cancelled, have done all.
-    pub fn conclude(&mut self, tape: &Tape, report: &Report) {
+    pub fn conclude(&mut self, tape: &Tape, part: Part, report: &Report) {
         let has_landed =
             |place: &Place| tape.effect(place).is_some_and(|(effect, _)| effect.may_have_landed());
         let listed: BTreeSet<_> = report
@@ -161,10 +176,10 @@ impl Witness {
             unlisted
                 .map(|(place, _)| format!("write {place} was made, and the run does not list it")),
         );
-        if report.summary.status != Status::Done {
+        if report.summary.undo.unwrap_or(report.summary.status) != Status::Done {
             return;
         }
-        for (round, take) in tape.takes() {
+        for (round, take) in tape.takes_of(part) {
             self.expect(self.ended.contains(&round), || format!("round {round} is lost"));
             for write in take
                 .ledger

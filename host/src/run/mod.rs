@@ -35,7 +35,7 @@ pub use effect::{
     Answer, Effect, EffectId, ErrorCode, FolderEntry, Head, Impact, Kind, Resolution,
 };
 pub use lane::{LaneRule, Seat};
-pub use lease::{Hold, Leases, SharedLeases};
+pub use lease::{Hold, Lease, Leases, SharedLeases};
 pub use letter::{Letter, Signal};
 pub use machine::{Machine, Phase, Transition, out_of};
 pub use overrides::{NewLimits, Overrides};

@@ -9,6 +9,7 @@ use crate::base::units::Span;
 use crate::control::{Diagnosis, Difference, PlanHealth, Problem, Replay, Summary};
 use crate::drill::{DrillReport, Fault, SlowRound, Tally};
 use crate::run::Status;
+use crate::store::Drilled;
 
 /// So many failures or writes are listed. The JSON has all.
 const LISTED: usize = 20;
@@ -38,8 +39,9 @@ pub fn drill(report: &DrillReport, run: &Summary) -> String {
         Some(Tally { cases, passed }) => format!("{} of {cases} FAILED", cases - passed),
     };
     let rows = report.boundaries.iter().map(|row| {
-        let [pause, crash, cancel, timeout] = Fault::ALL.map(|fault| cell(row.faults.get(&fault)));
-        [row.boundary.clone(), pause, crash, cancel, timeout]
+        let [pause, crash, cancel, timeout, expiry] =
+            Fault::ALL.map(|fault| cell(row.faults.get(&fault)));
+        [row.boundary.clone(), pause, crash, cancel, timeout, expiry]
     });
     let failures = failures.iter().map(|failure| {
         [format!("{}: {}", failure.case, failure.message), format!("  {}", failure.command)]
@@ -63,7 +65,7 @@ pub fn drill(report: &DrillReport, run: &Summary) -> String {
         );
     }
     let parts = [
-        headed(["BOUNDARY", "PAUSE", "CRASH", "CANCEL", "TIMEOUT"], rows),
+        headed(["BOUNDARY", "PAUSE", "CRASH", "CANCEL", "TIMEOUT", "EXPIRY"], rows),
         listed(
             "Failures:",
             failures.len(),
@@ -74,10 +76,24 @@ pub fn drill(report: &DrillReport, run: &Summary) -> String {
             writes.len(),
             table("  ", writes.take(LISTED)),
         ),
+        listed(
+            "The run has not performed the undo of these steps; to drill that, drill a run that has:",
+            report.undrilled_undos.len(),
+            table("  ", report.undrilled_undos.iter().take(LISTED).map(|step| [step.clone()])),
+        ),
         pause_budget(report),
+        report.earlier_failure.map(earlier_failure).unwrap_or_default(),
         verdict,
     ];
     paragraphs(parts)
+}
+
+fn earlier_failure(Drilled { at, cases, passed, .. }: Drilled) -> String {
+    format!(
+        "The plan's verdict stays that of {at}, when {} of {cases} cases failed. It is replaced by a drill \
+         of as many cases (--max-cases {cases}), or of all cases once the plan has changed.",
+        cases - passed
+    )
 }
 
 fn listed(heading: &str, all: usize, rows: String) -> String {
