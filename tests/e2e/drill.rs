@@ -273,3 +273,30 @@ fn leases_expire_at_every_boundary_at_which_one_is_held() {
         assert_eq!(server.count(), 2);
     }
 }
+
+#[test]
+fn a_smaller_drill_does_not_replace_a_failure_until_the_plan_has_changed() {
+    let site = Site::with_plan("steps = [{ id = 'a', uses = 'probe.count', with = '${input}' }]");
+    site.stepwell("run plan.toml --name long --input 2").exits(0);
+    let full = passed(&site, "--from long")["cases"].clone();
+    // The engine has no fault to find, so one is made up.
+    let fail = || site.sql("UPDATE drills SET passed = cases - 1");
+    let has_failed = || site.stepwell("doctor").exits(0).stdout.contains("failed its latest drill");
+    fail();
+    site.stepwell("run plan.toml --name short --input 1").exits(0);
+    for smaller in ["--from long --max-cases 2", "--from short"] {
+        assert_eq!(passed(&site, smaller)["earlier_failure"]["cases"], full);
+        assert!(has_failed());
+    }
+    site.stepwell("drill --from short").exits(0).says(&format!("--max-cases {full}"));
+    assert_eq!(passed(&site, "--from long")["earlier_failure"], json!(null));
+    assert!(!has_failed());
+
+    fail();
+    site.edit_plan("'${input}'", "1");
+    site.stepwell("run plan.toml --name changed").exits(0);
+    passed(&site, "--from changed --max-cases 2");
+    assert!(has_failed());
+    passed(&site, "--from changed");
+    assert!(!has_failed());
+}

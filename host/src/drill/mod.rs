@@ -66,7 +66,7 @@ impl Drill {
                 "run {name} is {status} and has not ended a round, so there is nothing to drill"
             ))));
         }
-        let is_kept = self.only.is_none();
+        let (is_kept, hash) = (self.only.is_none(), tape.snapshot.plan_hash);
         let mut report =
             tokio::task::spawn_blocking(move || self.play(&tape, &sandbox, &progress)).await??;
         if is_kept {
@@ -76,7 +76,7 @@ impl Drill {
                 passed: report.passed,
                 possible_cases: report.possible_cases,
             };
-            control.store.note_drill(report.plan.clone(), drilled).await?;
+            control.store.note_drill(report.plan.clone(), hash, drilled).await?;
             let kept = control.store.drills().await?.remove(&report.plan).flatten();
             report.earlier_failure =
                 kept.filter(|kept| kept.passed < kept.cases && *kept != drilled);

@@ -168,8 +168,9 @@ pub trait Store: Send + Sync {
     /// Up to `limit` of a step's past rounds from one on.
     async fn rounds(&self, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>>;
 
-    /// Keeps the verdict of a plan's latest drill.
-    async fn note_drill(&self, plan: String, drilled: Drilled) -> Result<()>;
+    /// Keeps the verdict of a drill of the plan with this name and hash, unless an earlier failure
+    /// outweighs it.
+    async fn note_drill(&self, plan: String, hash: Digest, drilled: Drilled) -> Result<()>;
 
     /// The latest drill of each plan that has a run, by the plan's name.
     async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>>;

@@ -80,7 +80,7 @@ pass_on! {
     plan(hash: Digest) -> Arc<Plan>;
     steps(id: RunId, from: u32, limit: usize) -> Vec<Step>;
     rounds(id: RunId, step: u32, from: u32, limit: usize) -> Vec<Round>;
-    note_drill(plan: String, drilled: Drilled) -> ();
+    note_drill(plan: String, hash: Digest, drilled: Drilled) -> ();
     drills() -> BTreeMap<String, Option<Drilled>>;
     damage() -> Vec<String>;
     prune(ended_before: Timestamp, act: Act) -> Pruned;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::db::{Db, params};
 use super::read::{WITH_INPUTS, seq};
+use crate::base::Digest;
 use crate::run::{Round, RunId, Step};
 use crate::store::Drilled;
 
@@ -27,11 +28,19 @@ pub fn rounds(db: &dyn Db, id: RunId, step: u32, from: u32, limit: usize) -> Res
     db.all(sql, params![seq(db, id)?, step, from, limit])
 }
 
-pub fn put_drill(db: &dyn Db, plan: &str, drilled: Drilled) -> Result<()> {
+/// A failure gives way only to a drill that is as large, or to one that passes every case of a
+/// version of the plan that no run had then.
+pub fn put_drill(db: &dyn Db, plan: &str, hash: Digest, drilled: Drilled) -> Result<()> {
     let Drilled { at, cases, passed, possible_cases } = drilled;
-    let sql = "INSERT INTO drills VALUES (?1, ?2, ?3, ?4, ?5)
-               ON CONFLICT (plan_name) DO UPDATE SET at = ?2, cases = ?3, passed = ?4, possible = ?5";
-    db.execute(sql, params![plan, at, cases, passed, possible_cases]).map(drop)
+    let sql = "
+        INSERT INTO drills VALUES (?1, ?2, ?3, ?4, ?5)
+        ON CONFLICT (plan_name) DO UPDATE SET at = ?2, cases = ?3, passed = ?4, possible = ?5
+        WHERE drills.passed = drills.cases OR excluded.cases >= drills.cases
+            OR (excluded.passed = excluded.possible AND NOT EXISTS (
+                SELECT 1 FROM runs JOIN run_data ON run = seq
+                WHERE runs.plan_name = ?1 AND run_data.plan = ?6 AND created_at <= drills.at
+            ))";
+    db.execute(sql, params![plan, at, cases, passed, possible_cases, hash]).map(drop)
 }
 
 pub fn drills(db: &dyn Db) -> Result<BTreeMap<String, Option<Drilled>>> {

@@ -255,8 +255,8 @@ impl Store for Sql {
         self.read(move |db| evidence::rounds(db, id, step, from, limit)).await
     }
 
-    async fn note_drill(&self, plan: String, drilled: Drilled) -> Result<()> {
-        self.writer.write(move |tx| evidence::put_drill(tx.db, &plan, drilled)).await
+    async fn note_drill(&self, plan: String, hash: Digest, drilled: Drilled) -> Result<()> {
+        self.writer.write(move |tx| evidence::put_drill(tx.db, &plan, hash, drilled)).await
     }
 
     async fn drills(&self) -> Result<BTreeMap<String, Option<Drilled>>> {
