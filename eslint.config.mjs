@@ -11,6 +11,5 @@ export default [
   { languageOptions: globals("crypto", "fetch", "TextDecoder", "TextEncoder", "URL") },
   // The type checker knows the browser's globals, and refuses any other name.
   { files: ["host/src/server/console/*.js"], rules: { "no-undef": "off" } },
-  { files: ["host/src/control/build/*"], languageOptions: globals("ReadableStream", "Request", "Response") },
   { files: ["tests/browser/*.js"], languageOptions: globals("document", "getComputedStyle") },
 ];

@@ -1,11 +1,12 @@
-// Runs in a JavaScript plugin before its own code. Each function is copied there as text.
+// Runs in a JavaScript plugin before its own code. Each function is copied there as text, beside
+// the bundle's own names, which may hide the globals.
 
 /**
  * The engine ends a body whose stream has failed as if it were whole, so the host would send a part.
  * This reads a stream to its end first.
  */
 export function sendWholeBodies() {
-  const send = globalThis.fetch;
+  const { fetch: send, ReadableStream, Request, Response } = globalThis;
   globalThis.fetch = async function fetch(resource, options) {
     const body = options?.body ?? (resource instanceof Request ? resource.body : null);
     if (!(body instanceof ReadableStream)) return send(resource, options);
@@ -19,6 +20,7 @@ export function sendWholeBodies() {
  * @param {string} json The `Origins` of each line of the bundle.
  */
 export function traceToSources(json) {
+  const { Error, JSON, Number, Object } = globalThis;
   const stack = Object.getOwnPropertyDescriptor(Error.prototype, "stack");
   /** @type {{ files: string[], lines: import("./bundler.mjs").Origins[] } | undefined} */
   let table;
