@@ -101,7 +101,8 @@ def more(this):
 #[test]
 fn javascript() {
     let more = r#"
-export const more = { summary: "", schema: {}, async run({ input }) {
+export const more = { summary: "", schema: {}, async run({ input, imports }) {
+  if (input.file) imports.files.read("ungranted", input.file);
   const parts = input.length ? ["who", "le"] : [input.first];
   const body = new ReadableStream({ pull(stream) {
     if (parts.length) stream.enqueue(new TextEncoder().encode(parts.shift()));
@@ -113,12 +114,14 @@ export const more = { summary: "", schema: {}, async run({ input }) {
   await fetch("http://api.grant/", { method: "POST", body, duplex: "half" });
   return { done: input };
 } };"#;
-    let later = r#"stepwell run more.toml --input '{"first":"half"}' || true"#;
+    let later = r#"stepwell run more.toml --input '{"first":"half"}' || true
+        stepwell run more.toml --input '{"file":"f"}' || true"#;
     let steps = fs::read_to_string(repo("host/templates/javascript/steps.js")).unwrap() + more;
-    let line = steps.lines().position(|line| line.contains("breaksHere")).unwrap() + 1;
+    let line = |text| steps.lines().position(|line| line.contains(text)).unwrap() + 1;
     a_new_plugin_passes_its_test_and_runs("javascript", ("npm test", "pass 1"), more, later)
         .says("breaksHere is not a function")
-        .says(&format!("at pull@steps.js:{line}\n"));
+        .says(&format!("at pull@steps.js:{}\n", line("breaksHere")))
+        .says(&format!("at run@steps.js:{}\n", line("ungranted")));
 }
 
 #[test]

@@ -10,10 +10,12 @@ use std::io::{self, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Output, Stdio};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 pub use self::queue::Queue;
 use super::caps::{Cap, OverCap};
@@ -108,12 +110,9 @@ impl Job {
             }
             child.wait_with_output().await
         };
-        // A helper takes real time. A blocking task measures that, and holds a virtual clock still.
-        let (_running, ended) = mpsc::channel::<()>();
-        let timer = tokio::task::spawn_blocking(move || ended.recv_timeout(self.time.duration()));
         tokio::select! {
             output = work => self.result_of(output?),
-            _ = timer => Err(self.time.passed_by(self.what).into()),
+            () = sleep_in_real_time(self.time.duration()) => Err(self.time.passed_by(self.what).into()),
         }
     }
 
@@ -173,6 +172,17 @@ impl Job {
         };
         told.unwrap_or(Exit::ParentGone).now()
     }
+}
+
+/// A helper takes real time, also under a drill's virtual clock.
+async fn sleep_in_real_time(duration: Duration) {
+    if Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
+        // Such a runtime has no virtual clock, and so needs no thread that the machine may refuse.
+        return tokio::time::sleep(duration).await;
+    }
+    // A blocking task holds the clock still.
+    let (_sleeping, dropped) = mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || dropped.recv_timeout(duration)).await.ok();
 }
 
 fn read_input() -> io::Result<Vec<u8>> {

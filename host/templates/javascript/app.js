@@ -72,9 +72,17 @@ function waitOf({ afterMs, signals, calls }) {
 /** @param {any} error */
 function failureOf(error) {
   const effect = error?.payload;
-  const [cause, retry] = effect?.code
-    ? [`${effect.code}: ${effect.message}`, effect.code === "unreachable"]
-    : [String(error), error?.retry === true];
-  const frames = String(error?.stack ?? "").split("\n").filter(Boolean);
-  return { message: [cause, ...frames].join("\n  at ").toWellFormed(), retry };
+  if (!effect?.code) return { message: traced(String(error), error?.stack), retry: error?.retry === true };
+  // The imports throw errors of another realm, whose own `stack` has the lines of the bundle.
+  const stack = Reflect.get(Error.prototype, "stack", error);
+  return { message: traced(`${effect.code}: ${effect.message}`, stack), retry: effect.code === "unreachable" };
+}
+
+/**
+ * @param {string} cause
+ * @param {unknown} stack
+ */
+function traced(cause, stack) {
+  const frames = String(stack ?? "").split("\n").filter(Boolean);
+  return [cause, ...frames].join("\n  at ").toWellFormed();
 }
