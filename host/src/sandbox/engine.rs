@@ -47,7 +47,7 @@ impl Layout {
     }
 }
 
-/// An engine with room for `seats` instances at once. Their pool reserves a terabyte of address
+/// An engine with room for `seats` instances at once. Their pool reserves terabytes of address
 /// space, which some machines refuse.
 pub fn new(seats: u32) -> Result<(Engine, Layout)> {
     match Engine::new(Layout::Sparse.config().allocation_strategy(pool(seats))) {
