@@ -9,8 +9,11 @@ pub mod helper;
 pub mod json;
 pub mod machine;
 pub mod names;
+pub mod open_files;
 pub mod shortage;
+pub mod suspension;
 pub mod text;
+pub mod threads;
 pub mod time;
 pub mod units;
 

@@ -28,6 +28,7 @@ pub use self::query::{
     RunLabel, Selection, WorkerReport,
 };
 pub use self::tap::{Tap, Tapped};
+use crate::base::suspension::TRANSACTIONS;
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::Plan;
 use crate::run::{
@@ -39,6 +40,7 @@ pub const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Opens the store at `location`, and creates it if there is none.
 pub async fn open(location: Location) -> Result<Arc<dyn Store>> {
+    let _under_way = TRANSACTIONS.begin().await;
     Ok(Arc::new(tokio::task::spawn_blocking(move || connect(&location)).await??))
 }
 

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::Worker;
 use crate::base::Timestamp;
-use crate::run::{Change, RunId, Standing};
+use crate::run::{Change, Goal, RunId, Standing, StopRequest};
 use crate::store::Commit;
 
 /// With `until_idle`, a run that wakes within this time is still waited for.
@@ -35,7 +35,7 @@ impl Worker {
     }
 
     /// Comes when the budget for leaving is spent.
-    async fn overstayed(&self) {
+    pub async fn overstayed(&self) {
         self.leaving.changed_from(None).await;
         self.leaving
             .current()
@@ -46,8 +46,26 @@ impl Worker {
 
     async fn serve_until_drained(self: &Arc<Self>, until_idle: bool) -> Result<()> {
         let mut claimed = Claimed::default();
+        let mut served = self.claim_until_leaving(&mut claimed, until_idle).await;
+        // Dropping the other runs would put their writes in flight in doubt.
+        if served.is_err() && !claimed.is_empty() {
+            let budget = StopRequest::DEFAULT_BUDGET;
+            self.leave(StopRequest::new(Goal::HandBack, Timestamp::now(), budget, false));
+            tracing::info!("draining after an error");
+        }
+        while let Some(joined) = claimed.join_next().await {
+            served = served.and(joined.map_err(Into::into).flatten());
+        }
+        served
+    }
+
+    async fn claim_until_leaving(
+        self: &Arc<Self>,
+        claimed: &mut Claimed,
+        until_idle: bool,
+    ) -> Result<()> {
         while !self.is_leaving() {
-            let next_due = match self.claim(&mut claimed, until_idle).await {
+            let next_due = match self.claim(claimed, until_idle).await {
                 Ok(next_due) => next_due,
                 Err(error) if until_idle => return Err(error),
                 Err(error) => {
@@ -69,10 +87,6 @@ impl Worker {
             while let Some(joined) = claimed.try_join_next() {
                 joined??;
             }
-        }
-
-        while let Some(joined) = claimed.join_next().await {
-            joined??;
         }
         Ok(())
     }

@@ -16,9 +16,9 @@ use tokio::process::{Child, Command};
 use super::secrets::Secrets;
 use super::warden::Group;
 use super::{Channel, Sent, Unopened};
-use crate::base::Digest;
 use crate::base::caps::{Cap, OverCap};
 use crate::base::units::Span;
+use crate::base::{Digest, open_files};
 use crate::ledger::call::{CommandCall, Refusal};
 use crate::plan::CommandGrant;
 use crate::run::{ErrorCode, Head, Impact};
@@ -57,6 +57,7 @@ pub fn open(
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .kill_on_drop(true);
+    open_files::restore_limit(&mut command);
     Ok(Box::new(Invocation { command, stdin: stdin.clone(), timeout: grant.delivery.timeout, cap }))
 }
 

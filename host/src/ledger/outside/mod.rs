@@ -3,6 +3,7 @@
 mod append;
 mod clients;
 mod command;
+mod counted;
 mod files;
 mod folder;
 mod http;
@@ -18,12 +19,14 @@ use anyhow::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use self::counted::Counted;
 pub(super) use self::files::STAGING_PREFIX;
 use self::redact::Redacting;
 use self::secrets::Secrets;
 use self::stamp::Stamped;
 use super::call::{Action, Call, FileCall, FileOp, Refusal};
 use crate::base::caps::{Cap, OverCap};
+use crate::base::suspension::EFFECTS;
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Grant;
 use crate::run::{Effect, Ending, ErrorCode, Head, Impact, Launch, Step};
@@ -161,6 +164,7 @@ impl World {
 #[async_trait]
 impl Outside for World {
     async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened> {
+        let _under_way = if call.needs_intent() { Some(EFFECTS.begin().await) } else { None };
         let (key, secrets) = (effect.key, Secrets::fetch(&call.secrets));
         let opened = match &call.action {
             Action::Http(http) => http::open(&self.clients, http, key, &secrets, call.cap).await,
@@ -169,7 +173,7 @@ impl Outside for World {
                 self.open_file(file, key, call.cap).await.map_err(Unopened::Refused)
             }
         };
-        Redacting::wrap(opened, secrets)
+        Ok(Box::new(Counted { channel: Redacting::wrap(opened, secrets)?, _under_way }))
     }
 }
 

@@ -42,6 +42,7 @@ use super::{
     Listed, Location, Mark, NewRun, Presence, Pruned, Reading, Receipt, RunFilter, Store,
     WorkerReport,
 };
+use crate::base::suspension::TRANSACTIONS;
 use crate::base::{Digest, Timestamp};
 use crate::plan::Plan;
 use crate::run::{
@@ -76,7 +77,11 @@ impl Sql {
             return question(&*self.engine);
         }
         let engine = self.engine.clone();
-        tokio::task::spawn_blocking(move || question(&*engine)).await?
+        let answer = move || {
+            let _under_way = TRANSACTIONS.begin_blocking();
+            question(&*engine)
+        };
+        tokio::task::spawn_blocking(answer).await?
     }
 
     async fn read<T: Send + 'static>(
@@ -93,6 +98,7 @@ impl Sql {
 
     /// Tries a small query on this thread, since going to another would cost more than it does.
     fn glance<T>(&self, query: impl Fn(&dyn Db) -> Result<Option<T>>) -> Result<Option<T>> {
+        let Some(_under_way) = TRANSACTIONS.try_begin() else { return Ok(None) };
         let mut answer = None;
         let read = self.engine.read_at_once(&mut |db| query(db).map(|found| answer = found));
         read.transpose().map(|_| answer)

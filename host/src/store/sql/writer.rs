@@ -15,7 +15,8 @@ use tokio::sync::oneshot;
 
 use super::db::{Db, Failure, Scribe};
 use super::tx::Tx;
-use crate::base::Timestamp;
+use crate::base::suspension::TRANSACTIONS;
+use crate::base::{Timestamp, threads};
 use crate::run::RunId;
 
 /// Bounds how long one transaction keeps other processes waiting.
@@ -64,14 +65,13 @@ impl Writer {
     pub fn with_thread(mut self) -> Result<Self> {
         let ((queue, jobs), shared) = (mpsc::channel(), self.scribe.clone());
         self.queue = Some(queue);
-        self.thread =
-            Some(std::thread::Builder::new().name("store".to_owned()).spawn(move || {
-                while let Ok(first) = jobs.recv() {
-                    let mut scribe = shared.lock();
-                    let batch = iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH);
-                    write(&mut *scribe, batch.collect());
-                }
-            })?);
+        self.thread = Some(threads::start("store", move || {
+            while let Ok(first) = jobs.recv() {
+                let mut scribe = shared.lock();
+                let batch = iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH);
+                write(&mut *scribe, batch.collect());
+            }
+        })?);
         Ok(self)
     }
 
@@ -126,6 +126,7 @@ impl Writer {
     }
 
     fn write_at_once(&self, job: &mut dyn Job) -> Option<Result<(), Failure>> {
+        let _under_way = TRANSACTIONS.try_begin()?;
         self.scribe.try_lock()?.write_at_once(&mut |db| job.run(&mut Tx::new(db)))
     }
 }
@@ -151,11 +152,13 @@ impl Drop for Caller<'_> {
 
 fn write(scribe: &mut dyn Scribe, mut batch: Batch) {
     let deadline = batch.iter().filter_map(|job| job.terms().deadline).min();
+    let under_way = TRANSACTIONS.begin_blocking();
     let written = scribe.write(deadline, &mut |db| {
         let mut tx = Tx::new(db);
         tx.hold_all(batch.iter().filter_map(|job| job.terms().run).collect())?;
         batch.iter_mut().try_for_each(|job| job.run(&mut tx))
     });
+    drop(under_way);
     match written {
         // One run's fault must not be the others'.
         Err(Failure::Rejected(_)) if batch.len() > 1 => {
