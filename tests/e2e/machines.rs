@@ -10,14 +10,14 @@ use crate::support::postgres::Cluster;
 use crate::support::{Job, Loss, Relay, Reply, Server, Signal, Site, eventually};
 use crate::{assert_stopped, column, post, text};
 
-fn machine(site: Site, url: &str) -> Site {
+pub fn machine(site: Site, url: &str) -> Site {
     site.set_env("STEPWELL_CACHE_DIR", site.path("cache"));
     site.set_env("STEPWELL_HEARTBEAT_TIMEOUT", "3s");
     site.on(url)
 }
 
 /// A machine that has nothing but the URL, and its worker.
-fn worker(url: &str) -> (Job, Site) {
+pub fn worker(url: &str) -> (Job, Site) {
     let site = machine(Site::new(), url);
     let worker = site.spawn("worker --concurrency 6");
     worker.await_note("ready");

@@ -37,6 +37,10 @@ mod once;
 mod pause;
 mod plans;
 mod postgres;
+mod postgres_failover;
+mod postgres_parameters;
+mod postgres_pooler;
+mod postgres_tls;
 #[cfg(target_os = "linux")]
 mod power_loss;
 mod programs;

@@ -2,18 +2,54 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::support::postgres::{Cluster, sql};
-use crate::support::{Loss, Relay, Server, Signal, Site, certify, eventually};
+use crate::support::postgres::{Cluster, program, sql};
+use crate::support::{Job, Loss, Outcome, Relay, Server, Signal, Site, eventually};
 use crate::{advised, call, column, post};
 
 const ECHO: &str = "steps = [{ id = 'a', uses = 'std.echo' }]";
-const PASSWORD: &str = "s3cret-w0rd";
+pub const PASSWORD: &str = "s3cret-w0rd";
 
-fn list(site: &Site, url: &str) -> crate::support::Outcome {
+pub fn list(site: &Site, url: &str) -> Outcome {
     site.spawn_with(&["list", "--store", url]).finish()
+}
+
+/// A site that is its own home folder, where libpq has its default files.
+pub fn home() -> Site {
+    let site = Site::with_plan(ECHO).on_sqlite();
+    site.set_env("HOME", site.path(""));
+    site
+}
+
+pub fn write_private(site: &Site, name: &str, content: impl AsRef<[u8]>) {
+    site.write(name, content);
+    set_mode(site, name, 0o600);
+}
+
+pub fn set_mode(site: &Site, name: &str, mode: u32) {
+    std::fs::set_permissions(site.path(name), PermissionsExt::from_mode(mode)).unwrap();
+}
+
+/// Asserts that libpq gets in with a URL, and that Stepwell does.
+#[track_caller]
+pub fn both_accept(site: &Site, url: &str) {
+    psql(site, url).exits(0);
+    site.spawn_with(&["worker", "--until-idle", "--store", url]).finish().exits(0);
+}
+
+/// Asserts that libpq does not get in with a URL, and that Stepwell says why it does not.
+#[track_caller]
+pub fn both_refuse(site: &Site, url: &str, why: &str) {
+    psql(site, url).exits(2);
+    list(site, url).exits(2).says(why);
+}
+
+fn psql(site: &Site, url: &str) -> Outcome {
+    let arguments = ["--no-psqlrc", "--no-password", "--command", "SELECT", url];
+    Job::spawn(site.program(&program("psql")).args(arguments)).finish()
 }
 
 /// Lets a client in, and claims to be PostgreSQL 9.6.
@@ -37,6 +73,7 @@ fn a_wrong_address_gets_its_cause_and_never_its_password() {
     let (site, url) = (Site::new(), Cluster::shared().database());
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let server = &Cluster::shared().url;
+    site.set_env("HOME", site.path(""));
     sql(&url, "CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0");
     for (url, cause) in [
         (url.replace(PASSWORD, &format!("not-{PASSWORD}")), "refuses the login"),
@@ -47,11 +84,13 @@ fn a_wrong_address_gets_its_cause_and_never_its_password() {
         (format!("postgres://{closed}/d?password={PASSWORD}"), "cannot be reached"),
         (ancient_server(), "`9.6.24`, and stepwell needs PostgreSQL 14"),
         (format!("{url}?sslmode=require"), "over TLS"),
-        (format!("{url}?sslmode=sometimes"), "sslmode must be"),
+        (format!("{url}?sslmode=sometimes"), "sslmode in the store's URL must be"),
         (format!("{url}?sslrootcert=missing.pem"), "cannot read sslrootcert"),
         (format!("{url}?password=a&{PASSWORD}"), "has a parameter that"),
         (format!("postgres://u:{PASSWORD}"), "is malformed"),
-        (format!("postgres://u:{PASSWORD}@/d"), "names no host"),
+        (format!("postgres://u:a?{PASSWORD}@{closed}/d"), "%3F"),
+        (format!("{url}?sslmod=require"), "did you mean `sslmode`?"),
+        (format!("{url}?host=127.0.0.1,127.0.0.1&port=1,2,3"), "an item for each host"),
         (format!("postgres://u:a/{PASSWORD}@{closed}/d"), "%2F"),
         (format!("postgres://u:a@{PASSWORD}@{closed}/d"), "%40"),
         (format!("postgres:/u:{PASSWORD}@{closed}/d"), "lacks `//`"),
@@ -125,34 +164,6 @@ fn both_databases_have_the_same_columns_and_indexes() {
                      UNION SELECT indexname FROM pg_indexes WHERE schemaname = 'stepwell' AND indexname !~ 'key$'
                      ORDER BY 1";
     assert_eq!(in_folder.flatten().collect::<Vec<_>>(), sql(&url, on_server));
-}
-
-#[test]
-fn tls_verifies_the_server_when_it_is_asked_to() {
-    let site = Site::with_plan(ECHO);
-    let ((certificate, key, authority), (.., stranger)) =
-        (certify("127.0.0.1"), certify("127.0.0.1"));
-    site.write("server.crt", certificate.pem());
-    site.write("server.key", key.serialize_pem());
-    site.write("pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256\n");
-    site.write("our ca.pem", authority);
-    site.write("stranger.pem", stranger);
-    let cluster =
-        Cluster::start(&["server.crt", "server.key", "pg_hba.conf"].map(|file| site.path(file)));
-    let url = format!("{}/postgres", cluster.url);
-
-    let verified = format!("{url}?sslmode=verify-full&sslrootcert=our%20ca.pem");
-    site.stepwell(&format!("run plan.toml --store {verified}")).exits(0);
-    list(&site, &url).exits(0).says("done");
-    list(&site, &format!("{url}?sslmode=require&channel_binding=require")).exits(0);
-    list(&site, &format!("{url}?sslmode=disable")).exits(2).says("pg_hba.conf");
-    for doubted in [
-        format!("{url}?sslmode=verify-full"),
-        format!("{url}?sslmode=require&sslrootcert=stranger.pem"),
-        verified.replace("127.0.0.1", "localhost"),
-    ] {
-        list(&site, &doubted).exits(2).says("certificate");
-    }
 }
 
 #[test]

@@ -41,12 +41,23 @@ impl Cluster {
         format!("{}/{name}", self.url)
     }
 
-    /// `crash` or `start`.
-    pub fn order(&self, order: &str) {
+    /// Gives one of the orders that `tests/postgres` lists, and returns its answer.
+    pub fn order(&self, order: &str) -> String {
         let mut script = self.script.lock().unwrap();
         writeln!(script.stdin.as_ref().unwrap(), "{order}").unwrap();
-        assert_eq!(answer(&mut script), "ok");
+        answer(&mut script)
     }
+}
+
+/// The `HOST:PORT` of a URL with a user.
+pub fn host_of(url: &str) -> &str {
+    url.split(['@', '/']).nth(3).unwrap()
+}
+
+/// One of PostgreSQL's own programs.
+pub fn program(name: &str) -> String {
+    let folder = script().arg("programs").output().unwrap().stdout;
+    format!("{}/{name}", String::from_utf8(folder).unwrap().trim_end())
 }
 
 impl Drop for Cluster {

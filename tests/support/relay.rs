@@ -27,13 +27,17 @@ pub struct Relay {
 struct State {
     is_severed: bool,
     clients: Vec<TcpStream>,
+    /// How many connections there have been.
+    count: usize,
+    /// What the connections before this one send goes nowhere.
+    first_heard: usize,
     /// What becomes of the next commits, the first last.
     losses: Vec<Loss>,
 }
 
 impl Relay {
     pub fn to(url: &str) -> Self {
-        let server = url.split(['@', '/']).nth(3).unwrap().to_owned();
+        let server = super::postgres::host_of(url).to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = url.replace(&server, &listener.local_addr().unwrap().to_string());
         let state = Arc::<Mutex<State>>::default();
@@ -57,6 +61,17 @@ impl Relay {
         state.clients.drain(..).for_each(|client| drop(client.shutdown(Shutdown::Both)));
     }
 
+    /// From now on it accepts connections and bytes, and passes nothing on.
+    pub fn hang(&self) {
+        self.state.lock().unwrap().first_heard = usize::MAX;
+    }
+
+    /// The same, but only for the connections that are open, as when a firewall forgets them.
+    pub fn forget_connections(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.first_heard = state.count;
+    }
+
     pub fn cut_commits(&self, losses: &[Loss]) {
         self.state.lock().unwrap().losses = losses.iter().rev().copied().collect();
     }
@@ -67,10 +82,14 @@ impl Relay {
 }
 
 fn carry(mut client: &TcpStream, server: &str, state: &Mutex<State>) -> io::Result<()> {
-    match &mut *state.lock().unwrap() {
+    let number = match &mut *state.lock().unwrap() {
         State { is_severed: true, .. } => return Ok(()),
-        State { clients, .. } => clients.push(client.try_clone()?),
-    }
+        State { clients, count, .. } => {
+            clients.push(client.try_clone()?);
+            *count += 1;
+            *count - 1
+        }
+    };
     let mut server = TcpStream::connect(server)?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
@@ -78,6 +97,9 @@ fn carry(mut client: &TcpStream, server: &str, state: &Mutex<State>) -> io::Resu
 
     let mut buffer = vec![0; 1 << 16];
     while let Ok(length @ 1..) = client.read(&mut buffer) {
+        if number < state.lock().unwrap().first_heard {
+            continue;
+        }
         let sent = &buffer[..length];
         let loss = sent.ends_with(COMMIT).then(|| state.lock().unwrap().losses.pop()).flatten();
         match loss.unwrap_or(Loss::Nothing) {

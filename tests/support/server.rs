@@ -83,7 +83,7 @@ impl Latch {
 }
 
 /// A certificate for `name`, its key, and the certificate of its made-up authority as PEM.
-pub fn certify(name: &str) -> (rcgen::Certificate, rcgen::KeyPair, String) {
+fn certify(name: &str) -> (rcgen::Certificate, rcgen::KeyPair, String) {
     let mut authority = rcgen::CertificateParams::new([]).unwrap();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "a made-up authority");

@@ -35,7 +35,9 @@ impl Location {
                 bail!("the store's URL does not start with postgres://; {FORM}")
             }
             _ if lower.split(' ').any(|word| {
-                ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key))
+                ["host=", "hostaddr=", "dbname=", "user=", "password=", "service="]
+                    .iter()
+                    .any(|key| word.starts_with(key))
             }) =>
             {
                 bail!("the store is named by keywords, which stepwell does not read; {FORM}")

@@ -1,20 +1,20 @@
 //! One connection, used from blocking code. It has a runtime of its own, so that guests which keep
 //! the host's threads busy cannot hold up a commit or a heartbeat.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result, bail};
 use tokio::runtime::{self, Runtime};
-use tokio::sync::Notify;
-use tokio_postgres::{AsyncMessage, Client, Statement};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Statement};
 
-use super::address::SILENCE;
+use super::connect::{Backend, Bell, Hosts, Link, TICK};
 use super::dialect::{self, Bulk};
-use super::{Server, schema};
+use super::fault::Obstacle;
+use super::{Server, liveness};
 
 /// A transaction that stands idle for longer is a frozen worker's, and the server ends it.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -34,9 +34,22 @@ const SETTINGS: &str = "
     SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off';";
 
 pub struct Connection {
-    pub client: Client,
+    link: Link,
+    backend: Backend,
+    hosts: Arc<Hosts>,
     runtime: Detached,
+    patience: Cell<Patience>,
+    /// Set once an answer has been given up on, since any other would queue behind it.
+    silent_for: Cell<Option<Duration>>,
     prepared: RefCell<HashMap<String, Arc<Prepared>>>,
+}
+
+/// When a connection on which an answer is due, and nothing moves, is given up.
+#[derive(Clone, Copy)]
+struct Patience {
+    limit: Duration,
+    /// Whether the wait goes on while the server says that it is at work.
+    is_renewable: bool,
 }
 
 /// A statement in the shared SQL, as the server knows it.
@@ -48,49 +61,112 @@ pub struct Prepared {
 }
 
 impl Connection {
-    /// `bell` rings for each notification, and when the connection ends.
-    pub fn open(server: &Server, bell: Option<Arc<Notify>>) -> Result<Self> {
+    pub fn open(Server { address, hosts, .. }: &Server, bell: Bell) -> Result<Self> {
         let runtime = Detached(Some(runtime::Builder::new_current_thread().enable_all().build()?));
-        let config = &server.address.config;
-        let opening = async {
-            let (client, mut messages) = config.connect(server.tls.clone()).await?;
-            schema::check_version(messages.parameter("server_version").unwrap_or_default())?;
-            tokio::spawn(async move {
-                let ring = || bell.iter().for_each(|bell| bell.notify_one());
-                while let Some(Ok(message)) = poll_fn(|cx| messages.poll_message(cx)).await {
-                    if matches!(message, AsyncMessage::Notification(_)) {
-                        ring();
-                    }
-                }
-                ring();
-            });
-            let idle = IDLE_LIMIT.as_millis();
-            let settings = format!("{SETTINGS} SET idle_in_transaction_session_timeout = {idle}");
-            client.batch_execute(&settings).await?;
-            anyhow::Ok(client)
+        let (link, backend) = runtime.block_on(hosts.connect(&bell))?;
+        let connection = Self {
+            link,
+            backend,
+            hosts: hosts.clone(),
+            runtime,
+            patience: Patience { limit: address.patience(), is_renewable: true }.into(),
+            silent_for: Cell::default(),
+            prepared: RefCell::default(),
         };
-        // The driver's own timeout ends once the socket is open.
-        let each_host = config.get_connect_timeout().copied().unwrap_or(SILENCE);
-        let patience = each_host.saturating_mul(config.get_hosts().len() as u32);
-        let client =
-            runtime.block_on(async { tokio::time::timeout(patience, opening).await })??;
-        Ok(Self { client, runtime, prepared: RefCell::default() })
+        let (idle, renewal) = (IDLE_LIMIT.as_millis(), liveness::renewal(address.time_to_return()));
+        connection.run(&format!(
+            "{SETTINGS} SET idle_in_transaction_session_timeout = {idle}; {renewal}"
+        ))?;
+        for (name, value) in &address.settings {
+            let sql = "SELECT set_config($1, $2, FALSE)";
+            connection.wait(
+                connection.client().query_typed(sql, &[(name, Type::TEXT), (value, Type::TEXT)]),
+            )?;
+        }
+        Ok(connection)
     }
 
-    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
-        self.runtime.block_on(work)
+    pub fn client(&self) -> &Client {
+        &self.link.client
+    }
+
+    /// Whether it is still worth a try.
+    pub fn is_usable(&self) -> bool {
+        self.silent_for.get().is_none() && !self.hosts.is_replaced(&self.backend)
+    }
+
+    /// Has the next connection try the other hosts first.
+    pub fn suspect_host(&self) {
+        self.hosts.suspect(&self.backend);
+    }
+
+    /// Waits for an answer, unless the server goes silent or is replaced.
+    pub fn wait<T, E: Into<Error>>(&self, answer: impl Future<Output = Result<T, E>>) -> Result<T> {
+        if let Some(limit) = self.silent_for.get() {
+            bail!(Obstacle::Silent(limit));
+        }
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                answer = answer => answer.map_err(Into::into),
+                () = self.replacement() => Err(Obstacle::Replaced.into()),
+                limit = self.silence() => {
+                    self.silent_for.set(Some(limit));
+                    self.suspect_host();
+                    Err(Obstacle::Silent(limit).into())
+                }
+            }
+        })
+    }
+
+    /// Runs statements that are never slow on a sound server, or that are safe to give up on.
+    pub fn promptly<T>(&self, limit: Duration, statements: impl FnOnce() -> T) -> T {
+        let usual = self.patience.replace(Patience { limit, is_renewable: false });
+        let done = statements();
+        self.patience.set(usual);
+        done
+    }
+
+    /// Takes in notifications until something else happens.
+    pub fn listen(&self, until: impl Future) {
+        self.runtime.block_on(until);
+    }
+
+    async fn replacement(&self) {
+        loop {
+            tokio::time::sleep(TICK).await;
+            if self.hosts.is_replaced(&self.backend) {
+                return;
+            }
+        }
+    }
+
+    async fn silence(&self) -> Duration {
+        let (Patience { limit, is_renewable }, mut quiet) = (self.patience.get(), Duration::ZERO);
+        while quiet <= limit {
+            if quiet + TICK > limit
+                && is_renewable
+                && Box::pin(self.hosts.is_at_work(&self.backend)).await
+            {
+                quiet = Duration::ZERO;
+            }
+            // After a no, this is the time for an answer that was on its way.
+            tokio::time::sleep(TICK).await;
+            quiet = if self.link.traffic.has_moved() { Duration::ZERO } else { quiet + TICK };
+        }
+        limit
     }
 
     /// Runs statements in PostgreSQL's own SQL, which take no parameters.
     pub fn run(&self, sql: &str) -> Result<()> {
-        Ok(self.block_on(self.client.batch_execute(sql))?)
+        self.wait(self.client().batch_execute(sql))
     }
 
     pub fn prepare(&self, sql: &str) -> Result<Arc<Prepared>> {
         if let Some(prepared) = self.prepared.borrow().get(sql) {
             return Ok(prepared.clone());
         }
-        let single = self.block_on(self.client.prepare(&dialect::translate(sql)))?;
+        let single = self.wait(self.client().prepare(&dialect::translate(sql)))?;
         let (bulk, many) = (dialect::bulk(sql), OnceLock::new());
         let prepared = Arc::new(Prepared { single, bulk, many, sql: sql.to_owned() });
         self.prepared.borrow_mut().insert(sql.to_owned(), prepared.clone());
@@ -102,7 +178,7 @@ impl Connection {
             return Ok(statement.clone());
         }
         let sql = dialect::translate_bulk(sql, single.params()).context("it has no bulk form")?;
-        let statement = self.block_on(self.client.prepare(&sql))?;
+        let statement = self.wait(self.client().prepare(&sql))?;
         Ok(many.get_or_init(|| statement).clone())
     }
 }

@@ -3,15 +3,16 @@
 //! A process has one connection that writes, a few that read, and one for each worker's heartbeat.
 
 mod address;
+mod connect;
 mod connection;
 mod dialect;
 mod fault;
+mod liveness;
 mod outbox;
 mod presence;
 mod schema;
 mod scribe;
 mod session;
-mod tls;
 mod wire;
 
 use std::sync::Arc;
@@ -19,11 +20,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Error, Result};
 use parking_lot::Mutex;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use self::address::Address;
+use self::connect::Hosts;
 use self::connection::Connection;
 use self::fault::{Fault, Outage};
+use self::liveness::Pulse;
 use self::presence::Member;
 use self::scribe::PostgresScribe;
 use self::session::Session;
@@ -38,7 +40,8 @@ const READERS: usize = 4;
 /// What all connections to one database share.
 struct Server {
     address: Arc<Address>,
-    tls: MakeRustlsConnect,
+    hosts: Arc<Hosts>,
+    pulse: Mutex<Pulse>,
     /// This machine's workers.
     roster: Option<Roster>,
     readers: [Mutex<Option<Connection>>; READERS],
@@ -54,10 +57,7 @@ struct Postgres {
 /// Unlike all that follows, this does not wait for a server that is out of reach.
 pub fn open(address: &Arc<Address>) -> Result<Sql> {
     let open = || {
-        let (tls, roster) =
-            (address.trust.connector()?, folders::cache().as_deref().map(Roster::new));
-        let server =
-            Arc::new(Server { address: address.clone(), tls, roster, readers: Default::default() });
+        let server = Arc::new(Server::new(address));
         let connection = Connection::open(&server, None)?;
         schema::migrate(&connection, &Session::new(&server, &connection))?;
         let engine = Postgres {
@@ -72,9 +72,20 @@ pub fn open(address: &Arc<Address>) -> Result<Sql> {
 }
 
 impl Server {
+    fn new(address: &Arc<Address>) -> Self {
+        Self {
+            address: address.clone(),
+            hosts: Hosts::new(address.clone()).into(),
+            pulse: Mutex::default(),
+            roster: folders::cache().as_deref().map(Roster::new),
+            readers: Default::default(),
+        }
+    }
+
     /// The connection in a slot, or else a new one.
     fn connect<'a>(&self, slot: &'a mut Option<Connection>) -> Result<&'a Connection> {
-        let connection = slot.take().map_or_else(|| Connection::open(self, None), Ok)?;
+        let usable = slot.take().filter(Connection::is_usable);
+        let connection = usable.map_or_else(|| Connection::open(self, None), Ok)?;
         Ok(slot.insert(connection))
     }
 

@@ -1,18 +1,18 @@
-//! Who is alive: whoever has a recent heartbeat, by the database's clock.
-//!
-//! A worker also holds a lock on its own machine, where its death is therefore known at once.
+//! A worker's heartbeat, whose connection also hears the store's bell.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Server;
 use super::connection::Connection;
+use super::fault::Obstacle;
+use super::liveness::{in_millis, is_from_here};
 use super::session::Session;
 use crate::base::{machine, text, units};
 use crate::run::WorkerId;
@@ -25,39 +25,13 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const BEATS_PER_TIMEOUT: u32 = 5;
+/// The least that a beat is waited for.
+const BEAT_PATIENCE: Duration = Duration::from_secs(1);
 const RECONNECT: Duration = Duration::from_millis(200);
 /// How long a worker that leaves waits for its row to be deleted.
 const FAREWELL: Duration = Duration::from_secs(1);
 /// The lock of a dead worker that this store does not know is another store's, until it is so old.
 const FORGOTTEN: Duration = Duration::from_secs(7 * 24 * 3600);
-
-/// While the server was down nobody could beat, so its start counts as a beat of all.
-const BEATING: &str = "greatest(seen_at, pg_postmaster_start_time()) + timeout > clock_timestamp()";
-
-pub fn is_alive(server: &Server, db: &dyn Db, worker: &WorkerId) -> Result<bool> {
-    let sql = format!("SELECT 1 FROM workers WHERE id = ? AND {BEATING}");
-    Ok(!has_died_here(server, worker) && db.exists(&sql, params![worker])?)
-}
-
-pub fn live_workers(server: &Server, db: &dyn Db) -> Result<Vec<(WorkerId, Option<Duration>)>> {
-    let sql = format!(
-        "SELECT id, greatest(0, 1000 * extract(epoch FROM clock_timestamp() - seen_at))::bigint
-         FROM workers WHERE {BEATING}"
-    );
-    let beating = db.all::<(WorkerId, u64)>(&sql, params![])?.into_iter();
-    let live = beating.filter(|(worker, _)| !has_died_here(server, worker));
-    Ok(live.map(|(worker, age)| (worker, Some(Duration::from_millis(age)))).collect())
-}
-
-/// The folder may be shared with other machines, whose locks might not show.
-fn is_from_here(worker: &WorkerId) -> bool {
-    worker.0.rsplitn(3, '-').nth(2) == Some(machine::name())
-}
-
-fn has_died_here(server: &Server, worker: &WorkerId) -> bool {
-    let roster = server.roster.as_ref().filter(|_| is_from_here(worker));
-    roster.is_some_and(|roster| matches!(roster.is_alive(worker), Ok(Some(false))))
-}
 
 /// Deletes the rows of dead workers, and then the locks that told of their deaths.
 fn sweep(server: &Server, db: &dyn Db) -> Result<()> {
@@ -105,6 +79,7 @@ impl Member {
             beating.keep_beating(connection);
             drop(running);
         })?;
+        heart.server.pulse.lock().workers += 1;
         Ok(Self { heart, stopped: stopped.into(), _place: place })
     }
 }
@@ -126,11 +101,20 @@ impl Heart {
         connection.run("SET synchronous_commit = off; LISTEN stepwell").map(|()| connection)
     }
 
+    /// Gives up on a silent connection while there is time to beat on another.
     fn beat(&self, connection: &Connection) -> Result<()> {
-        let sql = "INSERT INTO workers VALUES (?, now(), ?::bigint * interval '1 ms')
-                   ON CONFLICT (id) DO UPDATE SET seen_at = now()";
+        let sql = format!(
+            "INSERT INTO workers VALUES (?, now(), ?::bigint * interval '1 ms')
+             ON CONFLICT (id) DO UPDATE SET seen_at = now() RETURNING {}",
+            in_millis("clock_timestamp()")
+        );
+        let db: &dyn Db = &Session::new(&self.server, connection);
+        let limit = (self.timeout * 2 / BEATS_PER_TIMEOUT)
+            .clamp(BEAT_PATIENCE, self.server.address.patience());
         let timeout = self.timeout.as_millis() as u64;
-        Session::new(&self.server, connection).execute(sql, params![self.id, timeout]).map(drop)
+        let now = connection.promptly(limit, || db.one(&sql, params![self.id, timeout]))?;
+        self.server.pulse.lock().note_beat(now, self.timeout);
+        Ok(())
     }
 
     fn keep_beating(&self, first: Connection) {
@@ -157,11 +141,12 @@ impl Heart {
     fn beat_on(&self, connection: &Connection) -> Result<()> {
         let mut last_beat = Instant::now();
         while !self.is_leaving.load(Ordering::Relaxed) {
-            connection.block_on(async {
+            connection.listen(async {
                 tokio::time::timeout(RECONNECT, self.leave.notified()).await.ok()
             });
+            ensure!(connection.is_usable(), Obstacle::Replaced);
             if last_beat.elapsed() >= self.timeout / BEATS_PER_TIMEOUT
-                || connection.client.is_closed()
+                || connection.client().is_closed()
             {
                 last_beat = Instant::now();
                 self.beat(connection)?;
@@ -188,5 +173,6 @@ impl Drop for Member {
         self.heart.is_leaving.store(true, Ordering::Relaxed);
         self.heart.leave.notify_one();
         self.stopped.get_mut().recv_timeout(FAREWELL).ok();
+        self.heart.server.pulse.lock().note_leave();
     }
 }

@@ -65,12 +65,20 @@ impl PostgresScribe {
         result
     }
 
-    /// The latest transaction has this row locked if it is still open, so the answer is final.
+    /// The latest transaction has this row locked if it is still open, so the answer is final. The
+    /// question is itself a commit, so a yes holds on a synchronous standby too.
     fn has_committed(&mut self) -> Result<bool> {
-        let (id, number) = (self.id, self.number);
-        let sql = "INSERT INTO writers VALUES (?, 0, now())
+        let (server, id) = (&*self.server, self.id);
+        let (connection, limit) =
+            (server.connect(&mut self.connection)?, server.address.patience());
+        // The server must give up first, or each try would leave a session waiting there.
+        let sql = "INSERT INTO writers SELECT ?, 0, now() FROM set_config('lock_timeout', ?, TRUE)
                    ON CONFLICT (id) DO UPDATE SET at = now() RETURNING number";
-        Ok(<dyn Db>::one::<i64>(&self.session()?, sql, params![id])? == number)
+        let (db, lock_timeout) =
+            (Session::new(server, connection), (limit / 2).as_millis().to_string());
+        let latest = connection
+            .promptly(limit, || <dyn Db>::one::<i64>(&db, sql, params![id, lock_timeout]));
+        Ok(latest? == self.number)
     }
 
     /// Ends the writes whose clients have gone silent. Only those of the same role can be.
@@ -95,8 +103,22 @@ impl Scribe for PostgresScribe {
         loop {
             let Err(error) = self.attempt(patience, work, &mut is_in_doubt) else { return Ok(()) };
             let explained = self.server.explain(&error).to_string();
-            match Fault::of(&error) {
-                fault if is_in_doubt || fault == Fault::Lost => {
+            let fault = Fault::of(&error);
+            if fault == Fault::Blocked && (is_in_doubt || patience == LOCK_PATIENCE) {
+                // The lock's holder may be waiting for a standby that has been promoted.
+                self.connection.iter().for_each(Connection::suspect_host);
+            }
+            match fault {
+                _ if is_in_doubt => {
+                    self.connection = None;
+                    // A worker would make the commit again, so it must learn what came of this one.
+                    if !outage.wait(&explained) && self.server.pulse.lock().workers == 0 {
+                        let unknown =
+                            "the last change may have been stored, so look before you repeat it";
+                        return Err(Failure::Unavailable(format!("{explained}; {unknown}")));
+                    }
+                }
+                Fault::Lost => {
                     self.connection = None;
                     if !outage.wait(&explained) {
                         return Err(Failure::Unavailable(explained));
@@ -107,7 +129,10 @@ impl Scribe for PostgresScribe {
                     tracing::warn!("ended the transaction of a worker that had gone silent in it");
                 }
                 Fault::Blocked if patience < LOCK_PATIENCE => patience = LOCK_PATIENCE,
-                Fault::Blocked | Fault::Refused => return Err(Failure::Unavailable(explained)),
+                Fault::Blocked | Fault::Refused => {
+                    self.connection = None;
+                    return Err(Failure::Unavailable(explained));
+                }
                 _ => return Err(Failure::Rejected(explained)),
             }
         }

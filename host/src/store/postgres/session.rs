@@ -10,7 +10,7 @@ use futures_util::{FutureExt, TryStreamExt};
 
 use super::connection::Connection;
 use super::outbox::Outbox;
-use super::{Server, presence};
+use super::{Server, liveness};
 use crate::run::WorkerId;
 use crate::store::sql::{ALL_RUNS, Db, Need, Params, Row, RunSeq, Value, params};
 
@@ -67,9 +67,10 @@ impl<'a> Session<'a> {
         self.send(async { Ok(()) })
     }
 
+    /// A primary whose synchronous standby has been promoted would never answer.
     pub fn commit(&self) -> Result<()> {
         self.is_open.set(false);
-        self.connection.run("COMMIT")
+        self.connection.promptly(self.server.address.patience(), || self.connection.run("COMMIT"))
     }
 
     /// Sends the outbox and then `last`, without waiting in between.
@@ -81,10 +82,10 @@ impl<'a> Session<'a> {
                 _ => connection.prepare_bulk(&parcel.statement)?,
             };
             sends.push(async move {
-                connection.client.execute_raw(&statement, parcel.into_params()).await
+                connection.client().execute_raw(&statement, parcel.into_params()).await
             });
         }
-        let (sent, last) = connection.block_on(async {
+        connection.wait(async {
             // Each is sent when it is first polled, so this is what keeps them in order.
             let mut sends: Vec<_> =
                 sends.into_iter().map(|send| Box::pin(maybe_done(send))).collect();
@@ -98,11 +99,10 @@ impl<'a> Session<'a> {
                 }
                 anyhow::Ok(())
             };
-            join(answers, last).await
-        });
-        // The first error is the cause of any others.
-        sent?;
-        Ok(last?)
+            let (sent, last) = join(answers, last).await;
+            // The first error is the cause of any others.
+            sent.and_then(|()| Ok(last?))
+        })
     }
 }
 
@@ -118,9 +118,9 @@ impl Db for Session<'_> {
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()> {
         let (connection, statement) = (self.connection, self.connection.prepare(sql)?);
-        let rows = self.send(connection.client.query_raw(&statement.single, values(params)?))?;
+        let rows = self.send(connection.client().query_raw(&statement.single, values(params)?))?;
         let mut rows = pin!(rows);
-        while let Some(row) = connection.block_on(rows.try_next())? {
+        while let Some(row) = connection.wait(rows.try_next())? {
             each(&row)?;
         }
         Ok(())
@@ -128,7 +128,7 @@ impl Db for Session<'_> {
 
     fn execute(&self, sql: &str, params: Params<'_>) -> Result<u64> {
         let statement = self.connection.prepare(sql)?;
-        self.send(self.connection.client.execute_raw(&statement.single, values(params)?))
+        self.send(self.connection.client().execute_raw(&statement.single, values(params)?))
     }
 
     fn defer(&self, run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
@@ -164,11 +164,11 @@ impl Db for Session<'_> {
     }
 
     fn is_alive(&self, worker: &WorkerId) -> Result<bool> {
-        presence::is_alive(self.server, self, worker)
+        liveness::is_alive(self.server, self, worker)
     }
 
     fn live_workers(&self) -> Result<Vec<(WorkerId, Option<Duration>)>> {
-        presence::live_workers(self.server, self)
+        liveness::live_workers(self.server, self)
     }
 
     fn count_on_from(&self, table: &str, seq: i64) -> Result<()> {

@@ -1,0 +1,106 @@
+//! Who is alive: whoever has a recent heartbeat, by the database's clock.
+//!
+//! While the server was away nobody could beat, and that time is held against no worker. A server's
+//! start and its promotion count as a beat of all, and so does the end of a gap in the heartbeat of
+//! the process that asks.
+//!
+//! A worker also holds a lock on its own machine, where its death is therefore known at once.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Server;
+use crate::base::{Timestamp, machine};
+use crate::run::WorkerId;
+use crate::store::sql::{Db, Params, params};
+
+/// The heartbeat of this process. Its times are the database's.
+#[derive(Default)]
+pub struct Pulse {
+    /// How many workers the process has.
+    pub workers: usize,
+    /// When its silence becomes a gap.
+    due: Option<Timestamp>,
+    /// When its latest gap ended.
+    returned: Option<Timestamp>,
+}
+
+impl Pulse {
+    /// An outage that costs another worker its timeout lasts for that, less the time between beats.
+    pub fn note_beat(&mut self, now: Timestamp, timeout: Duration) {
+        self.returned = self.end_of_gap(now);
+        self.due = Some(now + timeout * 3 / 4);
+    }
+
+    pub fn note_leave(&mut self) {
+        self.workers -= 1;
+        if self.workers == 0 {
+            *self = Self::default();
+        }
+    }
+
+    fn end_of_gap(&self, now: Timestamp) -> Option<Timestamp> {
+        if self.due.is_some_and(|due| now > due) { Some(now) } else { self.returned }
+    }
+}
+
+/// A time of the database's, as a [`Timestamp`].
+pub fn in_millis(time: &str) -> String {
+    format!("(1000 * extract(epoch FROM {time}))::bigint")
+}
+
+/// Renews the heartbeats from before a promotion. The server does not tell when that was, so the
+/// first connection after it stands in for it. One that cannot write leaves this to the next.
+pub fn renewal(time_to_return: Duration) -> String {
+    let millis = time_to_return.as_millis();
+    format!(
+        "DO $$ BEGIN
+             IF pg_last_xact_replay_timestamp() IS NOT NULL THEN
+                 SET LOCAL synchronous_commit = off;
+                 UPDATE workers SET seen_at = now() + interval '{millis} ms'
+                 WHERE seen_at <= pg_last_xact_replay_timestamp();
+             END IF;
+         EXCEPTION WHEN undefined_table OR undefined_column OR insufficient_privilege
+             OR read_only_sql_transaction OR feature_not_supported THEN NULL;
+         END $$"
+    )
+}
+
+pub fn is_alive(server: &Server, db: &dyn Db, worker: &WorkerId) -> Result<bool> {
+    Ok(!live_among(server, db, "id = ?", params![worker])?.is_empty())
+}
+
+pub fn live_workers(server: &Server, db: &dyn Db) -> Result<Vec<(WorkerId, Option<Duration>)>> {
+    live_among(server, db, "TRUE", params![])
+}
+
+fn live_among(
+    server: &Server,
+    db: &dyn Db,
+    condition: &str,
+    params: Params<'_>,
+) -> Result<Vec<(WorkerId, Option<Duration>)>> {
+    let seen = "greatest(seen_at, pg_postmaster_start_time())";
+    let [now, seen, timeout] = ["clock_timestamp()", seen, "timeout"].map(in_millis);
+    let sql = format!("SELECT id, {now}, {seen}, {timeout} FROM workers WHERE {condition}");
+    let rows = db.all::<(WorkerId, Timestamp, Timestamp, u64)>(&sql, params)?;
+    let live = rows.into_iter().filter_map(|(worker, now, seen, timeout)| {
+        let excused =
+            server.pulse.lock().end_of_gap(now).map(|end| end + server.address.time_to_return());
+        let latest = seen.max(excused.unwrap_or_default());
+        let is_beating = latest + Duration::from_millis(timeout) > now;
+        (is_beating && !has_died_here(server, &worker)).then(|| (worker, Some(now - seen)))
+    });
+    Ok(live.collect())
+}
+
+/// The folder may be shared with other machines, whose locks might not show.
+pub fn is_from_here(worker: &WorkerId) -> bool {
+    worker.0.rsplitn(3, '-').nth(2) == Some(machine::name())
+}
+
+fn has_died_here(server: &Server, worker: &WorkerId) -> bool {
+    let roster = server.roster.as_ref().filter(|_| is_from_here(worker));
+    roster.is_some_and(|roster| matches!(roster.is_alive(worker), Ok(Some(false))))
+}
