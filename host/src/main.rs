@@ -21,8 +21,7 @@ mod worker;
 
 fn main() -> std::process::ExitCode {
     if let Err(why) = base::caps::configure_host() {
-        eprintln!("error: {}", base::text::escape(&why));
-        return 2.into();
+        return cli::refuse(&why);
     }
     let argument = |index| std::env::args_os().nth(index).unwrap_or_default();
     if argument(1) == base::helper::FLAG {
@@ -34,5 +33,6 @@ fn main() -> std::process::ExitCode {
         }
     }
     base::heap::return_large_blocks();
+    base::open_files::raise_limit();
     cli::main()
 }

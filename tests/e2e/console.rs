@@ -25,6 +25,9 @@ impl<'a> Console<'a> {
         };
         eventually("the server prints its link", || printed_link().is_some() || server.has_ended());
         let link = printed_link().unwrap_or_else(|| panic!("{}", site.read("serve.log")));
+        let log = site.read("serve.log");
+        let file = log.split_once("the token is in ").unwrap().1.lines().next().unwrap();
+        let link = format!("{link}#token={}", site.read(file).trim());
         Self { site, server, link }
     }
 

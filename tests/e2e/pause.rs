@@ -242,6 +242,8 @@ fn ctrl_c_and_sigterm_pause_and_a_second_one_means_now() {
         site.await_log("spinning");
         run.signal(signal);
         site.await_status("pausing");
+        // Signals that come at once are one.
+        std::thread::sleep(std::time::Duration::from_millis(150));
         run.signal(signal);
         let paused = run.finish().exits(3).says("stepwell resume r").json();
         assert_eq!(

@@ -1,7 +1,10 @@
 //! `serve` as a process: its start, its files, its metrics, its log and its end.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
 use crate::api::listening;
@@ -24,6 +27,39 @@ fn each_server_makes_up_a_token_of_its_own() {
     one.get("/api/runs").is(200);
     other.get("/api/runs").is(401);
     site.stepwell("serve --help").says("[default: 127.0.0.1:");
+}
+
+#[test]
+fn a_made_up_token_is_in_no_log_but_in_a_file_that_only_its_owner_and_no_step_reads() {
+    let site = Site::with_plan(
+        "grants.all = { dir = '.' }
+         steps = [{ id = 'a', uses = 'std.read', with = { grant = 'all', path = '${input}' }, grants = ['all'] }]",
+    );
+    site.set_env("STEPWELL_CACHE_DIR", site.path("cache"));
+    let api = Api::serve(&site, "--json");
+    let file = api.token_file.clone().unwrap();
+    let token = fs::read_to_string(&file).unwrap();
+    assert!(token.trim().len() == 48 && api.headers.contains(token.trim()));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    api.start("r", json!(file.strip_prefix(site.path("")).unwrap()));
+    api.await_run("r", "status", "failed");
+    api.get("/api/runs/r").says("which no step reaches");
+    api.job.signal(Signal::TERM);
+    assert!(!api.job.finish().exits(0).all().contains(token.trim()));
+    assert!(!file.exists());
+}
+
+#[test]
+fn at_a_terminal_the_link_has_the_made_up_token() {
+    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
+    let (site, name) = (Site::new(), ptsname(&terminal, []).unwrap().into_string().unwrap());
+    let _server = site.shell(&format!("exec stepwell serve --listen 127.0.0.1:0 2>{name}"));
+    let mut lines = BufReader::new(File::from(terminal)).lines().map(Result::unwrap);
+    let mut after = |text| lines.find_map(|line| Some(line.split_once(text)?.1.to_owned()));
+    let token = fs::read_to_string(after("the token is in ").unwrap()).unwrap();
+    assert_eq!(after("/#token=").unwrap(), token.trim());
 }
 
 #[test]

@@ -92,6 +92,15 @@ fn on_sigterm_a_worker_drains_and_hands_its_runs_back() {
 }
 
 #[test]
+fn a_worker_logs_that_a_step_has_begun_to_wait_for_approval() {
+    let site = Site::with_plan("steps = [{ id = 'ship', uses = 'std.echo', approve = true }]");
+    let id = site.stepwell("run plan.toml --detach").exits(0).stdout;
+    let log = site.stepwell("worker --until-idle").exits(0).stderr;
+    let line = format!("step waiting for approval run={} step=\"ship\"", id.trim());
+    assert_eq!(log.matches(&line).count(), 1, "{log}");
+}
+
+#[test]
 fn a_sleeping_run_holds_no_slot_and_no_worker() {
     let site =
         Site::with_plan("steps = [{ id = 'nap', uses = 'std.sleep', with.ms = '${input}' }]");

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -14,6 +15,8 @@ pub struct Api {
     /// Sent with every request.
     pub headers: String,
     pub contract: Contract,
+    /// Set if the server has made its token up.
+    pub token_file: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -23,20 +26,26 @@ pub struct Answer {
     pub body: String,
 }
 
+const LINK: &str = "console: http://";
+
+/// The rest of the message that starts like this, in a plain log or one of JSON.
+fn logged<'a>(log: &'a str, start: &str) -> Option<&'a str> {
+    Some(log.split_once(start)?.1.split_once(['\n', '"'])?.0)
+}
+
 impl Api {
     /// Serves the site's own folder as its plans, so `plan.toml` is `plan`. The client has the
     /// token that the server made up, or else the token `full`.
     pub fn serve(site: &Site, flags: &str) -> Self {
         let mut job = site.spawn(&format!("serve --listen 127.0.0.1:0 --plans . {flags}"));
-        let link_in = |notes: String| {
-            Some(notes.split_once("console: http://")?.1.split_once(['\n', '"'])?.0.to_owned())
-        };
-        eventually("the server is up", || link_in(job.notes()).is_some() || job.has_ended());
-        let link = link_in(job.notes()).unwrap_or_else(|| panic!("{}", job.notes()));
-        let (address, fragment) = link.split_once('/').unwrap();
-        let token = fragment.strip_prefix("#token=").unwrap_or("full");
-        let (address, headers) = (address.to_owned(), format!("Authorization: Bearer {token}\r\n"));
-        let mut api = Self { job, address, headers, contract: Contract::default() };
+        eventually("the server is up", || logged(&job.notes(), LINK).is_some() || job.has_ended());
+        let log = job.notes();
+        let address = logged(&log, LINK).unwrap_or_else(|| panic!("{log}")).replace('/', "");
+        let token_file = logged(&log, "the token is in ").map(PathBuf::from);
+        let token = token_file.as_ref().map(|file| std::fs::read_to_string(file).unwrap());
+        let token = token.as_deref().map_or("full", str::trim);
+        let headers = format!("Authorization: Bearer {token}\r\n");
+        let mut api = Self { job, address, headers, contract: Contract::default(), token_file };
         api.contract = Contract::new(api.send("GET /api/openapi.json", "").json());
         api
     }

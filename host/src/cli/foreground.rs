@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::progress::Progress;
-use super::signals::{Interrupt, Interrupts};
+use super::signals::{self, Interrupt, Interrupts};
 use super::{Context, Exit, out, render};
 use crate::base::text;
 use crate::control::{Control, Started, Summary};
 use crate::drill::live;
-use crate::run::{Change, Goal, RunId, Status, WorkerId};
+use crate::run::{Change, Goal, RunId, Status, StopRequest, WorkerId};
 use crate::sandbox::Sandbox;
 use crate::store::{RunFilter, Store};
 use crate::worker::{Settings, Worker};
@@ -27,12 +27,14 @@ pub struct Foreground {
     shown: Arc<OnceLock<Arc<Progress>>>,
     attending: VecDeque<(RunId, JoinHandle<Result<Summary>>)>,
     pauses: JoinSet<Result<()>>,
+    /// The first error, which is reported once all runs have drained.
+    failure: Option<Error>,
     /// Whether runs are paused and resumed between all of their rounds.
     is_drill: bool,
 }
 
 impl Foreground {
-    /// From here on, Ctrl-C pauses instead of killing.
+    /// From here on, a signal pauses instead of killing.
     pub async fn start(
         control: &Control,
         sandbox: Arc<Sandbox>,
@@ -71,6 +73,7 @@ impl Foreground {
             shown,
             attending: VecDeque::new(),
             pauses: JoinSet::new(),
+            failure: None,
             is_drill: false,
         })
     }
@@ -96,7 +99,7 @@ impl Foreground {
         self.attend(run);
         let stopped = self.next_stopped(&progress).await;
         progress.finish();
-        Ok(stopped?.unwrap_or(report.summary))
+        self.failure.map_or(Ok(stopped.unwrap_or(report.summary)), Err)
     }
 
     /// Stays with many runs, and hands each to `print` once it and those before it have stopped.
@@ -109,10 +112,10 @@ impl Foreground {
         let progress = Progress::new(runs.len() as u64, "runs");
         runs.into_iter().for_each(|run| self.attend(run));
         let (mut exit, mut first_unfinished, mut paused) = (Exit::Ok, None, BTreeSet::new());
-        while let Some(summary) =
-            self.next_stopped(&progress).await.inspect_err(|_| progress.finish())?
-        {
-            progress.above(|| print(&summary))?;
+        while let Some(summary) = self.next_stopped(&progress).await {
+            if let Err(error) = progress.above(|| print(&summary)) {
+                self.fail(error, &progress);
+            }
             progress.advance(1);
             exit = exit.max(summary.progress().into());
             match summary.progress() {
@@ -133,7 +136,7 @@ impl Foreground {
             let resume = shell.command("resume --plan", &plan, "--status paused");
             out::note(format_args!("To go on with the paused runs:\n  {}", text::escape(&resume)));
         }
-        Ok(exit)
+        self.failure.map_or(Ok(exit), Err)
     }
 
     fn attend(&mut self, run: Started) {
@@ -149,22 +152,34 @@ impl Foreground {
         self.attending.push_back((run.id, tokio::spawn(attend)));
     }
 
-    /// Waits for the first of the attended runs to stop, and pauses them all on a signal.
-    async fn next_stopped(&mut self, progress: &Progress) -> Result<Option<Summary>> {
+    /// Waits for the first of the attended runs to stop, and pauses them all on a signal or an error.
+    /// To return early instead would drop their writes in flight.
+    async fn next_stopped(&mut self, progress: &Progress) -> Option<Summary> {
         while let Some((_, first)) = self.attending.front_mut() {
             tokio::select! {
                 stopped = first => {
                     self.attending.pop_front();
-                    return stopped?.map(Some);
+                    match stopped.map_err(Error::from).flatten() {
+                        Ok(summary) => return Some(summary),
+                        Err(error) => self.fail(error, progress),
+                    }
                 }
-                interrupt = self.interrupts.next(Goal::Pause) => self.pause_all(&interrupt, progress),
-                Some(paused) = self.pauses.join_next() => paused??,
+                interrupt = self.interrupts.next(Goal::Pause) => self.heed(&interrupt, progress),
+                Err(error) = out::closed(), if self.failure.is_none() => self.fail(error, progress),
+                Some(paused) = self.pauses.join_next() => {
+                    // A pause goes through the store, and a hand-back stops the runs without it.
+                    if let Err(error) = paused.map_err(Error::from).flatten() {
+                        self.failure.get_or_insert(error);
+                        self.worker.leave(signals::request(Goal::HandBack, true));
+                    }
+                }
+                () = self.worker.overstayed() => break,
             }
         }
-        Ok(None)
+        None
     }
 
-    fn pause_all(&mut self, &Interrupt { request, is_urgent }: &Interrupt, progress: &Progress) {
+    fn heed(&mut self, &Interrupt { request, is_urgent }: &Interrupt, progress: &Progress) {
         let (note, action) = match is_urgent {
             false => (
                 "pausing: rounds in flight may finish; interrupt again to cut them",
@@ -173,6 +188,18 @@ impl Foreground {
             true => ("pausing now: effects in flight may finish", "pause --now (signal)"),
         };
         progress.note(note);
+        self.pause_all(request, action);
+    }
+
+    fn fail(&mut self, error: Error, progress: &Progress) {
+        if self.failure.is_none() && !self.attending.is_empty() {
+            progress.note("pausing after an error: rounds in flight may finish");
+            self.pause_all(signals::request(Goal::Pause, false), "pause (error)");
+        }
+        self.failure.get_or_insert(error);
+    }
+
+    fn pause_all(&mut self, request: StopRequest, action: &'static str) {
         let unfinished = self.attending.iter().filter(|(_, task)| !task.is_finished());
         let (control, ids) = (self.control.clone(), unfinished.map(|(id, _)| *id).collect());
         self.pauses.spawn(async move {

@@ -1,6 +1,6 @@
 //! The host's own log, on stderr.
 
-use std::fmt;
+use std::{fmt, io};
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -10,9 +10,11 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use super::streams::Stream;
+
 /// A service's lines have a time and a level. Those of other commands read like their notes.
 pub fn start(is_service: bool, is_json: bool) {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    let log = tracing_subscriber::fmt().with_writer(|| Stderr).log_internal_errors(false);
     // Libraries log what their peers send, unescaped.
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     match is_service {
@@ -21,6 +23,20 @@ pub fn start(is_service: bool, is_json: bool) {
         }
         true => log.with_target(false).finish().with(own).init(),
         false => log.event_format(Note).finish().with(own).init(),
+    }
+}
+
+/// Each line of the log comes in one write.
+struct Stderr;
+
+impl io::Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        Stream::Stderr.write(line.to_vec());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

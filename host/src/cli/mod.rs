@@ -5,16 +5,20 @@ mod context;
 mod exit;
 mod foreground;
 mod inputs;
+mod job_control;
 mod log;
 mod out;
 mod progress;
 mod render;
+mod runtime;
+mod screen;
 mod select;
 mod signals;
+mod streams;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::anyhow;
 use clap::Parser;
 
 use self::commands::Command;
@@ -33,25 +37,23 @@ struct Cli {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let is_service =
-        matches!(cli.command, Command::Worker(_) | Command::Serve(_) | Command::Mcp(_));
-    log::start(is_service, cli.context.json);
-    let exit = execute(cli).unwrap_or_else(|error| {
+    let Cli { command, context } = Cli::parse();
+    let is_service = matches!(command, Command::Worker(_) | Command::Serve(_) | Command::Mcp(_));
+    log::start(is_service, context.json);
+    let done = runtime::run(command.execute(&context));
+    let done = done.and_then(|exit| out::flush(signals::has_come).map(|()| exit));
+    let exit = done.unwrap_or_else(|error| {
         out::error(&error);
+        out::flush(signals::has_come).ok();
         Exit::Error
     });
     ExitCode::from(exit as u8)
 }
 
-fn execute(Cli { command, context }: Cli) -> Result<Exit> {
-    // Busy guests fill every thread, and timers and sockets are looked at only between their turns.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().event_interval(7).build()?;
-    let exit = runtime.block_on(command.execute(&context));
-    // A compilation or a file call that was cut may still be going, and must not hold up the exit.
-    runtime.shutdown_timeout(std::time::Duration::from_millis(100));
-    exit
+/// Ends a process that cannot even begin.
+pub fn refuse(why: &str) -> ExitCode {
+    out::error(&anyhow!("{why}"));
+    ExitCode::from(Exit::Error as u8)
 }
 
 #[cfg(test)]

@@ -1,29 +1,45 @@
 //! Writing to the terminal: results to stdout, and all else to stderr.
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, ErrorKind, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use rustix::io::Errno;
 use serde::Serialize;
 
+pub use super::streams::stop_blocking;
+use super::streams::{self, STDOUT_FAILURE, Stream};
 use crate::base::text;
-
-static IS_UNREAD: AtomicBool = AtomicBool::new(false);
 
 /// Whether the reader of stdout is known to have left.
 pub fn is_unread() -> bool {
-    IS_UNREAD.load(Ordering::Relaxed)
+    *STDOUT_FAILURE.borrow() == Some(Errno::PIPE)
 }
 
-/// Prints a result, whose foreign text is escaped already. A reader that has left is no error.
+/// Waits until stdout takes no more. A reader that has left is no error.
+pub async fn closed() -> Result<()> {
+    STDOUT_FAILURE.subscribe().wait_for(Option::is_some).await.ok();
+    check()
+}
+
+/// Prints a result, whose foreign text is escaped already. After [`stop_blocking`], an error may be
+/// that of an earlier one.
 pub fn result(text: impl Display) -> Result<()> {
-    match io::stdout().lock().write_all(format!("{text}\n").as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-            IS_UNREAD.store(true, Ordering::Relaxed);
-            Ok(())
-        }
-        written => written.context("cannot write to stdout"),
+    Stream::Stdout.write(format!("{text}\n").into());
+    check()
+}
+
+/// Waits until all is written, or until a reader has stalled and the process `must_end`.
+pub fn flush(must_end: impl Fn() -> bool) -> Result<()> {
+    streams::flush(must_end);
+    check()
+}
+
+fn check() -> Result<()> {
+    match *STDOUT_FAILURE.borrow() {
+        None | Some(Errno::PIPE) => Ok(()),
+        Some(Errno::AGAIN) => bail!("cannot write to stdout: nobody is reading it"),
+        Some(errno) => Err(io::Error::from(errno)).context("cannot write to stdout"),
     }
 }
 
@@ -46,7 +62,7 @@ pub fn printable_json(json: &str) -> String {
 
 /// Prints progress or advice, whose foreign text is escaped already.
 pub fn note(text: impl Display) {
-    io::stderr().lock().write_all(format!("{text}\n").as_bytes()).ok();
+    Stream::Stderr.write(format!("{text}\n").into());
 }
 
 pub fn warning(message: &str) {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::out;
 use super::render::{self, Shell};
+use super::screen::Screen;
 use crate::base::units::Span;
 use crate::base::{Timestamp, text};
 use crate::control::{Report, StepReport};
@@ -17,6 +18,7 @@ use crate::run::{Awaited, RunId, Step, StepStatus, Wait};
 /// A long step reports its round in a pipe no more often than this.
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
 const FRAME: Duration = Duration::from_millis(100);
+const MOST_FRAMES_A_SECOND: u8 = 20;
 
 pub struct Progress {
     /// Hidden unless stderr is a terminal.
@@ -42,7 +44,12 @@ impl Progress {
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(total).with_style(style);
         if !bar.is_hidden() {
-            bar.enable_steady_tick(FRAME);
+            let screen = Box::new(Screen::default());
+            bar.set_draw_target(ProgressDrawTarget::term_like_with_hz(
+                screen,
+                MOST_FRAMES_A_SECOND,
+            ));
+            tokio::spawn(keep_turning(bar.clone()));
         }
         Self { bar, active: Mutex::default(), run: None }
     }
@@ -136,6 +143,14 @@ impl Progress {
 
     pub fn finish(&self) {
         self.bar.finish_and_clear();
+    }
+}
+
+/// The bar's own ticker would take a thread, and panic if it got none.
+async fn keep_turning(bar: ProgressBar) {
+    while !bar.is_finished() {
+        bar.tick();
+        tokio::time::sleep(FRAME).await;
     }
 }
 

@@ -1,16 +1,74 @@
-//! Ctrl-C and SIGTERM.
+//! Signals that would end the process, as requests to drain.
 
-use anyhow::Result;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use std::ffi::c_int;
+use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 
-use crate::base::Timestamp;
+use anyhow::{Context, Result};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::{Handle, Signals};
+use tokio::sync::watch;
+
+use super::job_control::{JobControl, has_default_action};
+use super::out;
+use crate::base::{Timestamp, suspension, threads};
 use crate::run::{Goal, StopRequest};
 
-/// While this lives, the two signals no longer end the process.
+/// Signals this close together are one. `timeout` signals the process and then its group, and a
+/// wrapper passes on what the terminal has sent to both.
+const AT_ONCE: Duration = Duration::from_millis(100);
+
+static LISTENER: OnceLock<Handle> = OnceLock::new();
+/// How many interrupts have come.
+static COUNT: LazyLock<watch::Sender<u32>> = LazyLock::new(watch::Sender::default);
+
+/// Starts the thread that takes all signals, so that they are timed however busy the runtime is.
+pub fn listen() -> Result<()> {
+    let signals = Signals::new([SIGCONT]).context("cannot listen for signals")?;
+    let job_control = JobControl::catch(LISTENER.get_or_init(|| signals.handle()))?;
+    threads::start("signals", move || take(signals, &job_control)).map(drop)
+}
+
+fn take(mut signals: Signals, job_control: &JobControl) {
+    let (mut first, mut is_stopping) = (None::<Instant>, false);
+    loop {
+        for signal in if is_stopping { signals.pending() } else { signals.wait() } {
+            // Only a person or a supervisor asks for haste. A hang-up comes twice by itself.
+            let counts = match first {
+                None => fatal_signals().any(|fatal| fatal == signal),
+                Some(at) => [SIGINT, SIGTERM, SIGQUIT].contains(&signal) && at.elapsed() > AT_ONCE,
+            };
+            if counts {
+                first.get_or_insert_with(Instant::now);
+                job_control.call_off();
+                COUNT.send_modify(|count| *count += 1);
+            }
+        }
+        is_stopping = job_control.advance(is_stopping);
+        if is_stopping {
+            std::thread::sleep(suspension::POLL);
+        }
+    }
+}
+
+/// All that end a process by default, but for those that tell of a fault in it.
+fn fatal_signals() -> impl Iterator<Item = c_int> {
+    use libc::{SIGALRM, SIGPROF, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU};
+    let all = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2].into_iter();
+    let all = all.chain([SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU]);
+    #[cfg(target_os = "linux")]
+    let all = all.chain([libc::SIGIO, libc::SIGPWR]).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    all
+}
+
+/// Whether the process has been asked to end.
+pub fn has_come() -> bool {
+    *COUNT.borrow() > 0
+}
+
+/// The signals that ask this process to end.
 pub struct Interrupts {
-    interrupt: Signal,
-    terminate: Signal,
-    seen: bool,
+    seen: u32,
 }
 
 /// A signal, as a request to stop.
@@ -21,27 +79,34 @@ pub struct Interrupt {
 }
 
 impl Interrupts {
+    /// From here on no such signal ends the process, and no reader of its output can hold it up.
     pub fn catch() -> Result<Self> {
-        let (interrupt, terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        Ok(Self { interrupt, terminate, seen: false })
+        out::stop_blocking()?;
+        let listener = LISTENER.get().context("nothing listens for signals")?;
+        // With a handler for SIGXFSZ, a write past `ulimit -f` fails as on a full disk.
+        for signal in fatal_signals().chain([SIGXFSZ]) {
+            // What `nohup` ignores stays ignored. A shell ignores SIGINT for a background job unasked.
+            if [SIGINT, SIGTERM].contains(&signal) || has_default_action(signal) {
+                listener.add_signal(signal)?;
+            }
+        }
+        Ok(Self { seen: 0 })
     }
 
     pub async fn next(&mut self, goal: Goal) -> Interrupt {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
-        let is_urgent = std::mem::replace(&mut self.seen, true);
-        let request =
-            StopRequest::new(goal, Timestamp::now(), StopRequest::DEFAULT_BUDGET, is_urgent);
-        Interrupt { request, is_urgent }
+        COUNT.subscribe().wait_for(|count| *count > self.seen).await.ok();
+        self.seen = *COUNT.borrow();
+        let is_urgent = self.seen > 1;
+        Interrupt { request: request(goal, is_urgent), is_urgent }
     }
+}
+
+/// A request with the default budget, which starts now.
+pub fn request(goal: Goal, is_urgent: bool) -> StopRequest {
+    StopRequest::new(goal, Timestamp::now(), StopRequest::DEFAULT_BUDGET, is_urgent)
 }
 
 /// For work that has to clean up after itself: tells whether a signal has come.
 pub fn watch() -> Result<impl Fn() -> bool> {
-    let mut interrupts = Interrupts::catch()?;
-    let waiting = tokio::spawn(async move { interrupts.next(Goal::Pause).await });
-    Ok(move || waiting.is_finished())
+    Interrupts::catch().map(|_| has_come)
 }

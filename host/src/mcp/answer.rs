@@ -1,7 +1,7 @@
 //! What a client is told about a call. The reader is a model.
 
 use rmcp::model::{CallToolResult, ContentBlock};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::base::Json;
 use crate::control::Summary;
@@ -19,13 +19,12 @@ pub fn abandoned(id: RunId) -> CallToolResult {
     ))
 }
 
+/// The wire adds the structured content of a run that is done.
 pub fn of(run: &Summary) -> CallToolResult {
     let Summary { id, status, reason, waits_for, message, output, .. } = run;
     if *status == Status::Done {
         let output = output.clone().unwrap_or_else(Json::null);
-        let mut result = CallToolResult::success(vec![ContentBlock::text(output.as_str())]);
-        result.structured_content = Some(output.part().approximate()).filter(Value::is_object);
-        return result;
+        return CallToolResult::success(vec![ContentBlock::text(output.as_str())]);
     }
     let state = match (reason, waits_for) {
         (Some(reason), _) => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rmcp::model::CallToolResult;
 use tokio::task::JoinHandle;
@@ -125,9 +126,11 @@ impl Calls {
     /// Waits until the worker, which must be leaving, has let go. Gives the runs that it has left
     /// for another.
     pub async fn drain(&self) -> Result<Vec<Summary>> {
-        let (attending, mut left) = (mem::take(&mut *self.attending.lock()), Vec::new());
-        for task in attending.into_values() {
-            left.extend(Some(task.await??).filter(|run| !run.status.is_stopped()));
+        let attending = mem::take(&mut *self.attending.lock());
+        // All of them, since an error of one must not cut off the writes of another.
+        let mut left = Vec::new();
+        for attended in join_all(attending.into_values()).await {
+            left.extend(Some(attended??).filter(|run| !run.status.is_stopped()));
         }
         Ok(left)
     }

@@ -2,25 +2,33 @@
 
 mod answer;
 mod calls;
+mod lines;
 mod offer;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode,
+    Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 pub use self::calls::Calls;
+use self::lines::Lines;
 use self::offer::Offer;
+use self::wire::{Arguments, Wire};
 use crate::base::{names, text};
 use crate::plan::Plan;
 
+/// What a line may hold besides a call's input.
+const ENVELOPE_BYTES: usize = 1 << 20;
+
 pub struct Server {
+    longest_line: usize,
     offers: BTreeMap<String, Offer>,
     calls: Arc<Calls>,
 }
@@ -36,12 +44,17 @@ impl Server {
             }
         }
         ensure!(!offers.is_empty(), "the plan has no tool to serve; add one under [tools.NAME]");
-        Ok(Self { offers, calls })
+        Ok(Self {
+            longest_line: plan.caps.input.amount.saturating_add(ENVELOPE_BYTES),
+            offers,
+            calls,
+        })
     }
 
-    /// Serves one client on stdin and stdout, until it leaves.
-    pub async fn serve_stdio(self) -> Result<()> {
-        match self.serve(rmcp::transport::stdio()).await {
+    /// Serves one client until it leaves. `print` writes a line to stdout, without waiting.
+    pub async fn serve_stdio(self, print: fn(String) -> Result<()>) -> Result<()> {
+        let wire = Wire { lines: Lines::new(self.longest_line), print };
+        match self.serve(wire).await {
             Ok(session) => session.waiting().await.map(drop).context("the MCP session has failed"),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error).context("the client has not begun an MCP session"),
@@ -63,9 +76,21 @@ impl ServerHandler for Server {
         Ok(ListToolsResult::with_all_items(self.offers.values().map(Offer::listing).collect()))
     }
 
+    /// rmcp takes a request whose parameters do not fit its method for one of an unknown method.
+    async fn on_custom_request(
+        &self,
+        CustomRequest { method, .. }: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        Err(match &*method {
+            "tools/call" => ErrorData::invalid_params("a call needs the tool's `name`", None),
+            _ => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None),
+        })
+    }
+
     async fn call_tool(
         &self,
-        CallToolRequestParams { name, arguments, .. }: CallToolRequestParams,
+        CallToolRequestParams { name, .. }: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(offer) = self.offers.get(&*name) else {
@@ -75,8 +100,9 @@ impl ServerHandler for Server {
                 None,
             ));
         };
+        let arguments = context.extensions.get::<Arguments>().map(|text| &*text.0);
         // The model can mend its arguments, so this is a result and no error of the protocol.
-        let input = match offer.input(arguments.unwrap_or_default()) {
+        let input = match offer.input(arguments) {
             Ok(input) => input,
             Err(why) => return Ok(answer::refusal(why).into()),
         };

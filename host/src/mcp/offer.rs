@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rmcp::model::{self, JsonObject};
 use serde_json::{Value, json};
 
+use super::wire::Members;
 use crate::base::Json;
 use crate::plan::{Plan, Tool};
 
@@ -60,13 +61,16 @@ impl Offer {
     }
 
     /// The input of a run for these arguments, unless it is sure to be refused.
-    pub fn input(&self, mut arguments: JsonObject) -> Result<Json, String> {
+    pub fn input(&self, arguments: Option<&str>) -> Result<Json, String> {
+        let arguments = arguments.filter(|text| *text != "null").unwrap_or("{}");
+        let members: Members<'_> =
+            serde_json::from_str(arguments).map_err(|_| "the arguments must be an object")?;
         let given = match self.is_wrapped {
-            true => arguments.remove(WRAPPER_KEY).ok_or(format!("`{WRAPPER_KEY}` is required"))?,
-            false => arguments.into(),
+            true => members.get(WRAPPER_KEY).ok_or(format!("`{WRAPPER_KEY}` is required"))?.get(),
+            false => arguments,
         };
         let caps = &self.plan.caps;
-        let input = Json::parse_within(&given.to_string(), caps.input, caps.json_depth)
+        let input = Json::parse_within(given, caps.input, caps.json_depth)
             .map_err(|why| format!("the input is refused: {why}"))?;
         self.plan.admit_call(&self.tool, &input).map(|()| input)
     }

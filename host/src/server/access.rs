@@ -81,7 +81,9 @@ pub async fn guard(
     let token = bearer(&request)
         .ok_or_else(|| unauthorized("a token is needed; send `Authorization: Bearer TOKEN`"))?;
     let access = app.tokens.access_of(token).ok_or_else(|| {
-        unauthorized("the token is wrong; use STEPWELL_TOKEN, or the one that the server printed")
+        unauthorized(
+            "the token is wrong; use STEPWELL_TOKEN, or the file that the server's log names",
+        )
     })?;
     if access == Access::ReadOnly && !request.method().is_safe() {
         let why = format!("this token is read-only; to act, use {FULL}");

@@ -15,6 +15,7 @@ mod openapi;
 mod page;
 mod plans;
 mod routes;
+mod token_file;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,7 @@ use self::acts::Acts;
 use self::events::Feed;
 pub use self::metrics::Metrics;
 pub use self::plans::Plans;
+pub use self::token_file::keep_token;
 use crate::control::Control;
 use crate::worker::Worker;
 

@@ -5,18 +5,17 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::CONCURRENCY;
 use super::check::VarArgs;
 use super::worker::log_change;
-use crate::base::Timestamp;
 use crate::cli::context::Why;
-use crate::cli::signals::Interrupts;
-use crate::cli::{Context, Exit};
+use crate::cli::signals::{self, Interrupts};
+use crate::cli::{Context, Exit, out};
 use crate::mcp::{Calls, Server};
-use crate::run::{Goal, StopRequest};
+use crate::run::Goal;
 use crate::sandbox::Sandbox;
 use crate::worker::{Settings, Worker};
 
@@ -46,20 +45,20 @@ impl McpArgs {
         let (server, mut interrupts) = (Server::new(&plan, calls.clone())?, Interrupts::catch()?);
 
         let served = tokio::select! {
-            served = server.serve_stdio() => served,
+            served = server.serve_stdio(out::result) => served,
+            closed = out::closed() => closed,
             _ = interrupts.next(Goal::HandBack) => Ok(()),
         };
-        worker.leave(StopRequest::new(
-            Goal::HandBack,
-            Timestamp::now(),
-            StopRequest::DEFAULT_BUDGET,
-            false,
-        ));
+        worker.leave(signals::request(Goal::HandBack, false));
+        tracing::info!("draining");
         let mut draining = pin!(calls.drain());
         let left = loop {
             tokio::select! {
                 left = &mut draining => break left?,
                 interrupt = interrupts.next(Goal::HandBack) => worker.leave(interrupt.request),
+                () = worker.overstayed() => bail!(
+                    "the store did not take the runs back in time; `stepwell resume` or a worker takes them over"
+                ),
             }
         };
         for run in left {

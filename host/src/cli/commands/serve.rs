@@ -1,5 +1,6 @@
 //! `stepwell serve`.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,10 +9,11 @@ use clap::Args;
 use tokio::net::TcpListener;
 
 use super::worker::{Capacity, work};
+use crate::base::text;
 use crate::cli::signals::Interrupts;
 use crate::cli::{Context, Exit};
 use crate::run::Goal;
-use crate::server::{App, Metrics, Plans, Server, Tokens};
+use crate::server::{App, Metrics, Plans, Server, Tokens, keep_token};
 use crate::store::Tapped;
 
 #[derive(Args)]
@@ -40,20 +42,28 @@ impl ServeArgs {
 
         let (mut control, metrics) = (context.open().await?, Arc::new(Metrics::new()));
         control.store = Arc::new(Tapped { store: control.store, tap: metrics.clone() });
+        let keep = |token| keep_token(token, control.store.location(), address);
+        let token_file = made_up.as_deref().map(keep).transpose()?;
         let worker = self.capacity.start(control.store.clone()).await?;
         let app = App { control, worker: worker.clone(), plans, tokens, metrics };
         let server = Server::start(listener, app);
-        let fragment = made_up.map(|token| format!("#token={token}")).unwrap_or_default();
+        if let Some(file) = &token_file {
+            tracing::info!("the token is in {}", text::escape(&file.to_string_lossy()));
+        }
+        let shown = made_up.filter(|_| io::stderr().is_terminal());
+        let fragment = shown.map(|token| format!("#token={token}")).unwrap_or_default();
         tracing::info!("console: http://{address}/{fragment}");
 
         // The API stays up during the drain, which is when an operator may need it most.
-        work(&worker, &mut interrupts, false).await?;
+        let worked = work(&worker, &mut interrupts, false).await;
+        // While the address is still ours, since the next server on it takes the same file.
+        drop(token_file);
         let deadline = worker.leaving().map(|request| request.depose_at).unwrap_or_default();
         tokio::select! {
             () = server.close() => {}
             () = deadline.arrive() => {}
             _ = interrupts.next(Goal::HandBack) => {}
         }
-        Ok(Exit::Ok)
+        worked.map(|()| Exit::Ok)
     }
 }

@@ -10,7 +10,7 @@ use super::CONCURRENCY;
 use crate::base::text;
 use crate::cli::signals::Interrupts;
 use crate::cli::{Context, Exit};
-use crate::run::{Change, Goal, RunId, Standing, Step};
+use crate::run::{Awaited, Change, Goal, RunId, Standing, Step};
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::worker::{Settings, Worker};
@@ -75,7 +75,7 @@ pub async fn work(
     }
 }
 
-/// Logs each step that ends and each run that stops.
+/// Logs each step that ends or begins to wait for approval, and each run that stops.
 pub fn log_change(run: RunId, change: &Change) {
     match change {
         Change::Step(Step { path, status, trouble: Some(trouble), .. }) if status.is_trouble() => {
@@ -84,6 +84,9 @@ pub fn log_change(run: RunId, change: &Change) {
         }
         Change::Step(Step { path, status, .. }) if status.is_finished() => {
             tracing::info!(%run, step = path, "step {status}");
+        }
+        Change::Step(step) if step.awaits() == Some(Awaited::Approval) => {
+            tracing::info!(%run, step = step.path, "step waiting for approval");
         }
         Change::Transfer(Standing { status, reason, .. }) if status.is_stopped() => {
             tracing::info!(%run, reason = reason.map(|reason| reason.as_str()), "{status}");
