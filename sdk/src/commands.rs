@@ -48,8 +48,8 @@ impl Output {
         )))
     }
 
-    /// Stdout as text, with U+FFFD for bytes that are not UTF-8.
+    /// Stdout as text, by its byte order mark or else as UTF-8, with U+FFFD for what is neither.
     pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.stdout)
+        encoding_rs::UTF_8.decode(&self.stdout).0
     }
 }

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
+use mime::{CHARSET, Mime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -118,14 +120,28 @@ impl Response {
         found.map(|(_, value)| value.as_str())
     }
 
-    /// The body as text, with U+FFFD for bytes that are not UTF-8.
+    /// The body as text, by its byte order mark, or else its `charset`, or else as UTF-8. Bytes
+    /// that make no sense in that encoding become U+FFFD.
     pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.body)
+        self.encoding().decode(&self.body).0
+    }
+
+    /// The same, unless the body is not text in that encoding or holds a NUL.
+    pub fn exact_text(&self) -> Option<Cow<'_, str>> {
+        let (text, _, is_malformed) = self.encoding().decode(&self.body);
+        (!is_malformed && !text.contains('\0')).then_some(text)
+    }
+
+    fn encoding(&self) -> &'static Encoding {
+        let kind = self.header("content-type").and_then(|kind| kind.parse::<Mime>().ok());
+        let declared =
+            |kind: Mime| Encoding::for_label(kind.get_param(CHARSET)?.as_str().as_bytes());
+        kind.and_then(declared).unwrap_or(UTF_8)
     }
 
     /// The body, read as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|error| {
+        crate::json::from_str(&self.text()).map_err(|error| {
             Failure::new(format!("the answer to {} is not the JSON expected: {error}", self.asked))
         })
     }

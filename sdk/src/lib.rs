@@ -88,6 +88,7 @@ mod failure;
 pub mod files;
 mod host;
 pub mod http;
+pub mod json;
 pub mod leases;
 pub mod log;
 mod next;

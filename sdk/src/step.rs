@@ -124,7 +124,7 @@ fn wait(sleep_ms: Option<u64>, signals: Vec<String>, calls: Option<Vec<Call>>) -
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(what: &str, json: &str) -> Result<T> {
-    serde_json::from_str(json)
+    crate::json::from_str(json)
         .map_err(|error| Failure::new(format!("the {what} does not fit the step's type: {error}")))
 }
 

@@ -20,11 +20,11 @@ fn the_json_has_exactly_the_documented_fields() {
 
     assert_eq!(
         keys(summary),
-        "created_at id message name orphaned output pause plan reason status totals undo waits_for worker"
+        "created_at id message name orphaned output output_bytes pause plan reason status totals undo waits_for worker"
     );
     assert_eq!(
         keys(&run),
-        "created_at effects history id leases message meters name orphaned output pause plan queued_signals reason status steps totals undo waits_for worker"
+        "created_at effects history id input leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
     );
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(

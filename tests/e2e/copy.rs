@@ -70,3 +70,37 @@ fn a_busy_or_missing_source_and_a_used_target_are_refused() {
         site.stepwell(&format!("store copy {from} {from}")).exits(2).says("is not empty");
     }
 }
+
+#[test]
+fn a_backup_of_a_store_in_use_holds_every_unfinished_run_until_it_is_let_go() {
+    let (server, latch) = Server::holding(1);
+    let site = Site::scripted(Some((&server, "repeat = 'keyed'")), "");
+    site.write("input", json!({ "ops": [] }).to_string());
+    site.stepwell("run plan.toml --input @input --name done").exits(0);
+    site.stepwell("run plan.toml --input @input --name queued --detach").exits(0);
+    let run = site.start(json!({ "rounds": 3, "ops": [crate::post("{round}")] }));
+    server.await_requests(2);
+    let backup = site.stepwell("store backup backup --json").exits(0).json();
+    assert_eq!((&backup["runs"], &backup["held"]), (&json!(3), &json!(2)));
+    site.stepwell("store backup backup").exits(2).says("is not empty");
+    latch.open();
+    run.finish().exits(0);
+
+    let restored = Site::new();
+    let place = restored.url.as_deref().unwrap_or("store");
+    restored
+        .spawn_with(&["store", "copy", site.path("backup").to_str().unwrap(), place])
+        .finish()
+        .exits(0);
+    restored.stepwell("worker --until-idle").exits(0);
+    let listed = restored.stepwell("list --json").json();
+    assert_eq!(crate::column(&listed, "reason"), json!(["restored", "restored", null]));
+    restored
+        .stepwell("show r")
+        .says("does not know what the run has sent since")
+        .says("stepwell cancel r");
+    assert_eq!(server.count(), 3);
+
+    restored.stepwell("resume --all").exits(0);
+    assert_eq!(server.keys()[3..], server.keys()[1..3]);
+}

@@ -61,6 +61,6 @@ fn it_finds_damage_that_no_command_has_come_across() {
     let mut bytes = std::fs::read(site.path("store/stepwell.db")).unwrap();
     bytes.chunks_mut(2048).nth(page as usize - 1).unwrap().fill(7);
     site.write("store/stepwell.db", bytes);
-    site.stepwell("list").exits(0);
+    site.create_store();
     site.stepwell("doctor").exits(1).says("damaged");
 }

@@ -116,7 +116,7 @@ fn a_grant_is_read_only_unless_it_says_otherwise_and_std_reads_any_usual_encodin
 /// A run whose worker died between a file effect's intent and its outcome.
 fn cut_off(site: &Site, name: &str, op: Value) {
     // A failing commit of the outcome leaves the store just as a crash at that point would.
-    site.stepwell("list").exits(0);
+    site.create_store();
     site.begin_outage("effects");
     let input = json!({ "ops": [op] }).to_string();
     site.spawn_with(&["run", "plan.toml", "--name", name, "--input", &input]).finish().exits(2);
@@ -213,4 +213,33 @@ fn a_grant_that_covers_the_hosts_own_folders_does_not_reach_them() {
         .iter()
         .map(|result| crate::text(result).contains("which no step reaches"));
     assert_eq!(is_denied.collect::<Vec<_>>(), [true, true, true, false]);
+}
+
+#[test]
+fn a_replaced_file_keeps_its_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    let site = Site::scripted(None, "");
+    site.write("files/theirs", "old");
+    // This takes root. For anyone else, the file stays their own.
+    chown(site.path("files/theirs"), Some(12345), Some(54321)).ok();
+    let owner =
+        || site.path("files/theirs").metadata().map(|file| (file.uid(), file.gid())).unwrap();
+    let before = owner();
+    site.run(json!({ "ops": [{ "write": ["theirs", "new"] }] })).exits(0);
+    assert_eq!((owner(), site.read("files/theirs")), (before, "new".to_owned()));
+}
+
+#[test]
+fn a_write_that_will_never_be_finished_leaves_no_staged_file() {
+    for act in ["cancel r", "cancel --all", "skip r main", "resume r --restart main"] {
+        let site = Site::scripted(None, "");
+        site.write("files/sub/file", "old");
+        // The intent is the entry's first update, so the worker ends with the file staged.
+        cut_off(&site, "r", json!({ "write": ["sub/file", "new"] }));
+        let key = text(&site.show()["effects"][0]["key"]).to_owned();
+        site.write(&format!("files/sub/.stepwell-{key}"), "new");
+        site.stepwell(act).exits(0);
+        assert_eq!(fs::read_dir(site.path("files/sub")).unwrap().count(), 1, "{act}");
+    }
 }

@@ -6,7 +6,7 @@ use crate::support::{Reply, Server, Site};
 use crate::{assert_stopped, call, column, text};
 
 /// A site whose plan passes its input to `std.http`, under a grant of these lines.
-fn requesting(grant: &str) -> Site {
+pub fn requesting(grant: &str) -> Site {
     Site::with_plan(&format!(
         "[grants.api]\n{grant}\n\
          [[steps]]\nid = 'main'\nuses = 'std.http'\nwith = '${{input}}'\ngrants = ['api']\nbackoff = '1ms'"
@@ -34,7 +34,7 @@ fn std_http_sends_json_and_returns_the_whole_answer() {
     let headers = json!({ "content-length": "10", "x-tag": "a, b" });
     assert_eq!(
         run["output"],
-        json!({ "status": 201, "headers": headers, "body": r#"{ "n": 7 }"#, "json": { "n": 7 } })
+        json!({ "status": 201, "headers": headers, "body": r#"{ "n": 7 }"#, "base64": null, "json": { "n": 7 } })
     );
     assert_eq!(run["effects"][0]["summary"], format!("PUT {}{}", server.url, request.path));
 }

@@ -21,7 +21,9 @@ fn await_stop(job: &Job, signal: Signal) {
     let (pid, options) = (Pid::from_raw(job.pid() as i32), WaitOptions::UNTRACED);
     eventually("the process has stopped", || {
         let changed = waitpid(pid, options | WaitOptions::NOHANG).unwrap();
-        changed.inspect(|(_, how)| assert_eq!(how.stopping_signal(), Some(signal.as_raw()))).is_some()
+        changed
+            .inspect(|(_, how)| assert_eq!(how.stopping_signal(), Some(signal.as_raw())))
+            .is_some()
     });
 }
 

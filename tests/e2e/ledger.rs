@@ -8,15 +8,11 @@ use crate::support::{Reply, Server, Site};
 use crate::{advised, assert_stopped, call, column, post, sha256, text};
 
 /// Answers with these statuses in turn, and then with 200. Status 0 drops the connection.
-fn answering(statuses: &'static [u16]) -> Server {
+pub fn answering(statuses: &'static [u16]) -> Server {
     Server::start(|request| match statuses.get(request.index) {
         Some(0) => Reply::Drop,
         status => Reply::new(*status.unwrap_or(&200), format!("#{}", request.index)),
     })
-}
-
-fn keys(server: &Server) -> Vec<String> {
-    server.requests().iter().map(|request| request.key().to_owned()).collect()
 }
 
 /// The key at `ROUND/ORDINAL` of the step `main`.
@@ -54,7 +50,7 @@ fn a_lost_answer_blocks_until_an_operator_resolves_it() {
         let blocked =
             site.run(json!({ "ops": [call("POST", "http://api.grant/x", "{random}")] })).exits(5);
         assert_stopped(&blocked.json(), "blocked", "in-doubt");
-        let key = keys(&server)[0][..8].to_owned();
+        let key = server.keys()[0][..8].to_owned();
         assert_eq!(advised(&blocked), format!("stepwell resolve r {key} --done"));
         site.stepwell("resume r").exits(5).says("a write may or may not have happened");
         site.stepwell("resolve r ffffffffff --done").exits(2).says(&key);
@@ -66,7 +62,7 @@ fn a_lost_answer_blocks_until_an_operator_resolves_it() {
         site.stepwell(&format!("resolve r {key} --done")).exits(1).says("not in doubt");
         let done = site.stepwell("resume r --json").exits(0).json();
         assert!(text(&done["output"][0]).starts_with(seen_by_step), "{done}");
-        assert_eq!(keys(&server), vec![key_at(&done, "0/0"); sends]);
+        assert_eq!(server.keys(), vec![key_at(&done, "0/0"); sends]);
         assert_eq!(done["effects"][0]["sends"], sends);
         assert!(server.bodies().iter().all(|body| *body == server.bodies()[0]));
     }
@@ -115,7 +111,7 @@ fn a_refused_resend_keeps_the_write_in_doubt() {
         "in-doubt",
     );
     let run = site.stepwell("resume r --json").exits(0).json();
-    assert_eq!(keys(&server), vec![key_at(&run, "0/0"); 3]);
+    assert_eq!(server.keys(), vec![key_at(&run, "0/0"); 3]);
 }
 
 #[test]
@@ -143,7 +139,7 @@ fn a_retry_after_5xx_is_the_same_write_and_repeat_decides() {
     for grant in ["repeat = 'keyed'", "no-effect = [503]"] {
         let server = answering(&[200, 503, 503]);
         let run = Site::scripted(Some((&server, grant)), "").run(ops.clone()).exits(0).json();
-        assert_eq!(keys(&server), ["0/0", "0/1", "0/1", "0/1"].map(|place| key_at(&run, place)));
+        assert_eq!(server.keys(), ["0/0", "0/1", "0/1", "0/1"].map(|place| key_at(&run, place)));
         assert_eq!(server.bodies()[1], server.bodies()[3]);
         assert_eq!(run["steps"][0]["attempts"], 3);
     }
@@ -158,7 +154,7 @@ fn a_step_that_repeats_a_5xx_write_itself_gets_the_same_key() {
             .run(input.clone())
             .exits(0)
             .json();
-        let keys = keys(&server);
+        let keys = server.keys();
         assert!(
             keys[0] == keys[1] && keys[1] != keys[2],
             "once it is answered 200, the next is a new write"
@@ -186,7 +182,7 @@ fn a_keyed_write_keeps_its_key_and_body_through_a_503_and_a_kill() {
     server.await_requests(2);
     run.kill();
     let run = site.stepwell("resume r --json").exits(0).json();
-    assert_eq!(keys(&server), vec![key_at(&run, "0/0"); 3]);
+    assert_eq!(server.keys(), vec![key_at(&run, "0/0"); 3]);
     assert_eq!(server.bodies(), vec![server.bodies()[0].clone(); 3]);
 }
 
@@ -282,7 +278,7 @@ fn an_operators_word_reaches_the_step_whatever_it_was_blocked_for() {
     run.kill();
     site.set_env("STEPWELL_SECRET_A", "");
     assert_stopped(&site.stepwell("resume r --json").exits(5).json(), "blocked", "missing-secret");
-    site.stepwell(&format!("resolve r {} --fail", keys(&server)[0])).exits(0);
+    site.stepwell(&format!("resolve r {} --fail", server.keys()[0])).exits(0);
     site.stepwell("resume r").exits(0).says("failed: an operator found");
 }
 
@@ -291,7 +287,7 @@ fn a_write_resolved_as_refused_is_retried_like_any_other() {
     let server = answering(&[0]);
     let site = Site::scripted(Some((&server, "")), "");
     site.run(json!({ "ops": [post("x")] })).exits(5);
-    site.stepwell(&format!("resolve r {} --done --status 429", keys(&server)[0])).exits(0);
+    site.stepwell(&format!("resolve r {} --done --status 429", server.keys()[0])).exits(0);
     assert_eq!(site.stepwell("resume r --json").exits(0).json()["output"], json!(["200 #1"]));
 }
 

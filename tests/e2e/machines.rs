@@ -192,7 +192,7 @@ fn a_file_effect_that_was_cut_off_on_another_machine_is_in_doubt() {
         let url = Cluster::shared().database();
         let (here, there) = (Site::scripted(None, "").on(&url), machine(Site::new(), &url));
         here.write("files/f", "");
-        here.stepwell("list").exits(0);
+        here.create_store();
         here.begin_outage("effects");
         here.run(json!({ "ops": [op] })).exits(2);
         here.end_outage();

@@ -95,12 +95,18 @@ fn every_request_is_answered_and_nothing_else_is() {
         (r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#.to_owned(), json!(1.5), -32600),
         (r#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#.to_owned(), Value::Null, -32600),
         (r#"{"jsonrpc":"2.0","id":1,"method":"\ud83d"}"#.to_owned(), json!(1), -32601),
-        (r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{}}"#.to_owned(), json!(1), -32602),
+        (
+            r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{}}"#.to_owned(),
+            json!(1),
+            -32602,
+        ),
     ] {
         let answer: Value = session.ask(&request).parse().unwrap();
         assert_eq!((&answer["id"], &answer["error"]["code"]), (&id, &json!(code)), "{request:.99}");
     }
-    for (arguments, why) in [("[]", "must be an object"), (&format!(r#"{{"a":{deep}}}"#), "nesting")] {
+    for (arguments, why) in
+        [("[]", "must be an object"), (&format!(r#"{{"a":{deep}}}"#), "nesting")]
+    {
         let answer = session.ask(call("echo", arguments));
         assert!(answer.contains(r#""isError":true"#) && answer.contains(why), "{answer}");
     }
@@ -112,7 +118,8 @@ fn every_request_is_answered_and_nothing_else_is() {
         r#"{"jsonrpc":"2.0","id":5,"result":{}}"#,
     ];
     let ping = r#"{"jsonrpc":"2.0","id":9,"method":"ping","params":{"_meta":{"n":1e999}}}"#;
-    let answer: Value = session.ask(format!("{}\r\n{ping}", unanswered.join("\n"))).parse().unwrap();
+    let answer: Value =
+        session.ask(format!("{}\r\n{ping}", unanswered.join("\n"))).parse().unwrap();
     assert_eq!((&answer["id"], &answer["result"]), (&json!(9), &json!({})));
     assert_eq!(site.stepwell("list --json").json(), json!([]));
 }

@@ -124,3 +124,36 @@ fn the_writes_of_a_calls_own_calls_count_and_it_never_waits_for_itself() {
     site.edit_plan("'all'", "'other'");
     site.run(nest(nest(one_round([])))).exits(0).says("a call that is waiting for it");
 }
+
+#[test]
+fn calls_that_wait_for_each_other_block_one_run_and_name_the_circle() {
+    let (server, latch) = Server::holding(0);
+    let site = caller(&server, "");
+    site.edit_plan("tools.nest = {", "tools.nest = { once = '${call.rounds.0.0.1.body}',");
+    let nest = |name: &str, inner: &[serde_json::Value]| json!(["nest", { "rounds": [[post(name)], inner] }]);
+    let start = |name: &str, other: &str| {
+        site.write(name, one_round([nest(name, &[nest(other, &[])])]).to_string());
+        site.spawn(&format!("run plan.toml --input @{name} --name {name}"))
+    };
+    let mut runs = [start("a", "b"), start("b", "a")];
+    server.await_requests(2);
+    latch.open();
+    crate::support::eventually("one of them stops", || runs.iter_mut().any(|run| run.has_ended()));
+    let name = if runs[0].has_ended() {
+        "a"
+    } else {
+        runs.swap(0, 1);
+        "b"
+    };
+    let [blocked, waiting] = runs;
+    let blocked = blocked
+        .finish()
+        .exits(5)
+        .says("deadlock")
+        .says("main/0.0 of run a")
+        .says("main/0.0 of run b");
+    site.follow(&crate::advised(&blocked)).exits(0);
+    site.stepwell(&format!("resume {name}")).exits(0);
+    waiting.finish().exits(0);
+    assert_eq!(server.count(), 2);
+}

@@ -151,7 +151,7 @@ fn workers_that_start_together_make_the_schema_once() {
 #[test]
 fn both_databases_have_the_same_columns_and_indexes() {
     let (site, url) = (Site::new().on_sqlite(), Cluster::shared().database());
-    site.stepwell("list").exits(0);
+    site.create_store();
     list(&site, &url).exits(0);
     let in_folder = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
                      WHERE t.type = 'table' AND t.name != 'sqlite_sequence'
@@ -170,7 +170,7 @@ fn both_databases_have_the_same_columns_and_indexes() {
 fn a_commit_that_was_cut_is_looked_up_and_so_happens_once() {
     let (server, relay) = (Server::agreeable(), Relay::to(&Cluster::shared().database()));
     let site = Site::scripted(Some((&server, "")), "").on(&relay.url);
-    site.stepwell("list").exits(0);
+    site.create_store();
     // Each commit is lost once, and then its answer is.
     relay.cut_commits(&[Loss::Commit, Loss::Answer].repeat(11));
     site.run(json!({ "rounds": 3, "ops": [{ "log": "a line" }, post("{round}")] })).exits(0);

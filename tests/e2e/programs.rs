@@ -150,3 +150,18 @@ fn a_secret_that_a_command_prints_or_leaves_in_a_file_reaches_neither_the_step_n
     assert_eq!(site.read("leak"), "made-up-token\n");
     site.follow("grep -r made-up-token store").exits(1);
 }
+
+#[test]
+fn an_option_is_denied_unless_the_pattern_spells_out_its_dash() {
+    let run = |pattern: &str, argument: &str| {
+        scripted("", &format!("args = '{pattern}'"))
+            .run(json!({ "grant": "sh", "args": [argument] }))
+    };
+    for pattern in [r"[\w/.-]+", ".*", r"\S+|-n"] {
+        run(pattern, "--upload-pack").exits(1).says("an option needs its `-` spelt out");
+        run(pattern, "a-b").exits(0);
+    }
+    run(r"\S+|-n", "-n").exits(0);
+    run(r"--depth=\d+", "--depth=1").exits(0);
+    run("-?.*", "--anything").exits(0);
+}

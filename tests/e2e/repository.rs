@@ -76,6 +76,7 @@ fn the_manual_has_every_command_and_flag() {
         "lane resume",
         "lane limit",
         "store copy",
+        "store backup",
     ]) {
         assert!(manual.contains(&format!("`{command}")), "{command} is not in the manual");
         let help = site.stepwell(&format!("{command} --help")).exits(0).stdout;

@@ -125,7 +125,7 @@ fn a_full_disk_stops_a_run_clearly_and_loses_nothing() {
 fn an_answer_outlives_a_store_that_fails_briefly() {
     let server = Server::agreeable();
     let site = Site::scripted(Some((&server, "")), "");
-    site.stepwell("list").exits(0);
+    site.create_store();
     site.begin_outage("effects");
     let run = site.start(json!({ "ops": [post("x")] }));
     run.await_note("holding on to an effect's answer");
@@ -138,7 +138,7 @@ fn an_answer_outlives_a_store_that_fails_briefly() {
 fn a_write_whose_intent_outlasts_the_timeout_is_not_sent_and_not_in_doubt() {
     let server = Server::agreeable();
     let site = Site::scripted(Some((&server, "")), "timeout = '300ms'\nretries = 0").on_sqlite();
-    site.stepwell("list").exits(0);
+    site.create_store();
     let slow = "CREATE TRIGGER slow BEFORE INSERT ON effects WHEN NEW.status = 'started' BEGIN
                   SELECT count(*) FROM (WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2e7) SELECT * FROM n);
                 END";
@@ -166,4 +166,46 @@ fn only_the_latest_state_is_kept_also_while_a_reader_follows() {
     run.finish().exits(0);
     follower.finish().exits(0);
     assert!(largest < 100 << 20, "300 MiB of states took {largest} bytes");
+}
+
+#[test]
+fn looking_creates_nothing() {
+    let site = Site::with_plan(ECHO);
+    let store = site.url.as_deref().unwrap_or("typo/store");
+    for command in [
+        "list",
+        "show r",
+        "effects",
+        "history",
+        "workers",
+        "lane list",
+        "doctor",
+        "pause --all",
+        "prune --older-than 0s",
+    ] {
+        site.stepwell(&format!("{command} --store {store}")).exits(2).says("there is no store at");
+    }
+    assert_eq!(
+        site.stepwell("list --json").exits(0).says("there is no store at").json(),
+        json!([])
+    );
+    assert!(!site.path("typo").exists() && !site.path("store").exists());
+    site.stepwell(&format!("list --store {store}")).exits(2);
+}
+
+#[test]
+fn a_run_whose_commit_fails_is_not_kept_by_a_process_that_lives_on() {
+    let server = Server::agreeable();
+    let site = crate::draining::two_writes(&server);
+    site.create_store();
+    site.begin_outage("steps");
+    let mcp = crate::draining::calling_over_mcp(&site, ">answers");
+    crate::support::eventually("the call has failed", || site.read("answers").contains("outage"));
+    site.end_outage();
+    let _worker = site.spawn("worker");
+    crate::support::eventually("another has finished the run", || {
+        site.stepwell("list").stdout.contains("done")
+    });
+    assert_eq!(server.count(), 1);
+    drop(mcp);
 }

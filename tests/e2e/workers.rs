@@ -148,3 +148,14 @@ fn a_deposed_worker_does_not_go_on_reading_when_it_thaws() {
     run.finish().exits(3);
     assert_eq!(server.count(), 1);
 }
+
+#[test]
+fn only_without_a_live_worker_is_one_advised() {
+    let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.sleep', with.ms = 3_600_000 }]");
+    site.stepwell("run plan.toml --name r --detach").exits(0).says("stepwell worker");
+    let worker = site.spawn("worker");
+    site.await_status("waiting");
+    assert!(!site.stepwell("run plan.toml --detach").exits(0).all().contains("stepwell worker"));
+    worker.kill();
+    site.stepwell("run plan.toml --detach").exits(0).says("stepwell worker");
+}

@@ -111,7 +111,7 @@ impl Operator {
             let dice = &mut self.0.dice();
             (pick(dice, [40, 300, 2000]), dice.bool())
         };
-        StopRequest::new(goal, Timestamp::now(), Duration::from_millis(budget), at_once)
+        StopRequest::new(goal, Timestamp::steady(), Duration::from_millis(budget), at_once)
     }
 
     fn expect_in_time(&self, request: StopRequest) {

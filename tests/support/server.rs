@@ -13,6 +13,8 @@ use super::{PATIENCE, eventually};
 pub struct Request {
     /// How many requests came before this one.
     pub index: usize,
+    /// Whether one came before it on its connection.
+    pub reuses_connection: bool,
     pub at: Instant,
     pub method: String,
     pub path: String,
@@ -38,7 +40,7 @@ pub enum Reply {
     Answer {
         status: u16,
         headers: String,
-        body: String,
+        body: Vec<u8>,
     },
     /// Closes the connection without a word.
     Drop,
@@ -50,7 +52,11 @@ pub enum Reply {
 
 impl Reply {
     pub fn new(status: u16, body: impl ToString) -> Self {
-        Self::Answer { status, headers: String::new(), body: body.to_string() }
+        Self::bytes(status, body.to_string())
+    }
+
+    pub fn bytes(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self::Answer { status, headers: String::new(), body: body.into() }
     }
 
     pub fn ok() -> Self {
@@ -183,6 +189,14 @@ impl Server {
         self.requests().into_iter().map(|request| request.body).collect()
     }
 
+    pub fn paths(&self) -> Vec<String> {
+        self.requests().into_iter().map(|request| request.path).collect()
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.requests().iter().map(|request| request.key().to_owned()).collect()
+    }
+
     pub fn count(&self) -> usize {
         self.shared.requests.lock().unwrap().len()
     }
@@ -216,9 +230,10 @@ impl Drop for Server {
 
 impl Shared {
     fn converse(&self, stream: impl Read + Write) -> io::Result<()> {
-        let mut stream = BufReader::new(stream);
+        let (mut stream, mut is_used) = (BufReader::new(stream), false);
         loop {
             let mut request = read_request(&mut stream)?;
+            request.reuses_connection = std::mem::replace(&mut is_used, true);
             let mut requests = self.requests.lock().unwrap();
             request.index = requests.len();
             requests.push(request.clone());
@@ -231,7 +246,7 @@ impl Shared {
                         "HTTP/1.1 {status} X\r\ncontent-length: {}\r\n{headers}\r\n",
                         body.len()
                     );
-                    stream.get_mut().write_all((head + &body).as_bytes())?;
+                    stream.get_mut().write_all(&[head.into_bytes(), body].concat())?;
                 }
                 Reply::Drop => return Ok(()),
                 Reply::Hang => return io::copy(&mut stream, &mut io::sink()).map(drop),
@@ -264,6 +279,7 @@ fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
     };
     let mut request = Request {
         index: 0,
+        reuses_connection: false,
         at: Instant::now(),
         method: parsed.method.unwrap().to_owned(),
         path: parsed.path.unwrap().to_owned(),

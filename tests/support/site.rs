@@ -143,6 +143,11 @@ impl Site {
         self.spawn(arguments).finish()
     }
 
+    #[track_caller]
+    pub fn create_store(&self) {
+        self.stepwell("worker --until-idle").exits(0);
+    }
+
     /// Starts the plan with `--json`, as the run `r`.
     pub fn start(&self, input: Value) -> Job {
         self.spawn_with(&[

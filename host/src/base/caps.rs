@@ -84,7 +84,7 @@ caps! {
         plan: Bytes = 16 * MIB, up to GIB;
         /// A file for `--inputs`, which is checked whole before any run starts.
         inputs: Bytes = 256 * MIB, up to usize::MAX;
-        /// Runs that one such file may start. They are created in one transaction.
+        /// Runs that one such file may start.
         batch_runs: Count = 100_000, up to usize::MAX;
         payload: Bytes = MIB, up to 256 * MIB;
         /// The signals that are queued for one run, which are loaded with it.
@@ -101,6 +101,8 @@ caps! {
 
 /// Bytes of one write's body that the ledger keeps as evidence.
 pub const KEPT_BODY_BYTES: usize = 64 * KIB;
+/// Bytes of a run's output that lists and event streams still carry.
+pub const LISTED_OUTPUT_BYTES: usize = 16 * KIB;
 /// Bytes of a log line or a failure's message. The rest is cut.
 pub const MESSAGE_BYTES: usize = 8 * KIB;
 /// What a log line costs besides its text, so that empty lines count too.

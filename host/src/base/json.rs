@@ -3,6 +3,7 @@
 //! A tree of values would round large numbers, reorder keys and reject lone surrogates. Text lets
 //! any value pass through a run unchanged.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -76,6 +77,22 @@ impl Json {
         Self(format!("{{{}}}", members.collect::<Vec<_>>().join(",")).into())
     }
 
+    /// An array of these items.
+    pub fn array<'a>(items: impl Iterator<Item = Part<'a>>) -> Self {
+        Self(format!("[{}]", items.map(Part::as_str).collect::<Vec<_>>().join(",")).into())
+    }
+
+    /// Whether any number in it is written with a fraction or an exponent.
+    pub fn has_decimals(&self) -> bool {
+        let follows_digit = |at: usize| self.0.as_bytes()[at - 1].is_ascii_digit();
+        outside_strings(&self.0).any(|mark| b".eE".contains(&mark.byte) && follows_digit(mark.at))
+    }
+
+    /// Its size without its strings, which is what makes a tree of it large.
+    pub fn structure_bytes(&self) -> usize {
+        outside_strings(&self.0).count()
+    }
+
     /// The JSON text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -147,8 +164,11 @@ impl<'a> Part<'a> {
 
     fn canonical(self) -> String {
         match self.shape() {
-            Shape::Object(members) => {
-                let members = BTreeMap::from_iter(members).into_iter();
+            Shape::Object(_) => {
+                let named = |[key, value]: &[Self; 2]| (key.unquote_or_keep_escapes(), *value);
+                let members: BTreeMap<_, _> =
+                    self.children().as_chunks().0.iter().map(named).collect();
+                let members = members.into_iter();
                 let member = |(key, value): (_, Self)| {
                     format!("{}:{}", Value::String(key), value.canonical())
                 };
@@ -160,7 +180,7 @@ impl<'a> Part<'a> {
                     items.into_iter().map(Self::canonical).collect::<Vec<_>>().join(",")
                 )
             }
-            Shape::String(text) => Value::String(text).to_string(),
+            Shape::String(_) => Value::String(self.unquote_or_keep_escapes()).to_string(),
             Shape::Other if self.0.contains('.') && !self.0.contains(['e', 'E']) => {
                 self.0.trim_end_matches('0').trim_end_matches('.').to_owned()
             }
@@ -177,10 +197,51 @@ impl<'a> Part<'a> {
         children.filter(|child| !child.0.is_empty()).collect()
     }
 
-    /// A string with a lone surrogate has no Rust form, and keeps its escapes.
+    /// A lone surrogate has no Rust form, and becomes U+FFFD.
     fn unquote(self) -> String {
+        serde_json::from_str(&without_lone_surrogates(self.0)).unwrap_or_default()
+    }
+
+    /// Unlike [`unquote`](Self::unquote), this tells one lone surrogate from another.
+    fn unquote_or_keep_escapes(self) -> String {
         serde_json::from_str(self.0).unwrap_or_else(|_| self.0[1..self.0.len() - 1].to_owned())
     }
+
+    /// A whole number in plain digits, however it is written: `10.0` and `1e1` give `10`.
+    pub fn as_integer(self) -> Option<String> {
+        /// Past any integer type, so that an exponent cannot make a value huge.
+        const MOST_DIGITS: usize = 40;
+
+        let (sign, number) = self.0.split_at(usize::from(self.0.starts_with('-')));
+        number.starts_with(|c: char| c.is_ascii_digit()).then_some(())?;
+        let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let digits = format!("{whole}{fraction}");
+        let significant = digits.trim_end_matches('0');
+        let point = whole.len().checked_add_signed(exponent.parse().ok()?);
+        let zeros = point.and_then(|point| point.checked_sub(significant.len()));
+        match significant.trim_start_matches('0') {
+            "" => Some("0".to_owned()),
+            start => {
+                Some(format!("{sign}{start}{}", "0".repeat(zeros.filter(|n| *n <= MOST_DIGITS)?)))
+            }
+        }
+    }
+}
+
+/// JSON text in which the escape of each half of a surrogate pair that stands alone is U+FFFD's.
+pub fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut mended, mut next) = (Cow::Borrowed(json), 0);
+    while let Some(at) = json.get(next..).and_then(|rest| Some(next + rest.find('\\')?)) {
+        next = at + 2;
+        match (unit(at), unit(at + 6)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => next = at + 12,
+            (Some(0xD800..0xE000), _) => mended.to_mut().replace_range(at + 2..at + 6, "fffd"),
+            _ => {}
+        }
+    }
+    mended
 }
 
 /// A byte of valid JSON that is not in a string. Brackets count as inside what they enclose.
@@ -266,7 +327,27 @@ mod tests {
     #[test]
     fn values_that_a_tree_cannot_hold_are_approximated() {
         let tree = parse(r#"{"n":-1e999,"s":["\ud800",[],{}]}"#).part().approximate();
-        assert_eq!(tree, json!({ "n": f64::MIN, "s": ["\\ud800", [], {}] }));
+        assert_eq!(tree, json!({ "n": f64::MIN, "s": ["\u{FFFD}", [], {}] }));
+        let text = parse(r#""\udc00\n\\ud800 \ud83d\ude00\ud83d""#).part().approximate();
+        assert_eq!(text, "\u{FFFD}\n\\ud800 😀\u{FFFD}");
+    }
+
+    #[test]
+    fn a_whole_number_is_an_integer_in_any_spelling() {
+        let integer = |text| parse(text).part().as_integer();
+        for (text, digits) in [
+            ("10.0", "10"),
+            ("-1.50E+1", "-15"),
+            ("1200e-2", "12"),
+            ("0.05e2", "5"),
+            ("-0.0", "0"),
+            ("20000000000000000001.0", "20000000000000000001"),
+        ] {
+            assert_eq!(integer(text).as_deref(), Some(digits));
+        }
+        for text in ["1.5", "1e-1", "1e-9", "1e999", "null", "\"1\""] {
+            assert_eq!(integer(text), None, "{text}");
+        }
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::UTF_8;
 
 use super::caps::Cap;
 
@@ -22,8 +23,8 @@ pub fn read_bytes(path: &Path, cap: Cap) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Reads text as people save it: UTF-8 or UTF-16, with or without a byte order mark, and with
-/// any line ends, which become `\n`.
+/// Reads text as people save it: UTF-8, or UTF-16 with a byte order mark, and with any line ends,
+/// which become `\n`.
 pub fn read(path: &Path, cap: Cap) -> Result<String> {
     let text = decode(&read_bytes(path, cap)?);
     let text = text.with_context(|| format!("cannot read {}", path.display()))?;
@@ -31,24 +32,16 @@ pub fn read(path: &Path, cap: Cap) -> Result<String> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] | rest @ [1..=255, 0, ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] | rest @ [0, 1..=255, ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => match str::from_utf8(rest) {
-            Ok(text) => Ok(text.to_owned()),
-            Err(error) => {
-                let line = 1 + memchr::memchr_iter(b'\n', &rest[..error.valid_up_to()]).count();
-                bail!("line {line} is not UTF-8; save the file as UTF-8")
-            }
-        },
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    ensure!(
+        !text.contains('\0'),
+        "it holds a NUL, as UTF-16 without a byte order mark does; save the file as UTF-8"
+    );
+    if is_malformed {
+        let line = 1 + text.lines().take_while(|line| !line.contains('\u{FFFD}')).count();
+        bail!("line {line} is not {}; save the file as UTF-8", encoding.name());
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    let text = text.ok().filter(|_| odd_byte.is_empty());
-    text.ok_or_else(|| anyhow!("it is neither UTF-8 nor UTF-16; save the file as UTF-8"))
+    Ok(text.into_owned())
 }
 
 /// Cuts text to about `bytes` bytes, and marks the cut.
@@ -87,10 +80,11 @@ mod tests {
         let utf16 = |mark: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
             format!("{mark}{text}").encode_utf16().flat_map(unit).collect()
         };
-        for mark in ["", "\u{FEFF}"] {
-            assert_eq!(decode(format!("{mark}{text}").as_bytes()).unwrap(), text);
-            assert_eq!(decode(&utf16(mark, u16::to_le_bytes)).unwrap(), text);
-            assert_eq!(decode(&utf16(mark, u16::to_be_bytes)).unwrap(), text);
+        assert_eq!(decode(text.as_bytes()).unwrap(), text);
+        assert_eq!(decode(format!("\u{FEFF}{text}").as_bytes()).unwrap(), text);
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(decode(&utf16("\u{FEFF}", unit)).unwrap(), text);
+            assert!(decode(&utf16("", unit)).unwrap_err().to_string().contains("byte order mark"));
         }
         assert!(decode(b"ok\ncaf\xE9").unwrap_err().to_string().contains("line 2"));
     }

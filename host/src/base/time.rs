@@ -1,7 +1,8 @@
-//! Wall-clock time, as it is stored.
+//! Time as it is stored, and a steady clock for deadlines.
 
 use std::cell::Cell;
 use std::ops::{Add, Sub};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
@@ -41,6 +42,13 @@ impl Timestamp {
             .map_or_else(|| SystemTime::now().into(), |(start, origin)| start + origin.elapsed())
     }
 
+    /// Reads a clock that was set by the system's once, and never steps. Only this process has it.
+    pub fn steady() -> Self {
+        static SET: LazyLock<(SystemTime, std::time::Instant)> =
+            LazyLock::new(|| (SystemTime::now(), std::time::Instant::now()));
+        if ORIGIN.get().is_some() { Self::now() } else { (SET.0 + SET.1.elapsed()).into() }
+    }
+
     /// The time since the Unix epoch.
     pub fn since_epoch(self) -> Duration {
         self - Self(0)
@@ -64,6 +72,15 @@ impl Timestamp {
             && !left.is_zero()
         {
             tokio::time::sleep(left.min(NAP)).await;
+        }
+    }
+
+    /// Sleeps until this time on the [steady](Self::steady) clock.
+    pub async fn arrive_steadily(self) {
+        while let left = self - Self::steady()
+            && !left.is_zero()
+        {
+            tokio::time::sleep(left).await;
         }
     }
 

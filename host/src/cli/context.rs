@@ -12,7 +12,7 @@ use super::{Exit, out};
 use crate::base::{folders, text};
 use crate::control::{Control, Forbidden, Report};
 use crate::run::RunId;
-use crate::store::{self, Location, RunFilter};
+use crate::store::{self, Absent, IfAbsent, Location, RunFilter};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -40,18 +40,44 @@ impl Context {
     }
 
     pub async fn open_to_act(&self, why: &Why) -> Result<Control> {
+        self.open_with(why.reason.clone(), IfAbsent::Fail).await
+    }
+
+    /// For a command that may be the first on its store.
+    pub async fn open_or_create(&self, why: Option<&Why>) -> Result<Control> {
+        self.open_with(why.and_then(|why| why.reason.clone()), IfAbsent::Create).await
+    }
+
+    /// The same as [`open`](Self::open), but the usual store is only empty if it is not there yet.
+    pub async fn open_or_empty(&self) -> Result<Control> {
+        match self.open().await {
+            Err(error) if error.is::<Absent>() && self.store.is_none() => {
+                out::note(text::escape(&error.to_string()));
+                Ok(Control { store: store::scratch()?, actor: actor(), reason: None })
+            }
+            opened => opened,
+        }
+    }
+
+    pub fn location(&self) -> Result<Location> {
         let from_env = || env::var_os("STEPWELL_STORE").filter(|store| !store.is_empty());
-        let location = match self.store.clone().or_else(from_env) {
-            Some(typed) => Location::parse(&typed)?,
+        Ok(match self.store.clone().or_else(from_env) {
+            Some(typed) => match Location::parse(&typed)? {
+                Location::Folder(folder) => Location::Folder(std::path::absolute(folder)?),
+                database @ Location::Postgres(_) => database,
+            },
             None => Location::Folder(
                 folders::default_store()
                     .context("this user has no data folder; name a store with --store")?,
             ),
-        };
+        })
+    }
+
+    async fn open_with(&self, reason: Option<String>, if_absent: IfAbsent) -> Result<Control> {
         Ok(Control {
-            store: store::open(location).await?,
+            store: store::open(self.location()?, if_absent).await?,
             actor: actor(),
-            reason: why.reason.clone(),
+            reason,
         })
     }
 

@@ -103,7 +103,7 @@ impl Interrupts {
 
 /// A request with the default budget, which starts now.
 pub fn request(goal: Goal, is_urgent: bool) -> StopRequest {
-    StopRequest::new(goal, Timestamp::now(), StopRequest::DEFAULT_BUDGET, is_urgent)
+    StopRequest::new(goal, Timestamp::steady(), StopRequest::DEFAULT_BUDGET, is_urgent)
 }
 
 /// For work that has to clean up after itself: tells whether a signal has come.

@@ -99,6 +99,7 @@ impl Control {
     /// Deletes the runs that have been done or cancelled for at least `age`. Also gives their
     /// writes that were still in doubt, of which nothing else will tell.
     pub async fn prune(&self, age: Duration) -> Result<(Pruned, Vec<ListedEffect>)> {
+        self.remove_staged_files().await;
         let mut doubts =
             self.doubts(EffectFilter { writes_only: true, ..EffectFilter::default() }).await?;
         let act = self.act(format!("prune --older-than {}", Span(age)));

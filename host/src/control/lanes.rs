@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Control, Forbidden, ListedEffect, Pace, Verdict, each};
 use crate::base::Timestamp;
 use crate::run::{PauseReport, Run, RunId, StopRequest};
-use crate::store::{EffectFilter, Lane, LaneChange, LaneOrder, LanePause, RunFilter};
+use crate::store::{Commit, EffectFilter, Lane, LaneChange, LaneOrder, LanePause, RunFilter};
 
 /// How far back a lane's writes count as recent.
 const RECENT: Duration = Duration::from_secs(3600);
@@ -72,7 +72,8 @@ impl Control {
         let now = if request.cut_at == request.at { " --now" } else { "" };
         self.order(name, run, LaneChange::Pause(request), format!("lane pause {name}{now}"))
             .await?;
-        let (held_at, pace) = (Timestamp::now(), Pace::start());
+        let (held_at, pace) = (Timestamp::steady(), Pace::start());
+        let request = request.renewed_if_late(held_at);
         let mut drained_at = None;
         loop {
             let mut runs =
@@ -82,11 +83,12 @@ impl Control {
             for run in runs {
                 if self.has_live_owner(&run).await? { &mut attended } else { &mut lost }.push(run);
             }
-            let time_left = request.depose_at - Timestamp::now();
+            let time_left = request.depose_at - Timestamp::steady();
             if attended.is_empty() {
-                let drained_at = *drained_at.get_or_insert_with(Timestamp::now);
+                let drained_at = *drained_at.get_or_insert_with(Timestamp::steady);
                 if lost.is_empty() {
-                    let pause = PauseReport::new(&request, held_at, drained_at, Timestamp::now());
+                    let pause =
+                        PauseReport::new(&request, held_at, drained_at, Timestamp::steady());
                     return self.lane_stop(name, run, pause).await.map(Ok);
                 }
             } else if !time_left.is_zero() {
@@ -108,23 +110,11 @@ impl Control {
         lost: Vec<Run>,
         request: StopRequest,
     ) -> Result<()> {
-        let runs = unanswered
-            .into_iter()
-            .map(|run| (run, true))
-            .chain(lost.into_iter().map(|run| (run, false)));
-        each(runs.collect(), |(run, is_attended)| {
-            let control = self.clone();
-            async move {
-                match is_attended {
-                    true => control.depose(&run, request).await,
-                    false => {
-                        control.insist(&run, control.stand_in(&run, None).await?, request).await
-                    }
-                }
-                .map(drop)
-            }
-        })
-        .await
+        each(unanswered, |run| async move { self.depose(&run, request).await }).await?;
+        let record = |run: Run| async move {
+            self.insist(Commit::decided_on(&run, self.stand_in(&run, None).await?), request).await
+        };
+        each(lost, record).await.map(drop)
     }
 
     async fn lane_stop(

@@ -41,7 +41,8 @@ fn request_of(task: &Task, Rendered { json, holes }: &Rendered) -> Option<Reques
     };
     match task.export.as_str() {
         "http" if is_known("method") && is_known("body") => {
-            let has_body = input.get("json").is_some() || text("body").is_some();
+            let has_body =
+                input.get("json").or(input.get("form")).is_some() || text("body").is_some();
             let method =
                 text("method").unwrap_or_else(|| if has_body { "POST" } else { "GET" }.to_owned());
             Some(Request::Http {

@@ -16,6 +16,7 @@ mod resolve;
 mod resume;
 pub mod scaffold;
 mod shapes;
+mod staged;
 mod start;
 mod steer;
 mod stop;
@@ -26,7 +27,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::task::JoinSet;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesOrdered;
 use tokio::time::Instant;
 
 pub use self::audit::{ListedAct, ListedEffect};
@@ -36,14 +38,14 @@ pub use self::lanes::{LaneReport, LaneStop};
 pub use self::load::{LoadedPlan, load_plan};
 pub use self::record::{Record, Scene};
 pub use self::replay::{Difference, Replay};
-pub use self::resume::{Resumed, WaysOut};
+pub use self::resume::{ResumeReport, Resumed, WaysOut};
 pub use self::shapes::{EffectReport, Report, StepReport, Summary};
 pub use self::start::{Order, Started};
 pub use self::steer::check_input_hash;
 pub use self::timeline::Timeline;
 pub use self::undo::{UndoPreview, UndoReport};
 use crate::base::Timestamp;
-use crate::run::{Act, Change, Machine, Run, StopRequest};
+use crate::run::{Act, Change, Drain, Machine, Run, StopRequest};
 pub use crate::store::WorkerReport;
 use crate::store::{Commit, Store};
 
@@ -83,19 +85,30 @@ impl Control {
         Act { at: Timestamp::now(), actor, action: action.into(), reason }
     }
 
-    /// Commits changes that were decided on `run`, unless its owner, request or mail has changed since.
+    /// Commits changes that were decided on `run`, unless anything but its mail has changed since.
     async fn try_commit(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
         Ok(self.store.commit(Commit::decided_on(run, changes)).await?.applied)
+    }
+
+    /// Posts a letter that was drafted for `run`, unless its owner, request or mail has changed since.
+    async fn try_post(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
+        Ok(self.store.commit(Commit::posted_to(run, changes)).await?.applied)
     }
 
     /// What a run's worker would commit to let go of it, by the same rules: with a lost round
     /// counted, the mail read and a stop carried out, but with no round started.
     async fn stand_in(&self, run: &Run, stop: Option<StopRequest>) -> Result<Vec<Change>> {
         let (snapshot, now) = (self.store.snapshot(run.id).await?, Timestamp::now());
+        // One that is left over from another process has no budget here.
+        let left_over =
+            snapshot.run.request.map(|request| request.starting_at(Timestamp::steady()));
+        let drain = stop.or(left_over).map(|request| Drain::new(request, Timestamp::steady()));
         let mut machine = Machine::new(snapshot, now);
-        stop.into_iter().for_each(|request| machine.stop(request, now));
+        stop.into_iter().for_each(|request| machine.stop(request.goal));
         let mut changes = machine.checkpoint().changes;
-        changes.extend(machine.release(now));
+        changes.extend(
+            machine.release(now, drain.and_then(|drain| drain.report(Timestamp::steady()))),
+        );
         Ok(changes)
     }
 
@@ -107,23 +120,21 @@ impl Control {
     }
 }
 
-/// Does some work for each item, many at once, so that their commits are grouped.
-async fn each<T, F>(items: Vec<T>, work: impl Fn(T) -> F) -> Result<()>
+/// Does some work for each item, many at once so that their commits are grouped. Gives the results
+/// in order.
+async fn each<T, R, F>(items: Vec<T>, work: impl Fn(T) -> F) -> Result<Vec<R>>
 where
-    F: Future<Output = Result<()>> + Send + 'static,
+    F: Future<Output = Result<R>>,
 {
     const AT_ONCE: usize = 256;
-    let mut tasks = JoinSet::new();
-    for item in items {
-        if tasks.len() == AT_ONCE {
-            tasks.join_next().await.transpose()?.transpose()?;
-        }
-        tasks.spawn(work(item));
+
+    let (mut items, mut results) = (items.into_iter(), Vec::new());
+    let mut under_way: FuturesOrdered<_> = items.by_ref().take(AT_ONCE).map(&work).collect();
+    while let Some(result) = under_way.next().await {
+        results.push(result?);
+        under_way.extend(items.next().map(&work));
     }
-    while let Some(done) = tasks.join_next().await {
-        done??;
-    }
-    Ok(())
+    Ok(results)
 }
 
 /// Paces a loop that watches the store: keenly at first, and less so as the wait grows.

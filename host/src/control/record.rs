@@ -82,15 +82,17 @@ impl Record {
         let read = async {
             let round = self.next_round(step, number).await?;
             let last = step.output.clone().filter(|_| number + 1 == step.round).map(Ending::Done);
-            ensure!(
-                last.is_none_or(|last| last.outcome() == Some(round.outcome)),
-                "the step's output is not this round's"
-            );
             let (clock, cue, restarts) = (Some(round.clock), round.cue.clone(), round.restarts);
             let input = round.former_input.clone().or_else(|| step.input.clone());
             let then =
                 Step { round: number, clock, cue, restarts, input, state: None, ..step.clone() };
             let mut scene = self.scene(then, round.plan).await?;
+            // The record has a hash of what the code returned, which an `output` replaces.
+            let last = last.filter(|_| scene.launch.task.output.is_none());
+            ensure!(
+                last.is_none_or(|last| last.outcome() == Some(round.outcome)),
+                "the step's output is not this round's"
+            );
             scene.launch.limits.fuel = scene.launch.limits.fuel.max(round.fuel);
             anyhow::Ok((round, scene))
         };

@@ -9,8 +9,8 @@ use super::shapes::{EffectReport, LeaseReport, Report, RunTotals, StepReport, Su
 use crate::base::Timestamp;
 use crate::plan::{Limits, Plan, Role};
 use crate::run::{
-    Awaited, Effect, EffectStatus, Leases, Letter, Overrides, Run, RunId, Step, StepStatus, Wait,
-    step_key,
+    Awaited, Effect, EffectStatus, Head, Leases, Letter, Overrides, Run, RunId, Step, StepStatus,
+    Wait, step_key,
 };
 use crate::store::{Detail, Reading, RunFilter};
 
@@ -24,6 +24,7 @@ impl Control {
         let Detail {
             run,
             plan,
+            input,
             overrides,
             mut steps,
             begun,
@@ -60,7 +61,10 @@ impl Control {
         let signal = |(_, letter)| {
             if let Letter::Signal(signal) = letter { Some(signal.name) } else { None }
         };
+        let needs_worker = summary.worker.is_none() && !summary.progress().is_stopped();
         Ok(Report {
+            input,
+            has_claimer: needs_worker && self.store.has_claimer().await?,
             steps: StepReport::all(id, steps, &plan, overrides),
             effects: effects
                 .into_iter()
@@ -80,11 +84,16 @@ impl Control {
 
     /// The latest runs that a filter selects, newest first.
     pub async fn list(&self, filter: RunFilter, limit: usize) -> Result<Vec<Summary>> {
-        let mut summaries = Vec::new();
-        for run in self.store.runs(filter, limit).await? {
-            summaries.push(self.summarise(run).await?);
+        let runs = self.store.runs(filter, limit).await?;
+        let mut alive = HashSet::new();
+        for worker in runs.iter().filter_map(|run| run.worker.as_ref()).collect::<HashSet<_>>() {
+            alive.extend(self.store.is_alive(worker).await?.then(|| worker.clone()));
         }
-        Ok(summaries)
+        let summary = |run: Run| {
+            let is_attended = run.worker.as_ref().is_some_and(|worker| alive.contains(worker));
+            Summary::of(run, is_attended)
+        };
+        Ok(runs.into_iter().map(summary).collect())
     }
 
     pub async fn summary(&self, id: RunId) -> Result<Summary> {
@@ -93,7 +102,13 @@ impl Control {
 
     pub(super) async fn summarise(&self, run: Run) -> Result<Summary> {
         let is_attended = self.has_live_owner(&run).await?;
-        Ok(Summary {
+        Ok(Summary::of(run, is_attended))
+    }
+}
+
+impl Summary {
+    fn of(run: Run, is_attended: bool) -> Self {
+        Self {
             handle: run.handle(),
             status: run.undo.map_or(run.status, |undo| undo.of),
             undo: run.undo_status(),
@@ -104,12 +119,13 @@ impl Control {
             reason: run.reason,
             message: run.message,
             output: run.output,
+            output_bytes: run.output_bytes,
             orphaned: run.worker.is_some() && !is_attended,
             worker: run.worker.filter(|_| is_attended),
             created_at: run.created_at,
             totals: RunTotals { steps: run.steps, used: run.totals },
             pause: run.pause,
-        })
+        }
     }
 }
 
@@ -204,7 +220,10 @@ impl EffectReport {
         if is_orphaned && effect.status == EffectStatus::Started {
             effect.doubt(Effect::WORKER_LOST);
         }
+        let head = effect.answer.as_ref().map(|answer| &answer.head);
         Self {
+            lacks_answer: effect.has_stand_in_answer(),
+            is_error: matches!(head, Some(Head::Http { status: 400.., .. })),
             key: effect.key,
             step: effect.path,
             kind: effect.kind,

@@ -1,89 +1,124 @@
 //! `resolve`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Control, Forbidden, Mistake, Verdict};
 use crate::base::{Timestamp, names};
-use crate::plan::Role;
-use crate::run::{Change, Effect, Kind, Resolution, RunId, Step};
+use crate::run::{Change, Effect, EffectId, Kind, Objection, Resolution, Resumption, RunId};
 
 impl Control {
-    /// Settles the effect in doubt whose key starts with `key`, on the operator's word.
+    /// Settles the effect in doubt whose key starts with `key`, on the operator's word, or gives it
+    /// the answer that an earlier word left out.
     pub async fn resolve(
         &self,
         id: RunId,
         key: &str,
         resolution: Resolution,
     ) -> Result<Verdict<()>> {
-        let forbidden = |why: String| Ok(Err(Forbidden(why)));
         loop {
-            let detail = self.store.detail(id, 0).await?;
-            let (run, name) = (&detail.run, detail.run.handle());
-            let mut effect = match by_key(&detail.effects, key)? {
-                Some(effect) => effect.clone(),
-                None => return self.not_in_doubt(id, key).await.map(Err),
-            };
-            if self.has_live_owner(run).await? {
-                return forbidden(format!("run {name} is {}; pause it first", run.status));
+            // The run comes first, so that its revision covers all that is read after it.
+            let snapshot = self.store.snapshot(id).await?;
+            let (run, unsettled) = (snapshot.run.clone(), self.store.detail(id, 0).await?.effects);
+            let effect = self.find_effect(id, key, &unsettled).await?;
+            check_status(&effect, &resolution)?;
+            if self.has_live_owner(&run).await? {
+                let (name, key, status) = (run.handle(), effect.key.short(), effect.status);
+                return Ok(Err(Forbidden(match effect.is_unsettled() {
+                    true => format!("run {name} is {}; pause it first", run.status),
+                    false => format!("effect {key} is {status}, not in doubt"),
+                })));
             }
-            let is_over = run.status.is_final()
-                || effect.is_aside
-                || !run.is_working_on(Role::of(&effect.path));
-            if is_over && matches!(resolution, Resolution::Resend) {
-                let why = if effect.is_aside {
-                    "its round was set aside"
-                } else {
-                    "its step was cancelled"
-                };
-                return forbidden(format!(
-                    "effect {} will not be sent, because {why}; use --fail",
-                    effect.key.short()
-                ));
+            let says_absent = matches!(resolution, Resolution::Resend | Resolution::Fail);
+            if says_absent && let Some(why) = self.frozen_sender(id, Some(effect.id)).await? {
+                return Ok(Err(Forbidden(why)));
             }
 
-            if let Resolution::Done { status: Some(status), .. } = resolution {
-                let range = if effect.kind == Kind::Command { 0..=255 } else { 200..=599 };
-                let (least, most) = (range.start(), range.end());
-                let why = format!("--status must be from {least} to {most} for this effect");
-                ensure!(range.contains(&status), Mistake::Invalid(why));
-            }
-            // A step that has finished is not among these, and makes no further attempt.
-            let step = detail.steps.iter().find(|step| step.number == effect.id.step);
-            let take = step.map_or(effect.take, Step::take_on_resume);
-            let flag = match &resolution {
-                Resolution::Done { .. } | Resolution::Answered(..) => "--done",
-                Resolution::Resend => "--resend",
-                Resolution::Fail => "--fail",
+            let act = self.act(format!("resolve {} {}", effect.key.short(), flag_of(&resolution)));
+            let is_last = unsettled
+                .iter()
+                .all(|other| other.id == effect.id || !other.write || other.is_aside);
+            let first_rounds = self.first_rounds(&snapshot).await?;
+            let mut resumption = Resumption::new(snapshot, &first_rounds, Timestamp::now());
+            let resolved = if effect.is_unsettled() {
+                resumption.resolve(effect, resolution.clone())
+            } else {
+                let round = self.store.rounds(id, effect.id.step, effect.id.round, 1).await?.pop();
+                resumption.correct(effect, resolution.clone(), round)
             };
-            let act = self.act(format!("resolve {} {flag}", effect.key.short()));
-            effect.resolve(resolution.clone(), take, &detail.plan, Timestamp::now());
-            if self
-                .try_commit(run, vec![Change::Proof { run: id, effect }, Change::Act(act)])
-                .await?
-            {
+            if let Err(Objection::Forbidden(why) | Objection::Invalid(why)) = resolved {
+                return Ok(Err(Forbidden(why)));
+            }
+            let mut changes = resumption.into_resolved(is_last);
+            changes.push(Change::Act(act));
+            if self.try_commit(&run, changes).await? {
                 return Ok(Ok(()));
             }
         }
     }
 
-    /// Tells an effect that is settled from one that does not exist.
-    async fn not_in_doubt(&self, id: RunId, key: &str) -> Result<Forbidden> {
+    /// Why a write in doubt cannot be taken for one that did not happen: a worker that has lost the
+    /// run may yet send it. This looks at one effect of the run, or at all.
+    pub(super) async fn frozen_sender(
+        &self,
+        id: RunId,
+        only: Option<EffectId>,
+    ) -> Result<Option<String>> {
+        let unsettled = self.store.detail(id, 0).await?.effects;
+        for effect in unsettled.iter().filter(|effect| only.is_none_or(|only| only == effect.id)) {
+            if let Some(worker) = self.whole(id, effect).await?.sender
+                && self.store.may_wake(&worker).await?
+            {
+                return Ok(Some(format!(
+                    "worker {} has lost the run but not ended, and may still send write {}; \
+                     end its process or let it go on, look at the target again, and then repeat this",
+                    worker.0,
+                    effect.key.short()
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An effect in doubt comes before a settled one whose key starts alike.
+    async fn find_effect(&self, id: RunId, key: &str, unsettled: &[Effect]) -> Result<Effect> {
+        if let Some(effect) = by_key(unsettled, key)? {
+            return self.whole(id, effect).await;
+        }
         let detail = self.store.detail(id, usize::MAX).await?;
         if let Some(effect) = by_key(&detail.effects, key)? {
-            return Ok(Forbidden(format!(
-                "effect {} is {}, not in doubt",
-                effect.key.short(),
-                effect.status
-            )));
+            return self.whole(id, effect).await;
         }
-        let in_doubt = detail.effects.iter().filter(|effect| effect.is_unsettled());
-        let keys: Vec<String> = in_doubt.map(|effect| effect.key.short()).collect();
+        let keys: Vec<String> = unsettled.iter().map(|effect| effect.key.short()).collect();
         let help = names::suggest(key, keys.iter().map(String::as_str));
         let run = detail.run.handle();
         bail!(Mistake::Invalid(format!(
             "run {run} has no effect `{key}`; of those in doubt, {help}"
         )))
     }
+
+    /// All of an effect, of which a list has only the head.
+    async fn whole(&self, id: RunId, listed: &Effect) -> Result<Effect> {
+        let ledger = self.store.ledger(id, listed.id.step, listed.id.round).await?;
+        ledger.into_iter().find(|effect| effect.id == listed.id).context("the effect has gone")
+    }
+}
+
+fn flag_of(resolution: &Resolution) -> &'static str {
+    match resolution {
+        Resolution::Done { .. } | Resolution::Answered(..) => "--done",
+        Resolution::Resend => "--resend",
+        Resolution::Fail => "--fail",
+    }
+}
+
+fn check_status(effect: &Effect, resolution: &Resolution) -> Result<()> {
+    if let Resolution::Done { status: Some(status), .. } = resolution {
+        let range = if effect.kind == Kind::Command { 0..=255 } else { 200..=599 };
+        let (least, most) = (range.start(), range.end());
+        let why = format!("--status must be from {least} to {most} for this effect");
+        ensure!(range.contains(status), Mistake::Invalid(why));
+    }
+    Ok(())
 }
 
 fn by_key<'a>(effects: &'a [Effect], start: &str) -> Result<Option<&'a Effect>> {

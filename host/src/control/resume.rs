@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use bytes::Bytes;
+use serde::Serialize;
 
 use super::load::load_plugin;
-use super::{Control, EffectReport, Forbidden, Started, Verdict, load_plan};
+use super::{Control, EffectReport, Forbidden, Report, Started, Verdict, each, load_plan};
 use crate::base::units::{Size, Span};
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::{Given, Role};
@@ -29,6 +30,8 @@ pub struct WaysOut {
     pub vars: Vec<(String, String)>,
     /// Plugins to swap, by name.
     pub plugins: Vec<(String, PathBuf)>,
+    /// Only find out what it would do.
+    pub is_dry_run: bool,
 }
 
 /// A run that goes on, and what its operator should know.
@@ -39,7 +42,23 @@ pub struct Resumed {
     pub warnings: Vec<String>,
 }
 
+#[derive(Serialize)]
+pub struct ResumeReport {
+    #[serde(flatten)]
+    run: Report,
+    /// The writes that a restart has set aside, or would.
+    may_repeat: Vec<EffectReport>,
+}
+
 impl Control {
+    pub async fn report_resume(
+        &self,
+        id: RunId,
+        may_repeat: Vec<EffectReport>,
+    ) -> Result<ResumeReport> {
+        Ok(ResumeReport { run: self.report(id, false).await?, may_repeat })
+    }
+
     /// The selected runs that are paused, blocked, failed or orphaned, oldest first.
     pub async fn resumable(&self, selection: Selection) -> Result<Vec<RunId>> {
         use Status::{Blocked, Failed, Paused, Pausing, Queued, Running, Waiting};
@@ -56,6 +75,17 @@ impl Control {
             }
         }
         Ok(ids)
+    }
+
+    /// Resumes many runs. One that is refused does not keep the others from going on.
+    pub async fn resume_each(
+        &self,
+        ids: Vec<RunId>,
+        ways: &WaysOut,
+        sandbox: &Sandbox,
+        owner: Option<&WorkerId>,
+    ) -> Result<Vec<(RunId, Result<Resumed, Objection>)>> {
+        each(ids, |id| async move { Ok((id, self.resume(id, ways, sandbox, owner).await?)) }).await
     }
 
     /// Lets a run go on, with `owner` or else with any worker. A final run is left as it is.
@@ -90,6 +120,11 @@ impl Control {
                 });
             }
 
+            if !ways.restart.is_empty()
+                && let Some(why) = self.frozen_sender(id, None).await?
+            {
+                return Ok(Err(Objection::Forbidden(why)));
+            }
             let first_rounds =
                 if ways.alters_run() { self.first_rounds(&snapshot).await? } else { Vec::new() };
             let input = snapshot.input.clone();
@@ -112,10 +147,16 @@ impl Control {
                     Err(objection) => return Ok(Err(objection)),
                 };
 
+            if ways.is_dry_run {
+                return Ok(Ok(resumed));
+            }
             let mut changes = resumption.finish(ways.limits, ways.force, owner.cloned());
             changes.extend(new_plan.into_iter().chain([Change::Act(self.act(ways.describe()))]));
             if self.try_commit(&run, changes).await? {
                 resumed.started.owned_at = owner.map(|_| run.epoch + 1);
+                if ways.alters_run() {
+                    self.remove_staged_files().await;
+                }
                 return Ok(Ok(resumed));
             }
         }
@@ -144,13 +185,13 @@ impl Control {
                 ))));
             }
             match run.request {
-                Some(request) => self.stop_unattended(run, request, None).await?,
+                Some(_) => self.stop_unattended(run, None, None).await?,
                 None => return Ok(Ok(snapshot)),
             };
         }
     }
 
-    async fn first_rounds(&self, snapshot: &Snapshot) -> Result<Vec<Effect>> {
+    pub(super) async fn first_rounds(&self, snapshot: &Snapshot) -> Result<Vec<Effect>> {
         let mut effects = Vec::new();
         for step in snapshot.steps.iter().filter(|step| step.round == 0 && step.clock.is_some()) {
             effects.extend(self.store.ledger(snapshot.run.id, step.number, 0).await?);

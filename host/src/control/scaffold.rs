@@ -34,7 +34,7 @@ const JAVASCRIPT: &[File] = files!("javascript": "app.js", "package.json", "step
 const SDK: &[File] = files!("sdk":
     "Cargo.toml.in", "macros/Cargo.toml.in", "macros/src/lib.rs",
     "src/arena.rs", "src/bindings.rs", "src/commands.rs", "src/context.rs", "src/failure.rs",
-    "src/files.rs", "src/host.rs", "src/http.rs", "src/leases.rs",
+    "src/files.rs", "src/host.rs", "src/http.rs", "src/json.rs", "src/leases.rs",
     "src/lib.rs", "src/log.rs", "src/next.rs", "src/schema.rs",
     "src/step.rs", "src/testing/answer.rs", "src/testing/imports.rs", "src/testing/mod.rs",
     "src/testing/rounds.rs", "src/testing/world.rs", "src/tools.rs",

@@ -24,7 +24,9 @@ pub struct Summary {
     pub waits_for: Option<Awaited>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
+    /// In a list, a large one is left out.
     pub output: Option<Json>,
+    pub output_bytes: Option<u64>,
     /// The live worker that has the run.
     pub worker: Option<WorkerId>,
     /// Whether the run's worker has died.
@@ -61,6 +63,7 @@ pub struct RunTotals {
 pub struct Report {
     #[serde(flatten)]
     pub summary: Summary,
+    pub input: Json,
     pub steps: Vec<StepReport>,
     pub effects: Vec<EffectReport>,
     /// The earliest expiry first.
@@ -73,6 +76,9 @@ pub struct Report {
     /// Of the run's own steps, or of its undo's.
     #[serde(skip)]
     pub finished_steps: usize,
+    /// Whether a worker is alive that takes runs which have none.
+    #[serde(skip)]
+    pub has_claimer: bool,
     #[serde(skip)]
     pub budget: Budget,
     #[serde(skip)]
@@ -155,7 +161,7 @@ impl StepReport {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct EffectReport {
     pub key: Digest,
     pub step: String,
@@ -173,4 +179,10 @@ pub struct EffectReport {
     pub note: Option<String>,
     /// Whether its round was restarted or dropped, so that the run no longer asks about it.
     pub set_aside: bool,
+    /// Whether `resolve --done --body` can give it an answer that a step lacks.
+    #[serde(skip)]
+    pub lacks_answer: bool,
+    /// Whether the target has answered it with an error, which it may have saved under the key.
+    #[serde(skip)]
+    pub is_error: bool,
 }

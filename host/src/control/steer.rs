@@ -44,7 +44,7 @@ impl Control {
             let post =
                 Change::Post { letter: Letter::Signal(signal.clone()), id: signal_id.clone() };
             let act = self.act(format!("signal {}{flag}", signal.name));
-            if self.try_commit(&run, vec![post, Change::Act(act)]).await? {
+            if self.try_post(&run, vec![post, Change::Act(act)]).await? {
                 return Ok(Ok(true));
             }
         }
@@ -60,8 +60,9 @@ impl Control {
         approves: bool,
     ) -> Result<Verdict<Step>> {
         let mut held = None;
-        let draft = |_: &Snapshot, step: Option<&Step>| {
+        let draft = |snapshot: &Snapshot, step: Option<&Step>| {
             let step = held.insert(held_step(step, path, expected)?);
+            check_undecided(snapshot, step)?;
             let (number, input) = (step.number, step.input_hash());
             let why = self.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             let (verb, letter) = match approves {
@@ -99,7 +100,10 @@ impl Control {
                 _ => Ok((Letter::Skip { path: path.to_owned() }, format!("skip {path}"))),
             }
         };
-        self.write_to(id, path, draft, |step| step.status == StepStatus::Skipped).await
+        let verdict =
+            self.write_to(id, path, draft, |step| step.status == StepStatus::Skipped).await?;
+        self.remove_staged_files().await;
+        Ok(verdict)
     }
 
     /// Posts a letter about a step, has it read, and asks the step whether it `took_hold`.
@@ -122,7 +126,7 @@ impl Control {
                 Err(forbidden) => return Ok(Err(forbidden)),
             };
             let changes = vec![Change::Post { letter, id: None }, Change::Act(self.act(action))];
-            if self.try_commit(run, changes).await? {
+            if self.try_post(run, changes).await? {
                 break (run.mail + 1, step.map(|step| step.number));
             }
         };
@@ -190,6 +194,18 @@ fn held_step(step: Option<&Step>, path: &str, expected: &str) -> Verdict<Step> {
             "step {path} is pending, and can be approved or denied only once it waits with its input"
         ))),
     }
+}
+
+/// A decision that the run's worker has not read yet is as good as carried out.
+fn check_undecided(snapshot: &Snapshot, held: &Step) -> Verdict<()> {
+    let decision = snapshot.mail.iter().find_map(|(_, letter)| match letter {
+        Letter::Approve { step, .. } if *step == held.number => Some("approved"),
+        Letter::Deny { step, .. } if *step == held.number => Some("denied"),
+        Letter::Skip { path } if *path == held.path => Some("skipped"),
+        _ => None,
+    });
+    decision
+        .map_or(Ok(()), |what| Err(Forbidden(format!("step {} has just been {what}", held.path))))
 }
 
 fn overtaken(path: &str) -> Forbidden {

@@ -1,22 +1,36 @@
 //! `pause` and `cancel`.
 
-use std::mem;
+use std::collections::HashMap;
 
 use anyhow::Result;
 
 use super::{Control, Forbidden, Pace, Verdict, each};
 use crate::base::Timestamp;
 use crate::run::{Act, Change, Goal, Run, RunId, Standing, Status, StopRequest};
-use crate::store::{Commit, RunFilter, Selection};
+use crate::store::{Commit, Guard, Receipt, RunFilter, Selection};
+
+/// What came of asking for a stop.
+enum Lodged {
+    /// The run's state has settled the matter already.
+    Foregone(Verdict<()>),
+    /// There was no worker, so it is done.
+    CarriedOut,
+    /// It is stored, and must be carried out by these deadlines.
+    Requested(StopRequest),
+}
 
 impl Control {
     /// Stops a run within the request's budget, whatever its worker does. `action` is for the record.
     pub async fn stop(&self, id: RunId, request: StopRequest, action: &str) -> Result<Verdict<()>> {
         let run = self.store.run(id).await?;
-        if let Some(verdict) = self.lodge(run, request, self.act(action)).await? {
-            return Ok(verdict);
+        match self.lodge(run, request, self.act(action)).await? {
+            Lodged::Foregone(verdict) => return Ok(verdict),
+            Lodged::CarriedOut => {}
+            Lodged::Requested(request) => self.enforce(HashMap::from([(id, request)])).await?,
         }
-        self.enforce(vec![id], request).await?;
+        if request.goal == Goal::Cancel {
+            self.remove_staged_files().await;
+        }
         Ok(outcome(&self.store.run(id).await?, request.goal))
     }
 
@@ -51,82 +65,89 @@ impl Control {
         // Those that are executing must hear of it first.
         runs.sort_by_key(|run| run.status != Status::Running);
         let act = self.act(action);
-        each(runs, |run| {
-            let (control, act) = (self.clone(), act.clone());
-            async move { control.lodge(run, request, act).await.map(drop) }
-        })
-        .await?;
-        self.enforce(ids.clone(), request).await.map(|()| ids)
+        let lodged = each(runs, |run| {
+            let (id, lodging) = (run.id, self.lodge(run, request, act.clone()));
+            async move {
+                Ok(if let Lodged::Requested(request) = lodging.await? {
+                    Some((id, request))
+                } else {
+                    None
+                })
+            }
+        });
+        self.enforce(lodged.await?.into_iter().flatten().collect()).await?;
+        if request.goal == Goal::Cancel {
+            self.remove_staged_files().await;
+        }
+        Ok(ids)
     }
 
-    /// Gets a request into the store, or carries it out if there is no worker to. Gives a verdict
-    /// if the run's state has settled the matter already.
-    async fn lodge(
-        &self,
-        mut run: Run,
-        request: StopRequest,
-        act: Act,
-    ) -> Result<Option<Verdict<()>>> {
+    /// Gets a request into the store, or carries it out if there is no worker to.
+    async fn lodge(&self, mut run: Run, request: StopRequest, act: Act) -> Result<Lodged> {
         loop {
             if let Some(verdict) = foregone(&run, request.goal) {
                 // Otherwise `resume --paused-by` of the first operator would lift this pause too.
-                if run.status == Status::Paused
-                    && !self.insist(&run, vec![Change::Act(act.clone())], request).await?
-                {
-                    run = self.store.run(run.id).await?;
-                    continue;
+                let noted = || Commit::decided_on(&run, vec![Change::Act(act.clone())]);
+                if run.status != Status::Paused || self.insist(noted(), request).await?.applied {
+                    return Ok(Lodged::Foregone(verdict));
                 }
-                return Ok(Some(verdict));
-            }
-            let (request, act) = (request.merge(run.request), act.clone());
-            let is_recorded = if self.has_live_owner(&run).await? {
-                self.insist(&run, vec![Change::Request(request), Change::Act(act)], request).await?
+            } else if !self.has_live_owner(&run).await?
+                && self.stop_unattended(&run, Some(request), Some(act.clone())).await?
+            {
+                return Ok(Lodged::CarriedOut);
             } else {
-                self.stop_unattended(&run, request, Some(act)).await?
-            };
-            if is_recorded {
-                return Ok(None);
+                // This applies however busy the run is, and however often it changes hands.
+                let changes = vec![Change::Request(request), Change::Act(act.clone())];
+                let receipt =
+                    self.insist(Commit::new(run.id, Guard::Unstopped, changes), request).await?;
+                if receipt.applied {
+                    let mut lodged = request.renewed_if_late(Timestamp::steady());
+                    lodged.epoch =
+                        request.added_to(receipt.found.request, receipt.found.epoch).epoch;
+                    return Ok(Lodged::Requested(lodged));
+                }
             }
             run = self.store.run(run.id).await?;
         }
     }
 
-    /// Waits until a request is carried out for the runs, and steps in for workers that do not.
-    async fn enforce(&self, mut ids: Vec<RunId>, lodged: StopRequest) -> Result<()> {
+    /// Waits until the runs' requests are carried out, and steps in for workers that do not.
+    async fn enforce(&self, mut lodged: HashMap<RunId, StopRequest>) -> Result<()> {
         let pace = Pace::start();
-        loop {
-            let (mut neglected, mut nap) = (Vec::new(), pace.nap());
-            for run in self.store.runs(RunFilter::Ids(mem::take(&mut ids)), usize::MAX).await? {
+        while !lodged.is_empty() {
+            let (mut waiting, mut neglected, mut nap) = (HashMap::new(), Vec::new(), pace.nap());
+            for run in self
+                .store
+                .runs(RunFilter::Ids(lodged.keys().copied().collect()), usize::MAX)
+                .await?
+            {
+                let request = lodged[&run.id];
                 // Any other is for a run that has stopped and been resumed, and has its own budget.
-                let Some(request) = run.request.filter(|found| found.includes(lodged)) else {
+                if run.request.is_none_or(|found| found.epoch != request.epoch) {
                     continue;
-                };
-                ids.push(run.id);
-                let time_left = request.depose_at - Timestamp::now();
+                }
+                waiting.insert(run.id, request);
+                let time_left = request.depose_at - Timestamp::steady();
                 nap = nap.min(time_left);
                 if time_left.is_zero() || !self.has_live_owner(&run).await? {
                     neglected.push((run, request));
                 }
             }
-            if ids.is_empty() {
-                return Ok(());
-            }
-            if neglected.is_empty() {
+            if neglected.is_empty() && !waiting.is_empty() {
                 tokio::time::sleep(nap).await;
             }
-            each(neglected, |(run, request)| {
-                let control = self.clone();
-                async move { control.step_in(&run, request).await.map(drop) }
-            })
-            .await?;
+            each(neglected, |(run, request)| async move { self.step_in(&run, request).await })
+                .await?;
+            lodged = waiting;
         }
+        Ok(())
     }
 
     /// Takes a run from a worker that is alive but does not answer, or else does its work for it.
     async fn step_in(&self, run: &Run, request: StopRequest) -> Result<bool> {
         match self.has_live_owner(run).await? {
             true => self.depose(run, request).await,
-            false => self.stop_unattended(run, request, None).await,
+            false => self.stop_unattended(run, Some(request), None).await,
         }
     }
 
@@ -135,8 +156,9 @@ impl Control {
         let worker = run.worker.as_ref().map_or("", |worker| &worker.0);
         let act = self.act(format!("depose worker {worker}, which did not answer"));
         let standing = Standing::abandoned(run.request, act.at);
-        let is_deposed =
-            self.insist(run, vec![Change::Transfer(standing), Change::Act(act)], unheeded).await?;
+        let guard = Guard::Request { epoch: run.epoch, request: run.request };
+        let commit = Commit::new(run.id, guard, vec![Change::Transfer(standing), Change::Act(act)]);
+        let is_deposed = self.insist(commit, unheeded).await?.applied;
         if is_deposed {
             let run = run.handle();
             tracing::warn!(
@@ -146,27 +168,26 @@ impl Control {
         Ok(is_deposed)
     }
 
+    /// Carries out a `request`, together with any that the run has stored.
     pub(super) async fn stop_unattended(
         &self,
         run: &Run,
-        request: StopRequest,
+        request: Option<StopRequest>,
         act: Option<Act>,
     ) -> Result<bool> {
-        let mut changes = self.stand_in(run, Some(request)).await?;
+        let mut changes = self.stand_in(run, request).await?;
         changes.extend(act.map(Change::Act));
-        self.insist(run, changes, request).await
+        let deadline = request.map(|request| request.depose_at);
+        Ok(self
+            .store
+            .commit(Commit { deadline, ..Commit::decided_on(run, changes) })
+            .await?
+            .applied)
     }
 
-    /// Like `try_commit`, but within the request's budget even if a frozen worker is in the way.
-    pub(super) async fn insist(
-        &self,
-        run: &Run,
-        changes: Vec<Change>,
-        request: StopRequest,
-    ) -> Result<bool> {
-        let commit =
-            Commit { deadline: Some(request.depose_at), ..Commit::decided_on(run, changes) };
-        Ok(self.store.commit(commit).await?.applied)
+    /// Commits within the request's budget, even if a frozen worker is in the way.
+    pub(super) async fn insist(&self, commit: Commit, request: StopRequest) -> Result<Receipt> {
+        self.store.commit(Commit { deadline: Some(request.depose_at), ..commit }).await
     }
 }
 

@@ -41,7 +41,7 @@ impl Tap for Stutter {
             .any(|change| matches!(change, Change::Round(round) if !is_check(round.step)));
         let ends_run = commit.changes.iter().any(|change| matches!(change, Change::Transfer(_)));
         if ends_round && !ends_run && store.run(commit.run).await?.request.is_none() {
-            let request = StopRequest::new(Goal::Pause, Timestamp::now(), BUDGET, false);
+            let request = StopRequest::new(Goal::Pause, Timestamp::steady(), BUDGET, false);
             self.0.request_stop(commit.run, request, PAUSE).await?;
         }
         store.commit(commit).await

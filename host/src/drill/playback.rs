@@ -31,7 +31,11 @@ impl Outside for Playback {
             Some((
                 Effect { status: EffectStatus::Failed, .. },
                 Answer { head: Head::Error { code, message }, .. },
-            )) => Err(Unopened::Refused(Refusal { code: *code, message: message.clone() })),
+            )) => Err(Unopened::Refused(Refusal {
+                code: *code,
+                message: message.clone(),
+                shortage: None,
+            })),
             Some((_, answer)) => {
                 let (rig, call, answer) = (rig.clone(), call.clone(), answer.clone());
                 Ok(Box::new(Echo { rig, place, call, key: effect.key, answer }))

@@ -106,7 +106,8 @@ impl Rig {
     /// Returns once the request is stored. It cannot be carried out before the worker goes on.
     async fn begin_stop(&self, goal: Goal, action: &'static str) -> Result<()> {
         let (control, id) = (self.control.clone(), self.id());
-        let request = StopRequest::new(goal, Timestamp::now(), StopRequest::DEFAULT_BUDGET, true);
+        let request =
+            StopRequest::new(goal, Timestamp::steady(), StopRequest::DEFAULT_BUDGET, true);
         let command = tokio::spawn(async move { control.stop(id, request, action).await });
         while !command.is_finished() && self.control.store.run(id).await?.request.is_none() {
             yield_now().await;

@@ -13,6 +13,8 @@ pub struct Book {
     step_key: Digest,
     path: String,
     take: u32,
+    /// Whether a retry would be an operator's, and not one that the step has asked for.
+    is_resumed: bool,
     /// The place of the next effect, at generation 0.
     next: EffectId,
     /// The latest entry at each ordinal that this attempt has not reached.
@@ -43,8 +45,16 @@ pub struct Entry {
     pub effect: Effect,
     /// Whether it is one more effect for the run, and not another send of an old one.
     pub is_new: bool,
+    /// Whether an earlier take was refused under this key.
+    pub was_refused: bool,
     /// What becomes of other entries, to be stored together with this one.
     pub consequences: Vec<Change>,
+}
+
+impl Entry {
+    fn again(effect: Effect) -> Self {
+        Self { effect, is_new: false, was_refused: false, consequences: Vec::new() }
+    }
 }
 
 impl Book {
@@ -67,6 +77,7 @@ impl Book {
             step_key,
             path: step.path.clone(),
             take: step.take,
+            is_resumed: step.retries == 0,
             next: EffectId { step: step.number, round: step.round, ordinal: 0, generation: 0 },
             kept: last_kept.map_or(0, |effect| effect.id.ordinal + 1),
             reopened: last_write
@@ -97,11 +108,16 @@ impl Book {
                     self.note(kept);
                     return Turn::Recorded(answer);
                 }
-                Entry { effect: kept, is_new: false, consequences: Vec::new() }
+                Entry::again(kept)
             }
-            Some(mut stale) if stale.request == request && !self.open.contains_key(&request) => {
+            Some(mut stale)
+                if stale.request == request
+                    && !self.open.contains_key(&request)
+                    && !self.needs_new_key(&stale, call) =>
+            {
+                let was_refused = call.needs_intent() && stale.is_refused();
                 stale.void();
-                Entry { effect: stale, is_new: false, consequences: Vec::new() }
+                Entry { was_refused, ..Entry::again(stale) }
             }
             stale => {
                 let unused = self.unused.get(&id.ordinal).copied().unwrap_or(0);
@@ -115,6 +131,27 @@ impl Book {
         Turn::Perform(Box::new(entry))
     }
 
+    /// Whether a target may have saved its refusal under the key, and would give it for ever. Not
+    /// every target says so, and then it shows only by the refusal coming again.
+    fn needs_new_key(&self, stale: &Effect, call: &Call) -> bool {
+        call.needs_intent()
+            && stale.is_refused()
+            && (is_replayed(stale) || (self.is_resumed && stale.sends > 1))
+    }
+
+    /// The same call under a new key, if a send has only brought back a refusal from an earlier take.
+    pub fn after_saved_refusal(
+        &mut self,
+        sent: &Entry,
+        call: &Call,
+        now: Timestamp,
+    ) -> Option<Entry> {
+        let Entry { effect, was_refused, .. } = sent;
+        let id = EffectId { generation: effect.id.generation + 1, ..effect.id };
+        (*was_refused && effect.is_refused() && is_replayed(effect))
+            .then(|| self.new_entry(id, call, effect.request, now))
+    }
+
     /// Remembers an answered effect if the step might ask for the same write again.
     pub fn note(&mut self, mut effect: Effect) {
         if effect.is_open() {
@@ -126,6 +163,7 @@ impl Book {
 
     pub fn has_open_writes(&self) -> bool {
         !self.open.is_empty()
+            || self.entries.values().any(|e| e.write && e.impact == Impact::Possible)
     }
 
     /// The step has returned. Fails if it has not accounted for a write that it made before.
@@ -157,15 +195,17 @@ impl Book {
             note: None,
             target: None,
             witness: None,
+            not_before: None,
+            sender: None,
             continued: false,
             is_aside: false,
         };
         let Some(same) = self.open.remove(&request) else {
-            return Entry { effect, is_new: true, consequences: Vec::new() };
+            return Entry { is_new: true, ..Entry::again(effect) };
         };
         (effect.key, effect.sends, effect.at) = (same.key, same.sends, same.at);
         effect.doubt(why_open(&same));
-        Entry { effect, is_new: false, consequences: vec![Change::Continued(same.id)] }
+        Entry { consequences: vec![Change::Continued(same.id)], ..Entry::again(effect) }
     }
 }
 
@@ -183,6 +223,10 @@ pub fn omission(Effect { id: EffectId { round, ordinal, .. }, summary, .. }: &Ef
     format!(
         "the step ended round {round} without reaching effect {ordinal}, `{summary}`, which is recorded"
     )
+}
+
+fn is_replayed(effect: &Effect) -> bool {
+    effect.answer.as_ref().is_some_and(|answer| answer.head.is_replayed())
 }
 
 fn why_open(write: &Effect) -> String {

@@ -1,5 +1,6 @@
 //! What a step asks for, and what that is once a grant allows it.
 
+use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use reqwest::header::HeaderMap;
 use url::{Url, form_urlencoded};
 
 use crate::base::caps::Cap;
+use crate::base::shortage::Shortage;
 use crate::base::{Digest, Timestamp, text};
 use crate::plan::{self, CommandGrant, Delivery, DirGrant, HttpGrant, Repeat};
 use crate::run::{Answer, ErrorCode, Head, Kind};
@@ -63,11 +65,21 @@ impl FileOp {
 pub struct Refusal {
     pub code: ErrorCode,
     pub message: String,
+    /// Set if this machine is to blame, in which case the step is not told.
+    pub shortage: Option<Shortage>,
 }
 
 impl Refusal {
     pub fn new(code: ErrorCode, message: impl AsRef<str>) -> Self {
-        Self { code, message: text::clip(message.as_ref(), 2 * SUMMARY_BYTES).into_owned() }
+        Self {
+            code,
+            message: text::clip(message.as_ref(), 2 * SUMMARY_BYTES).into_owned(),
+            shortage: None,
+        }
+    }
+
+    pub fn caused_by(self, error: &(dyn Error + 'static)) -> Self {
+        Self { shortage: Shortage::behind(error), ..self }
     }
 
     pub fn into_head(self) -> Head {

@@ -15,10 +15,10 @@ use crate::run::{
 
 /// How often a read is sent in a row before the step is told that its target is unreachable.
 const READ_SENDS: u32 = 3;
+/// How often in a row a send waits for what the machine has run out of, which takes about 10 s.
+const SHORT_TRIES: u32 = 8;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
-/// A target cannot put a run to sleep for longer than this.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Courier<'a, 'j> {
     pub link: &'a RunLink,
@@ -37,6 +37,8 @@ enum Try {
     Unsettled,
     /// Its fate is still unknown, and another try would not help.
     Stuck,
+    /// Nothing was sent, for want of something that other sends may soon give back.
+    Short(Trouble),
 }
 
 impl Courier<'_, '_> {
@@ -63,10 +65,12 @@ impl Courier<'_, '_> {
     }
 
     async fn persist(&mut self) -> Result<Answer, Halt> {
-        let (mut tries, mut delay, mut send_at) = (0, Duration::ZERO, self.not_before);
+        let (mut tries, mut shortages, mut delay) = (0, 0, Duration::ZERO);
         loop {
             let last_chance = self.last_chance();
-            self.leash.wait_until(send_at.min(last_chance.unwrap_or(send_at))).await?;
+            self.leash
+                .wait(self.not_before.min(last_chance.unwrap_or(Timestamp::LAST)), delay)
+                .await?;
             if last_chance.is_some_and(|time| time <= Timestamp::now()) {
                 self.record();
                 let mut trouble = in_doubt(&self.entry.effect);
@@ -75,11 +79,20 @@ impl Courier<'_, '_> {
                 }
                 return Err(trouble.into());
             }
-            tries += 1;
+            if tries + shortages > 0 {
+                delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
+            }
             match self.try_once().await? {
                 Try::Settled(answer) => return Ok(answer),
                 Try::Stuck => return Err(in_doubt(&self.entry.effect).into()),
-                Try::Unsettled => {}
+                Try::Short(trouble) if shortages == SHORT_TRIES => {
+                    return Err(Halt::End(Ending::Retry(trouble)));
+                }
+                Try::Short(_) => {
+                    shortages += 1;
+                    continue;
+                }
+                Try::Unsettled => tries += 1,
             }
             let Effect { write, summary, note, .. } = &self.entry.effect;
             let what = format!("{summary}: {}", note.as_deref().unwrap_or_default());
@@ -92,8 +105,6 @@ impl Courier<'_, '_> {
                 let (run, step, what) = (self.link.run, self.journal.step(), text::escape(&what));
                 tracing::warn!(%run, step, "still sending a write again under its key: {what}");
             }
-            send_at = (Timestamp::now() + delay).max(self.not_before);
-            delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
         }
     }
 
@@ -131,6 +142,7 @@ impl Courier<'_, '_> {
             }
         }
         self.test_leases()?;
+        self.note_staged_file().await?;
         let witness = match self.leash.until_dropped(channel.prepare()).await? {
             Ok(witness) => witness,
             Err(refusal) => return self.not_sent(refusal).await,
@@ -145,6 +157,7 @@ impl Courier<'_, '_> {
             (EffectStatus::Started, Impact::Possible, None);
         (effect.target, effect.witness) = (channel.target(), witness);
         effect.sends += 1;
+        effect.sender = effect.write.then(|| self.link.worker.clone());
         if self.call.needs_intent() {
             self.save().await?;
         }
@@ -184,6 +197,16 @@ impl Courier<'_, '_> {
         }
     }
 
+    /// Stores where a file will be staged, so that it can be removed whatever becomes of the run.
+    async fn note_staged_file(&mut self) -> Result<(), Halt> {
+        let staged = self.link.outside.staged_witness(self.call, self.entry.effect.key).await;
+        if staged.is_none() || staged == self.entry.effect.witness {
+            return Ok(());
+        }
+        self.entry.effect.witness = staged;
+        self.save().await
+    }
+
     fn test_leases(&self) -> Result<(), Trouble> {
         if self.entry.effect.write {
             self.link.leases.lock().test(Timestamp::now())
@@ -198,20 +221,31 @@ impl Courier<'_, '_> {
         impact: Impact,
         was_in_doubt: bool,
     ) -> Result<Try, Halt> {
-        if !was_in_doubt || impact != Impact::None {
+        let says_later = matches!(answer.head, Head::Http { status: 408 | 409 | 425 | 429, .. });
+        let is_refusal = impact == Impact::None || (says_later && impact == Impact::Possible);
+        // A refusal of this send says nothing about the earlier one, unless it is that one's.
+        if !was_in_doubt || !is_refusal || answer.head.is_replayed() {
             return self.settle(answer, impact).await.map(Try::Settled);
         }
-        self.not_before = retry_after(&answer).unwrap_or_default();
-        // A refusal of this send says nothing about the earlier one.
+        self.entry.effect.not_before = answer.retry_after();
+        self.not_before = self.entry.effect.not_before.unwrap_or_default();
         self.doubt(format!("it was sent again, and that was answered {}", answer.head.brief()))
             .await?;
-        Ok(match answer.head {
-            Head::Http { status: 408 | 409 | 425 | 429 | 500.., .. } => Try::Unsettled,
-            _ => Try::Stuck,
-        })
+        let may_pass = says_later || matches!(answer.head, Head::Http { status: 500.., .. });
+        Ok(if may_pass { Try::Unsettled } else { Try::Stuck })
     }
 
     async fn not_sent(&mut self, refusal: Refusal) -> Result<Try, Halt> {
+        if let Some(shortage) = refusal.shortage {
+            // This takes back an intent. Without its file's lock, the stored entry may be newer than ours.
+            if !(self.call.remedy() == Remedy::Examine && self.entry.effect.is_unsettled()) {
+                self.save().await?;
+            }
+            return Ok(Try::Short(Trouble::new(
+                Reason::Shortage,
+                format!("{shortage} ({})", refusal.message),
+            )));
+        }
         let effect = &self.entry.effect;
         if !(effect.write && effect.is_unsettled()) {
             return self
@@ -234,9 +268,9 @@ impl Courier<'_, '_> {
         self.record();
         let is_paid_for = self.count(&answer);
         match self.call.remedy() {
-            _ if is_paid_for => self.journal.commit_outcome().await?,
+            _ if is_paid_for => self.journal.commit_outcome(self.leash).await?,
             // The world does not show what became of these, as a file does.
-            Remedy::Ask | Remedy::Resend(_) => self.journal.commit_outcome().await?,
+            Remedy::Ask | Remedy::Resend(_) => self.journal.commit_outcome(self.leash).await?,
             Remedy::Examine | Remedy::Redo if self.call.needs_intent() => {
                 self.journal.commit().await?
             }
@@ -260,7 +294,7 @@ impl Courier<'_, '_> {
     }
 
     fn record(&mut self) {
-        let Entry { effect, is_new, consequences } = &mut self.entry;
+        let Entry { effect, is_new, consequences, .. } = &mut self.entry;
         let changes = consequences.drain(..).chain([Change::Effect(effect.clone())]);
         self.journal.add(changes, u64::from(mem::take(is_new)));
     }
@@ -269,16 +303,4 @@ impl Courier<'_, '_> {
 fn in_doubt(effect: &Effect) -> Trouble {
     let note = effect.note.as_deref().unwrap_or(Effect::WORKER_LOST);
     Trouble::new(Reason::InDoubt, format!("write {} is in doubt: {note}", effect.key.short()))
-}
-
-/// When a target that refused a request wants to see it again.
-pub fn retry_after(answer: &Answer) -> Option<Timestamp> {
-    let Head::Http { status: 400.., headers } = &answer.head else { return None };
-    let value = headers.iter().find(|(name, _)| name == "retry-after")?.1.trim();
-    let time = match value.parse() {
-        Ok(seconds) => answer.at + Duration::from_secs(seconds),
-        Err(_) => httpdate::parse_http_date(value).ok()?.into(),
-    };
-    // Timestamps are rounded down, and this one must not come early.
-    Some(time.min(answer.at + LONGEST_RETRY_AFTER) + Duration::from_millis(1))
 }

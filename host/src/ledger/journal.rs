@@ -6,14 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::{Deposed, RunLink};
+use super::{Deposed, Leash, RunLink};
 use crate::base::{Timestamp, caps, text};
 use crate::run::{Change, Level, LogLine, Step, Totals};
+use crate::store::Failure;
 
-/// How long an outcome is tried again before it is given up, and its effect left in doubt.
+/// How long an outcome is offered to a store that rejects it, before its effect is left in doubt.
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(12);
-// A commit that fails later than this may have happened, and must not be made again.
-const _: () = assert!(OUTCOME_PATIENCE.as_secs() < crate::store::OUTAGE_PATIENCE.as_secs());
 
 pub struct Journal<'a> {
     link: &'a RunLink,
@@ -71,12 +70,17 @@ impl<'a> Journal<'a> {
         self.link.commit(changes, Totals { effects, ..Totals::default() }).await.map(drop)
     }
 
-    /// Commits an outcome, which cannot be had again. So it outwaits a store that fails briefly.
-    pub async fn commit_outcome(&mut self) -> Result<()> {
+    /// Commits an outcome, which cannot be had again. So it outwaits a store that is locked, full or
+    /// out of reach, for as long as no stop has run out of time.
+    pub async fn commit_outcome(&mut self, leash: &Leash) -> Result<()> {
         let (since, (changes, effects)) = (Instant::now(), self.take());
+        let may_pass = |error: &anyhow::Error| match error.downcast_ref() {
+            Some(Failure::Unavailable(_) | Failure::Full(_)) => !leash.is_past_drop(),
+            _ => !error.is::<Deposed>() && since.elapsed() < OUTCOME_PATIENCE,
+        };
         loop {
             match self.link.commit(changes.clone(), Totals { effects, ..Totals::default() }).await {
-                Err(error) if !error.is::<Deposed>() && since.elapsed() < OUTCOME_PATIENCE => {
+                Err(error) if may_pass(&error) => {
                     let (run, step) = (self.link.run, self.step());
                     tracing::warn!(%run, step, "holding on to an effect's answer: {error:#}");
                     tokio::time::sleep(

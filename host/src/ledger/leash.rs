@@ -37,7 +37,7 @@ impl StopSignal {
         loop {
             let known = self.current();
             tokio::select! {
-                () = known.map_or(Timestamp(0), deadline).arrive(), if known.is_some() => return,
+                () = known.map_or(Timestamp(0), deadline).arrive_steadily(), if known.is_some() => return,
                 () = self.changed_from(known) => {}
             }
         }
@@ -79,23 +79,34 @@ impl Leash {
         }
     }
 
-    /// Waits before a send. A stop does not sit out a long wait, which can go on after `resume`.
-    pub(super) async fn wait_until(&self, time: Timestamp) -> Result<(), Halt> {
+    /// Waits before a send, for a date and for a delay. A stop does not sit out a long wait, which
+    /// can go on after `resume`.
+    pub(super) async fn wait(&self, date: Timestamp, delay: Duration) -> Result<(), Halt> {
         const LONG: Duration = Duration::from_secs(1);
-        let is_long = time - Timestamp::now() > LONG;
+
+        let is_long = delay.max(date - Timestamp::now()) > LONG;
+        let both = async {
+            (Timestamp::steady() + delay).arrive_steadily().await;
+            date.arrive().await;
+        };
         tokio::select! {
-            waited = self.until_cut(time.arrive()) => waited,
+            waited = self.until_cut(both) => waited,
             () = self.reach(|request| request.at), if is_long => Err(Halt::End(Ending::Interrupted)),
         }
     }
 
+    /// Whether a stop has reached the stage at which effects in flight are dropped.
+    pub(super) fn is_past_drop(&self) -> bool {
+        let mut requests = self.signals.iter().filter_map(StopSignal::current);
+        requests.any(|request| request.drop_at <= Timestamp::steady())
+    }
+
     /// Fails if an effect that began now would be dropped at once.
     pub(super) fn check_time_left(&self) -> Result<(), Halt> {
-        match self.signals.iter().filter_map(|signal| Some(signal.current()?.drop_at)).min() {
-            Some(drop_at) if drop_at <= Timestamp::now() => Err(Halt::End(Ending::Interrupted)),
-            _ if Instant::now() >= self.deadline => Err(self.timed_out()),
-            _ => Ok(()),
+        if self.is_past_drop() {
+            return Err(Halt::End(Ending::Interrupted));
         }
+        if Instant::now() >= self.deadline { Err(self.timed_out()) } else { Ok(()) }
     }
 
     /// Runs an effect in flight, which a stop lets finish for as long as its budget allows.

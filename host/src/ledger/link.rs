@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+
 use tokio::time::Instant;
 
-use super::{Outside, StopSignal};
+use super::{Notices, Outside};
 use crate::plan::Plan;
-use crate::run::{Change, RunId, SharedLeases, Totals, Trouble, out_of};
-use crate::store::{Commit, Guard, Mark, Receipt, Store};
+use crate::run::{Change, RunId, SharedLeases, Totals, Trouble, WorkerId, out_of};
+use crate::store::{Commit, Guard, Receipt, Store};
 
 /// For so long after a commit, reads are made without asking whether the run is still ours.
 const TRUST: Duration = Duration::from_millis(200);
@@ -21,6 +21,7 @@ const TRUST: Duration = Duration::from_millis(200);
 pub struct RunLink {
     pub store: Arc<dyn Store>,
     pub outside: Arc<dyn Outside>,
+    pub worker: WorkerId,
     pub run: RunId,
     pub epoch: u64,
     pub plan: Arc<Plan>,
@@ -68,29 +69,6 @@ impl RunLink {
             *self.confirmed_at.lock() = now;
         }
         Ok(())
-    }
-}
-
-/// What other processes want of a run, as far as its owner has heard.
-#[derive(Clone, Default)]
-pub struct Notices {
-    pub stop: StopSignal,
-    /// The number of the run's latest letter.
-    mail: watch::Sender<u64>,
-}
-
-impl Notices {
-    pub fn pass_on(&self, Mark { request, mail, .. }: Mark) {
-        request.into_iter().for_each(|request| self.stop.raise(request));
-        self.mail.send_if_modified(|known| std::mem::replace(known, mail.max(*known)) < mail);
-    }
-
-    pub fn has_mail_after(&self, number: u64) -> bool {
-        *self.mail.borrow() > number
-    }
-
-    pub async fn mail_after(&self, number: u64) {
-        self.mail.subscribe().wait_for(|latest| *latest > number).await.ok();
     }
 }
 

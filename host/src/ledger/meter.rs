@@ -4,7 +4,7 @@ use super::Halt;
 use super::courier::Courier;
 use crate::base::{Timestamp, text};
 use crate::plan::Meter;
-use crate::run::{Answer, Change, Head, Level, Reason};
+use crate::run::{Answer, Change, Exhausted, Head, Level, Reason, Trouble};
 
 impl<'a> Courier<'a, '_> {
     fn meter(&self) -> Option<&'a Meter> {
@@ -22,7 +22,9 @@ impl<'a> Courier<'a, '_> {
                 let message = format!(
                     "the meter of the grant `{grant}` is at {used}, and its cap is {key} = {cap}"
                 );
-                return Err(Halt::blocked(Reason::Budget, message));
+                return Err(Trouble::new(Reason::Budget, message)
+                    .because(&Exhausted::Meter(key.to_owned()))
+                    .into());
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ mod journal;
 mod leash;
 mod link;
 mod meter;
+mod notices;
 mod outside;
 mod permit;
 mod proof;
@@ -20,9 +21,11 @@ mod proof;
 pub use call::{Call, FileOp, Refusal, Request};
 pub use gate::{Gate, LiveGate, ReplayGate};
 pub use leash::{Leash, StopSignal};
-pub use link::{Allowance, Deposed, Notices, RunLink};
+pub use link::{Allowance, Deposed, RunLink};
+pub use notices::{LastLook, Notices};
 pub use outside::{
-    Channel, Finding, Outside, Sent, Staging, Unopened, World, check_grant, check_secrets, warden,
+    Channel, Finding, Outside, Sent, Staging, Unopened, World, check_grant, check_secrets,
+    remove_staged, warden,
 };
 pub use permit::Permits;
 

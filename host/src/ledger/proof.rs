@@ -38,7 +38,6 @@ impl Courier<'_, '_> {
 }
 
 fn adopt(effect: &mut Effect, finding: Finding) {
-    effect.witness = None;
     match finding {
         Finding::Landed => {
             let answer =
@@ -49,6 +48,9 @@ fn adopt(effect: &mut Effect, finding: Finding) {
             effect.sends = effect.sends.saturating_sub(1);
             effect.void();
         }
-        Finding::Unknown(why) => effect.doubt(why),
+        Finding::Unknown(why) => {
+            effect.doubt(why);
+            effect.witness = None;
+        }
     }
 }

@@ -1,12 +1,11 @@
 //! Messages as text. rmcp reads and writes trees of values, which round long numbers and have no
 //! room for `1e999`, so a call's arguments and its output go round those.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, LazyLock};
 
-use regex::{Captures, Regex};
+use regex::Regex;
 use rmcp::model::{
     ClientJsonRpcMessage, GetExtensions, JsonRpcMessage, JsonRpcResponse, ServerJsonRpcMessage,
     ServerResult,
@@ -17,6 +16,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::lines::{Line, Lines};
 use crate::base::Json;
+use crate::base::json::without_lone_surrogates;
 
 /// One level of an object.
 pub type Members<'a> = BTreeMap<String, &'a RawValue>;
@@ -155,16 +155,4 @@ fn encode(message: &ServerJsonRpcMessage) -> serde_json::Result<String> {
     members.insert("structuredContent".to_owned(), serde_json::from_str(&output)?);
     let (id, result) = (serde_json::to_string(id)?, serde_json::to_string(&members)?);
     Ok(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#))
-}
-
-/// Replaces the escape of half a character by that of U+FFFD. Most parsers refuse the former.
-fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        let whole = r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}";
-        Regex::new(&format!(r"({whole})|\\u[dD][89a-fA-F][[:xdigit:]]{{2}}"))
-            .expect("the pattern is fixed")
-    });
-    ESCAPE.replace_all(json, |escape: &Captures<'_>| {
-        escape.get(1).map_or(r"\ufffd", |whole| whole.as_str()).to_owned()
-    })
 }

@@ -154,6 +154,7 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         checks,
         tools,
         steps,
+        integer_schemas: BTreeMap::new(),
         is_one_call: false,
     };
     Ok(Parts { plan, placed, grants: grant_spans, plugins, kept_vars: vars.kept })

@@ -12,6 +12,7 @@ mod limits;
 mod reference;
 mod role;
 mod schema;
+mod schema_tree;
 mod source;
 mod step;
 mod table;
@@ -22,8 +23,10 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod tool;
+mod url;
 mod vars;
 mod weight;
+mod when;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -46,7 +49,7 @@ pub use self::source::Source;
 pub use self::step::StepPlan;
 pub use self::task::{Task, TaskId};
 pub use self::template::{Rendered, Template};
-pub use self::tool::Tool;
+pub use self::tool::{Called, Tool};
 use crate::base::caps::Caps;
 use crate::base::{Digest, Json};
 
@@ -72,6 +75,9 @@ pub struct Plan {
     pub grants: BTreeMap<String, Grant>,
     pub checks: BTreeMap<String, Arc<Task>>,
     pub tools: BTreeMap<String, Tool>,
+    /// The input schemas of the plugins' steps that take an integer, by `PLUGIN.STEP`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    integer_schemas: BTreeMap<String, Arc<Schema>>,
     pub steps: Vec<StepPlan>,
     /// Whether its one step is a call of the tool of that name.
     pub is_one_call: bool,
@@ -122,6 +128,33 @@ impl Plan {
         }
         for (name, check) in &mut self.checks {
             edit(TaskId::Check(name), Arc::make_mut(check));
+        }
+    }
+
+    /// Takes in what a plugin says about the tools and the other tasks that use it.
+    pub fn describe(&mut self, plugin: &str, catalogue: &Catalogue) {
+        for tool in self.tools.values_mut().filter(|tool| tool.step.task.plugin == plugin) {
+            if let Some((_, export)) = catalogue.find(&tool.step.task.export) {
+                tool.plugin_summary.clone_from(&export.summary);
+                tool.input = Arc::new(Schema::new(export.input.source()));
+            }
+        }
+        let used = self.tasks().filter(|task| task.plugin == plugin);
+        for (uses, task) in used.map(|task| (task.uses(), task.clone())).collect::<HashMap<_, _>>()
+        {
+            let schema = catalogue.find(&task.export).and_then(|(_, export)| export.input.source());
+            match schema.filter(|schema| schema.as_str().contains("\"integer\"")) {
+                Some(schema) => self.integer_schemas.insert(uses, Schema::new(Some(schema)).into()),
+                None => self.integer_schemas.remove(&uses),
+            };
+        }
+    }
+
+    /// A task's input, with plain digits wherever its step takes an integer.
+    pub fn with_plain_integers(&self, task: &Task, input: Json) -> Json {
+        match self.integer_schemas.get(&task.uses()) {
+            Some(schema) => schema.with_plain_integers(input),
+            None => input,
         }
     }
 

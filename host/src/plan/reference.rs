@@ -51,6 +51,20 @@ pub fn tokenize(mut text: &str) -> Result<Vec<Token<'_>>, String> {
 pub struct Reference {
     pub root: Root,
     pub path: Vec<String>,
+    /// It is written `${+…}`, so in a URL its value is part of the URL's text, and not data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_url_text: bool,
+}
+
+/// Why a path leads nowhere in a value.
+#[derive(Debug, thiserror::Error)]
+pub enum PathError {
+    /// Another value of the same kind might have it.
+    #[error("{0}")]
+    Absent(String),
+    /// No value of that kind has it, as with a key inside a string.
+    #[error("{0}")]
+    Impossible(String),
 }
 
 /// Where a [`Reference`] starts.
@@ -64,6 +78,8 @@ pub enum Root {
     State,
     /// The input of a tool call.
     Call,
+    /// In an `output`, what the step has returned.
+    Result,
 }
 
 /// The values that references can reach. `None` is a value that is not known yet.
@@ -75,6 +91,7 @@ pub struct Scope<'a> {
     pub output: &'a dyn Fn(&str) -> Option<&'a Json>,
     pub state: Option<&'a Json>,
     pub call: Option<&'a Json>,
+    pub result: Option<&'a Json>,
     /// On what is made of them.
     pub caps: &'a Caps,
 }
@@ -82,8 +99,16 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// Lets `look` see these values, and the input of a tool call too.
     pub(super) fn with_call<T>(self, call: &Json, look: impl FnOnce(Scope<'_>) -> T) -> T {
-        let Self { input, run_id, output, state, caps, .. } = self;
-        look(Scope { input, run_id, output: &|id| output(id), state, call: Some(call), caps })
+        let Self { input, run_id, output, state, result, caps, .. } = self;
+        look(Scope {
+            input,
+            run_id,
+            output: &|id| output(id),
+            state,
+            call: Some(call),
+            result,
+            caps,
+        })
     }
 
     /// What is known before there is a run.
@@ -93,45 +118,56 @@ impl<'a> Scope<'a> {
         output: &|_| None,
         state: None,
         call: None,
+        result: None,
         caps: &Caps::DEFAULT,
     };
 }
 
 impl Reference {
     /// The value that this stands for, if its root is known.
-    pub fn resolve<'a>(&self, scope: Scope<'a>) -> Result<Option<Part<'a>>, String> {
+    pub fn resolve<'a>(&self, scope: Scope<'a>) -> Result<Option<Part<'a>>, PathError> {
         let root = match &self.root {
             Root::Input => scope.input,
             Root::RunId => scope.run_id,
             Root::Step(id) => (scope.output)(id),
             Root::State => scope.state,
             Root::Call => scope.call,
+            Root::Result => scope.result,
         };
         let Some(root) = root else { return Ok(None) };
         // An output or a state that a step never gave is null, and so is everything in it.
         if matches!(self.root, Root::Step(_) | Root::State) && root.as_str() == "null" {
             return Ok(Some(Part::NULL));
         }
-        descend(root, &self.path).map(Some).map_err(|why| format!("`{self}` is missing: {why}"))
+        descend(root, &self.path).map(Some).map_err(|error| match error {
+            PathError::Absent(why) => PathError::Absent(format!("`{self}` is missing: {why}")),
+            PathError::Impossible(why) => {
+                PathError::Impossible(format!("`{self}` is missing: {why}"))
+            }
+        })
     }
 }
 
 /// Follows keys and indexes into a value.
-pub fn descend<'a>(value: &'a Json, path: &[impl AsRef<str>]) -> Result<Part<'a>, String> {
+pub fn descend<'a>(value: &'a Json, path: &[impl AsRef<str>]) -> Result<Part<'a>, PathError> {
+    use PathError::{Absent, Impossible};
+
     path.iter().map(AsRef::as_ref).try_fold(value.part(), |part, key| match part.shape() {
         Shape::Object(members) => match members.iter().rfind(|(name, _)| name == key) {
             Some((_, member)) => Ok(*member),
             None => {
                 let help = names::suggest(key, members.iter().map(|(name, _)| name.as_str()));
-                Err(format!("there is no key `{key}`; {help}"))
+                Err(Absent(format!("there is no key `{key}`; {help}")))
             }
         },
         Shape::Array(items) => {
-            let item = key.parse().ok().and_then(|index: usize| items.get(index));
-            item.copied().ok_or_else(|| format!("an array of {} has no item `{key}`", items.len()))
+            let why = || format!("an array of {} has no item `{key}`", items.len());
+            let index: usize = key.parse().map_err(|_| Impossible(why()))?;
+            items.get(index).copied().ok_or_else(|| Absent(why()))
         }
-        Shape::String(_) => Err(format!("a string has no key `{key}`")),
-        Shape::Other => Err(format!("{} has no key `{key}`", part.as_str())),
+        Shape::String(_) => Err(Impossible(format!("a string has no key `{key}`"))),
+        Shape::Other if part.as_str() == "null" => Err(Absent(format!("null has no key `{key}`"))),
+        Shape::Other => Err(Impossible(format!("{} has no key `{key}`", part.as_str()))),
     })
 }
 
@@ -142,6 +178,7 @@ impl fmt::Display for Reference {
             Root::RunId => f.write_str("${run.id")?,
             Root::State => f.write_str("${state")?,
             Root::Call => f.write_str("${call")?,
+            Root::Result => f.write_str("${result")?,
             Root::Step(id) => write!(f, "${{steps.{id}")?,
         }
         self.path.iter().try_for_each(|key| write!(f, ".{key}"))?;

@@ -8,6 +8,7 @@ use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use super::schema_tree::Subschemas;
 use super::task::is_within;
 use super::template::{Hole, Lack, point_to};
 use super::weight::{self, Unbounded};
@@ -95,6 +96,21 @@ impl Schema {
         }
     }
 
+    /// Fails if this is not a valid schema, however long that takes. It is for a trusted one.
+    pub fn compile(&self) -> Result<(), &str> {
+        self.parsed().map_or(Ok(()), |parsed| parsed.validator().map(drop))
+    }
+
+    /// The keys that it lists, unless it lists none or speaks of others.
+    pub(super) fn listed_keys(&self) -> Option<Vec<&str>> {
+        let tree = &self.parsed()?.tree;
+        let has_others =
+            ["$ref", "additionalProperties", "allOf", "anyOf", "oneOf", "patternProperties"]
+                .iter()
+                .any(|keyword| tree.get(keyword).is_some_and(|value| *value != false));
+        tree.get("properties").filter(|_| !has_others).map(|listed| keys_of(Some(listed)))
+    }
+
     pub fn is_quick_for(&self, json: &Json) -> bool {
         let bytes = json.as_str().len();
         let is_quick =
@@ -126,12 +142,13 @@ impl Schema {
         }
     }
 
-    /// The keys that a value may have, if the schema rules out all others.
-    pub fn only_keys(&self) -> Option<Vec<&str>> {
-        let schema = &self.parsed()?.tree;
-        let is_closed = schema.get("additionalProperties")? == false
-            && schema.get("patternProperties").is_none();
-        is_closed.then(|| keys_of(schema.get("properties")))
+    pub(super) fn places(&self) -> Subschemas<'_> {
+        Subschemas::of(self.parsed().map_or(&Value::Null, |parsed| &parsed.tree))
+    }
+
+    /// A value in which what this calls an integer is written as one, so that `10.0` is `10`.
+    pub fn with_plain_integers(&self, json: Json) -> Json {
+        if json.has_decimals() { self.places().with_plain_integers(json.part()) } else { json }
     }
 
     fn explain(&self, error: &ValidationError<'_>) -> Mismatch {

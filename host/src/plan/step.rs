@@ -10,7 +10,7 @@ use super::source::{Flaw, Span};
 use super::table::{Node, Table, check_name};
 use super::task::{Extra, Placed, Surroundings, Task};
 use super::template::Template;
-use super::tool::{Tool, reachable};
+use super::tool::{Tool, reachable, read_schema};
 
 /// Models refuse a tool with a longer name.
 const LONGEST_TOOL_NAME: usize = 64;
@@ -68,7 +68,7 @@ impl<'a> Outline<'a> {
             ));
         }
         let known = Surroundings::keys(&[
-            "id", "when", "needs", "lane", "requires", "approve", "undo", "tools",
+            "id", "when", "needs", "lane", "requires", "approve", "undo", "tools", "output",
         ]);
         let (mut ids, mut positions) = (Vec::new(), HashMap::new());
         for table in &tables {
@@ -157,7 +157,7 @@ impl Reader<'_> {
         let check = |name: &str| Some(&*self.checks.get(name)?.task);
         let own = requires.iter().filter_map(|name| check(name)).map(|check| &check.with);
         let of_tools = tools.iter().flat_map(|tool| tool.templates(check));
-        let templates = own.chain(&when).chain([&task.with]).chain(of_tools);
+        let templates = own.chain(&when).chain(task.templates()).chain(of_tools);
         needs.extend(
             templates.flat_map(Template::steps_used).filter_map(|id| around.positions.get(id)),
         );
@@ -191,10 +191,15 @@ impl Reader<'_> {
             return Err(Flaw::new(&node.key_span, message));
         }
         let (name, table) = (format!("the tool `{id}`"), node.table()?);
-        let own_keys = ["summary", "lane", "requires", "approve", "once", "tools"];
+        let own_keys =
+            ["summary", "input-schema", "output", "lane", "requires", "approve", "once", "tools"];
         table.allow(&name, &Surroundings::keys(&own_keys))?;
-        table.optional("with", Node::table)?;
+        let own_input = table.optional("input-schema", |node| read_schema(node, around.vars))?;
+        if own_input.is_none() {
+            table.optional("with", Node::table)?;
+        }
         let mut placed = around.task(name, &table, Extra::Call)?;
+        placed.tool = Some(id.to_owned());
         let once = table.optional("once", |node| match node.value.is_bool() {
             true => {
                 Err(node.expected("the value that makes calls the same, like \"${call.number}\""))
@@ -213,7 +218,10 @@ impl Reader<'_> {
         };
         let own_summary = table.optional("summary", Node::string)?.map(str::to_owned);
         let (plugin_summary, input) = Default::default();
-        self.tools.insert(id.to_owned(), Tool { step, once, own_summary, plugin_summary, input });
+        self.tools.insert(
+            id.to_owned(),
+            Tool { step, once, own_summary, own_input, plugin_summary, input },
+        );
         self.placed_tools.insert(id.to_owned(), placed);
         Ok(())
     }

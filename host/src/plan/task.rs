@@ -22,6 +22,9 @@ pub struct Task {
     /// The step, by the name that the plugin exports it under.
     pub export: String,
     pub with: Template,
+    /// What it gives in place of the step's own output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Template>,
     pub grants: Vec<String>,
     /// The tools that it may call.
     pub tools: Vec<String>,
@@ -46,6 +49,10 @@ impl Task {
         format!("{}.{}", self.plugin, self.export)
     }
 
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        [&self.with].into_iter().chain(&self.output)
+    }
+
     /// Whether both give the same step the same input.
     pub fn is_same_call(&self, other: &Self) -> bool {
         (&self.plugin, &self.export) == (&other.plugin, &other.export)
@@ -60,9 +67,11 @@ pub struct Placed {
     pub task: Arc<Task>,
     /// The positions of the steps for whose sake it runs.
     pub serves: Vec<usize>,
-    /// Whether callers give the rest of its input.
-    pub is_tool: bool,
+    /// The name of the tool that it is.
+    pub tool: Option<String>,
     pub uses: Span,
+    /// That of a step's `when`.
+    pub when: Option<Span>,
     with: Span,
     /// The members of `with`, by JSON pointer.
     members: Vec<(String, Span)>,
@@ -70,6 +79,14 @@ pub struct Placed {
 }
 
 impl Placed {
+    /// Where one of its references stands.
+    pub fn span_of(&self, reference: &Reference) -> &Span {
+        let is_it = |(own, _): &&(Reference, Span)| {
+            (&own.root, &own.path) == (&reference.root, &reference.path)
+        };
+        self.references.iter().find(is_it).map_or(&self.with, |(_, span)| span)
+    }
+
     /// Where the part of `with` at a JSON pointer stands.
     pub fn in_input(&self, pointer: &str) -> &Span {
         let member = self.members.iter().find(|(member, _)| is_within(pointer, member));
@@ -115,12 +132,21 @@ impl Surroundings<'_> {
             .ok_or_else(|| uses.flaw("write `uses` as \"PLUGIN.STEP\", like \"std.echo\""))?;
         let mut references = Vec::new();
         let with = table.optional("with", |node| self.template(node, extra, &mut references))?;
+        let output = table.optional("output", |node| {
+            Template::read(node, &mut |node, root, path| match root {
+                "result" => Ok(noted(reference(Root::Result, path), node, &mut references)),
+                _ => Ok(noted(self.bind(root, path, extra)?, node, &mut references)),
+            })
+        })?;
+        // A tool with an interface of its own hands the call on as it is, unless it says how.
+        let with = with.or_else(|| table.get("input-schema").map(|_| reference(Root::Call, &[])));
         let grants = table.optional("grants", |node| node.list(|name| self.grant(name)))?;
         let tools = table.optional("tools", |node| node.names_among(self.tools, "tool"))?;
         let task = Arc::new(Task {
             plugin: plugin.to_owned(),
             export: export.to_owned(),
             with: with.unwrap_or(Template::Object(Vec::new())),
+            output,
             grants: grants.unwrap_or_default(),
             tools: tools.unwrap_or_default(),
             limits: self.defaults.overlay(table)?,
@@ -138,10 +164,11 @@ impl Surroundings<'_> {
             name,
             task,
             serves: Vec::new(),
-            is_tool: extra == Extra::Call,
+            tool: None,
             members: members.map(member).collect(),
             with: with.map_or(uses.span.clone(), |with| with.span),
             uses: uses.span,
+            when: table.get("when").map(|when| when.span),
             references,
         })
     }
@@ -154,11 +181,7 @@ impl Surroundings<'_> {
         found: &mut Vec<(Reference, Span)>,
     ) -> Result<Template, Flaw> {
         Template::read(node, &mut |node, root, path| {
-            let template = self.bind(root, path, extra)?;
-            if let Template::Reference(reference) = &template {
-                found.push((reference.clone(), node.span.clone()));
-            }
-            Ok(template)
+            Ok(noted(self.bind(root, path, extra)?, node, found))
         })
     }
 
@@ -177,6 +200,7 @@ impl Surroundings<'_> {
             ("state", _) => return Err("only an `undo` can use ${state}".to_owned()),
             ("call", path) if extra == Extra::Call => (Root::Call, path),
             ("call", _) => return Err("only a tool can use ${call}".to_owned()),
+            ("result", _) => return Err("only an `output` can use ${result}".to_owned()),
             ("secret", _) => {
                 return Err("a step never sees a secret; put it in a grant's `headers`".to_owned());
             }
@@ -191,8 +215,7 @@ impl Surroundings<'_> {
                 return Err(format!("a reference cannot start with `{root}`; {help}"));
             }
         };
-        let path = path.iter().map(|&key| key.to_owned()).collect();
-        Ok(Template::Reference(Reference { root, path }))
+        Ok(reference(root, path))
     }
 
     pub fn position(&self, id: &str) -> Result<usize, String> {
@@ -212,4 +235,17 @@ impl Surroundings<'_> {
         let help = names::suggest(name, self.grants.keys().map(String::as_str));
         Err(node.flaw(format!("there is no grant `{name}` under [grants]; {help}")))
     }
+}
+
+fn reference(root: Root, path: &[&str]) -> Template {
+    let path = path.iter().map(|&key| key.to_owned()).collect();
+    Template::Reference(Reference { root, path, is_url_text: false })
+}
+
+/// Adds a template to those `found`, if it is a reference.
+fn noted(template: Template, node: &Node<'_>, found: &mut Vec<(Reference, Span)>) -> Template {
+    if let Template::Reference(reference) = &template {
+        found.push((reference.clone(), node.span.clone()));
+    }
+    template
 }

@@ -9,6 +9,8 @@ use toml::de::DeValue;
 use super::reference::{Reference, Root, Scope, Token, tokenize};
 use super::source::Flaw;
 use super::table::Node;
+use super::url::UrlBuilder;
+use crate::base::json::{Part, Shape};
 use crate::base::{Json, caps};
 
 /// A value of the plan, split at its references once, so that values are never expanded.
@@ -20,6 +22,8 @@ pub enum Template {
     Reference(Reference),
     /// A string made of several pieces.
     Text(Vec<Template>),
+    /// The same where a step takes a URL, so that values in it are data.
+    Url(Vec<Template>),
     Array(Vec<Template>),
     Object(Vec<(String, Template)>),
 }
@@ -88,8 +92,15 @@ impl Template {
 
     fn read_text(node: &Node<'_>, text: &str, bind: &mut Binder<'_>) -> Result<Self, String> {
         let piece = |token| match token {
-            Token::Text(text) => Ok(Self::Literal(Value::from(text).into())),
-            Token::Reference { root, path } => bind(node, root, &path),
+            Token::Text(text) => Ok::<_, String>(Self::Literal(Value::from(text).into())),
+            Token::Reference { root, path } => {
+                let plain = root.strip_prefix('+');
+                let mut bound = bind(node, plain.unwrap_or(root), &path)?;
+                if let Self::Reference(reference) = &mut bound {
+                    reference.is_url_text = plain.is_some();
+                }
+                Ok(bound)
+            }
         };
         let pieces: Vec<Self> = tokenize(text)?.into_iter().map(piece).collect::<Result<_, _>>()?;
         Ok(<[Self; 1]>::try_from(pieces).map_or_else(Self::Text, |[only]| only))
@@ -99,7 +110,7 @@ impl Template {
         match self {
             Self::Reference(reference) => vec![reference],
             Self::Literal(_) => Vec::new(),
-            Self::Text(parts) | Self::Array(parts) => {
+            Self::Text(parts) | Self::Url(parts) | Self::Array(parts) => {
                 parts.iter().flat_map(Self::references).collect()
             }
             Self::Object(members) => members.iter().flat_map(|(_, t)| t.references()).collect(),
@@ -119,7 +130,7 @@ impl Template {
         matches!(self, Self::Object(members) if members.iter().any(|(own, _)| own == key))
     }
 
-    /// Whether the two differ in the order of keys at most.
+    /// Whether the two differ at most in the order of keys, and in how values go into a URL.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Object(ours), Self::Object(theirs)) => {
@@ -129,11 +140,31 @@ impl Template {
                         .iter()
                         .all(|(key, t)| theirs.get(key).is_some_and(|o| t.is_equivalent(o)))
             }
-            (Self::Array(ours), Self::Array(theirs)) => {
+            (Self::Array(ours), Self::Array(theirs))
+            | (Self::Text(ours) | Self::Url(ours), Self::Text(theirs) | Self::Url(theirs)) => {
                 ours.len() == theirs.len()
                     && ours.iter().zip(theirs).all(|(t, o)| t.is_equivalent(o))
             }
+            (Self::Reference(ours), Self::Reference(theirs)) => {
+                (&ours.root, &ours.path) == (&theirs.root, &theirs.path)
+            }
             _ => self == other,
+        }
+    }
+
+    /// This without the members whose whole value is a reference that `is_left_out`.
+    pub(super) fn without(&self, is_left_out: &impl Fn(&Reference) -> bool) -> Self {
+        match self {
+            Self::Object(members) => {
+                let kept = members.iter().filter(|(_, member)| {
+                    !matches!(member, Self::Reference(reference) if is_left_out(reference))
+                });
+                Self::Object(kept.map(|(key, t)| (key.clone(), t.without(is_left_out))).collect())
+            }
+            Self::Array(items) => {
+                Self::Array(items.iter().map(|t| t.without(is_left_out)).collect())
+            }
+            _ => self.clone(),
         }
     }
 
@@ -148,15 +179,6 @@ impl Template {
         match json {
             Ok(json) => Ok(Rendered { json, holes: out.holes }),
             Err(message) => Err(Unrendered { pointer: out.pointer, message }),
-        }
-    }
-
-    /// Whether a `when` holds, if that is known yet. What is missing counts as null.
-    pub fn holds(&self, scope: Scope<'_>) -> Option<bool> {
-        match self.render(scope) {
-            Ok(Rendered { holes, .. }) if !holes.is_empty() => None,
-            Ok(Rendered { json, .. }) => Some(!matches!(json.as_str(), "false" | "null")),
-            Err(_) => Some(false),
         }
     }
 }
@@ -181,17 +203,45 @@ struct Output<'a> {
     holes: Vec<Hole>,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
+    /// A value that is not known yet is null, and leaves a hole.
+    fn resolve(&mut self, reference: &Reference, lacks: Lack) -> Result<Part<'a>, String> {
+        let part = reference.resolve(self.scope).map_err(|why| why.to_string())?;
+        self.holes.extend(part.is_none().then(|| Hole { pointer: self.pointer.clone(), lacks }));
+        Ok(part.unwrap_or(Part::NULL))
+    }
+
+    fn url(&mut self, pieces: &[Template]) -> Result<String, String> {
+        let text = |part: Part<'_>| match part.shape() {
+            Shape::String(text) => text,
+            _ => part.as_str().to_owned(),
+        };
+        let mut url = UrlBuilder::default();
+        for (index, piece) in pieces.iter().enumerate() {
+            match piece {
+                Template::Reference(reference) => {
+                    let value = text(self.resolve(reference, Lack::Text)?);
+                    url.push_value(reference, &value, index + 1 == pieces.len());
+                }
+                Template::Literal(json) => url.push_text(&text(json.part())),
+                _ => return Err("a URL is made of text and references".to_owned()),
+            }
+            self.scope.caps.input.check("the URL", url.len()).map_err(|over| over.to_string())?;
+        }
+        url.finish()
+    }
+
     fn value(&mut self, template: &Template) -> Result<(), String> {
         match template {
             Template::Literal(json) => self.json.push_str(json.as_str()),
-            Template::Reference(reference) => match reference.resolve(self.scope)? {
-                Some(part) => self.json.push_str(part.as_str()),
-                None => {
-                    self.holes.push(Hole { pointer: self.pointer.clone(), lacks: Lack::Value });
-                    self.json.push_str("null");
-                }
-            },
+            Template::Reference(reference) => {
+                let part = self.resolve(reference, Lack::Value)?;
+                self.json.push_str(part.as_str());
+            }
+            Template::Url(pieces) => {
+                let url = self.url(pieces)?;
+                self.json.push_str(&Value::from(url).to_string());
+            }
             Template::Text(pieces) => {
                 self.json.push('"');
                 pieces.iter().try_for_each(|piece| self.text_of(piece))?;

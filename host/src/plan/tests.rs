@@ -238,8 +238,7 @@ fn a_var_keeps_the_type_of_its_default() {
     let with = |name: &str, value: &str| {
         check(&text, &[(name.to_owned(), value.to_owned())]).map_err(|e| e.to_string())
     };
-    let when = with("on", "false").unwrap().plan.steps[0].when.clone().unwrap();
-    assert_eq!(when.holds(Scope::EMPTY), Some(false));
+    assert_eq!(with("on", "false").unwrap().plan.steps[0].is_wanted(Scope::EMPTY), Ok(Some(false)));
     assert!(with("on", "no").err().unwrap().contains("must be true or false"));
     assert!(with("no", "true").err().unwrap().contains("did you mean `on`?"));
 }

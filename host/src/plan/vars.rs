@@ -44,6 +44,15 @@ impl Vars {
         Ok(Self { values, kept })
     }
 
+    /// Reads a value that may refer to vars, and to nothing else.
+    pub fn constant(&self, node: &Node<'_>) -> Result<Json, Flaw> {
+        let template = Template::read(node, &mut |_, root, path| match root {
+            "vars" => Ok(Template::Literal(self.get(path)?.into())),
+            _ => Err(format!("`{}` can refer to vars only", node.key)),
+        })?;
+        template.render(Scope::EMPTY).map(|value| value.json).map_err(|why| node.flaw(why.message))
+    }
+
     /// The value of `${vars.PATH}`.
     pub fn get(&self, path: &[&str]) -> Result<Part<'_>, String> {
         let (name, rest) = path.split_first().ok_or("name a var, as in ${vars.NAME}")?;
@@ -51,7 +60,7 @@ impl Vars {
             let help = names::suggest(name, self.values.keys().map(String::as_str));
             format!("there is no var `{name}` under [vars]; {help}")
         })?;
-        descend(var, rest)
+        descend(var, rest).map_err(|why| why.to_string())
     }
 }
 

@@ -122,7 +122,7 @@ impl Resumption {
                 .usable(task)
                 .map_err(|why| Objection::Invalid(format!("in {file}, {why}")))?;
         }
-        plan.describe_tools(name, catalogue);
+        plan.describe(name, catalogue);
         plan.plugin_files.insert(name.to_owned(), file.to_owned());
         self.snapshot.plan = Arc::new(plan);
         Ok(())

@@ -24,11 +24,14 @@ pub struct Invocation {
     pub once: Option<Digest>,
     /// Whether it is the call that is made for that value.
     pub has_claim: bool,
+    /// What its caller gave, if the tool's `output` refers to that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given: Option<Json>,
 }
 
 impl Invocation {
     pub fn new(tool: String, caller: Option<u32>) -> Self {
-        Self { tool, caller, once: None, has_claim: false }
+        Self { tool, caller, once: None, has_claim: false, given: None }
     }
 }
 
@@ -44,6 +47,8 @@ pub enum Claim {
         by: String,
         result: CallResult,
     },
+    /// Waiting would never end. These calls each wait for the next, and the last for this one.
+    Circle(Vec<String>),
 }
 
 pub type CallResult = Result<Json, CallFailure>;

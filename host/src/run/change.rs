@@ -21,7 +21,7 @@ pub enum Change {
     Transfer(Standing),
     /// Tells `queued`, `running` and `waiting` apart, unless a request has set the status.
     Activity(Status, Option<Awaited>),
-    /// Sets the request, and the status that goes with it.
+    /// Adds to the run's request, and sets the status that goes with it. A run with no owner is due.
     Request(StopRequest),
     Overrides(Overrides),
     /// Gives the run another plan, with the plugins that are new in it. Its earlier plans and their
@@ -55,6 +55,7 @@ pub enum Change {
     /// Asks for a `once` value on behalf of a call. The receipt has the [`Claim`](super::Claim).
     Claim {
         step: u32,
+        path: String,
         key: Digest,
     },
     /// Ends a call's claim, if it has one, and posts a letter to each call that waits for it. A
@@ -72,6 +73,11 @@ pub enum Change {
     },
     /// Forgets the input and the rounds of the step with this number.
     Reset(u32),
+    /// Forgets a step's last round, which is to be attempted again.
+    Rewind {
+        step: u32,
+        round: u32,
+    },
     /// Sets [`Effect::is_aside`] on a step's effects.
     SetAside {
         step: u32,
@@ -82,6 +88,10 @@ pub enum Change {
     Continued(EffectId),
     /// Puts every `started` effect in doubt, with this note.
     DoubtStarted(&'static str),
+    /// Puts a step's [open](Effect::is_open) writes in doubt. They keep their answers.
+    DoubtOpen {
+        step: u32,
+    },
     /// Stores the proven fate of an effect of any run, if it is still unsettled.
     Proof {
         run: RunId,
@@ -102,6 +112,12 @@ pub enum Change {
 }
 
 impl Change {
+    /// Whether it raises the run's [revision](super::Run::revision). A letter does not, or a stream
+    /// of signals could keep every other act from ever applying.
+    pub fn revises(&self) -> bool {
+        !matches!(self, Self::Post { .. } | Self::Act(_))
+    }
+
     /// The step that this stores, if any.
     pub fn step(&self) -> Option<&Step> {
         match self {

@@ -1,10 +1,12 @@
 //! An entry of the ledger.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::EffectStatus;
 use super::status::words;
+use super::{EffectStatus, WorkerId};
 use crate::base::{Digest, Timestamp};
 use crate::plan::{Grant, Plan};
 
@@ -55,8 +57,9 @@ impl Impact {
         match status {
             _ if no_effect.contains(&status) => Self::None,
             ..400 => Self::Certain,
+            // A proxy may answer 408 after it has passed the request on.
+            408 | 500.. => Self::Possible,
             400..500 => Self::None,
-            500.. => Self::Possible,
         }
     }
 
@@ -98,6 +101,10 @@ pub struct Effect {
     pub target: Option<String>,
     /// What the world looked like before, from which its fate may be proved after a crash.
     pub witness: Option<String>,
+    /// The `Retry-After` of a send that has left it in doubt.
+    pub not_before: Option<Timestamp>,
+    /// The worker that has committed the intent of a write, until it has had its last word on it.
+    pub sender: Option<WorkerId>,
     /// The step asked for this write again, and a later entry under the same key took over.
     pub continued: bool,
     /// Its round was restarted or dropped, so it binds the step no more. Its key stays used.
@@ -123,6 +130,24 @@ impl Effect {
         self.write && self.impact == Impact::Possible && self.answer.is_some() && !self.continued
     }
 
+    /// Whether the target has refused it, so that it can go again under any key.
+    pub fn is_refused(&self) -> bool {
+        let is_error =
+            matches!(self.answer, Some(Answer { head: Head::Http { status: 400.., .. }, .. }));
+        is_error && !self.may_have_landed()
+    }
+
+    /// Whether it is a write whose real answer is unknown: it was unreadable, or an operator gave one.
+    pub fn has_stand_in_answer(&self) -> bool {
+        let is_unreadable = matches!(
+            self.answer,
+            Some(Answer { head: Head::Error { code: ErrorCode::Unreadable, .. }, .. })
+        );
+        self.may_have_landed()
+            && self.status == EffectStatus::Done
+            && (is_unreadable || self.note.is_some())
+    }
+
     /// Records an answer.
     pub fn settle(&mut self, answer: Answer, impact: Impact) {
         let was_made = match answer.head {
@@ -131,18 +156,21 @@ impl Effect {
         };
         self.status = if was_made { EffectStatus::Done } else { EffectStatus::Failed };
         (self.answer, self.impact, self.note) = (Some(answer), impact, None);
+        (self.not_before, self.sender) = (None, None);
     }
 
     /// Records that it is known not to have happened, so that it is sent when next reached.
     pub fn void(&mut self) {
         self.status = EffectStatus::Failed;
         (self.answer, self.impact, self.note) = (None, Impact::None, None);
+        (self.not_before, self.sender) = (None, None);
     }
 
     /// Records that its fate is unknown, and why.
     pub fn doubt(&mut self, why: impl Into<String>) {
         self.status = EffectStatus::InDoubt;
         (self.answer, self.impact, self.note) = (None, Impact::Possible, Some(why.into()));
+        self.sender = None;
     }
 
     /// Settles it on an operator's word, which its step will get in the attempt with this `take`.
@@ -195,6 +223,28 @@ pub struct Answer {
     pub at: Timestamp,
 }
 
+impl Answer {
+    /// When a target that has refused a request wants to see it again.
+    pub fn retry_after(&self) -> Option<Timestamp> {
+        /// A target cannot put a run to sleep for longer than this.
+        const LONGEST: Duration = Duration::from_secs(24 * 3600);
+
+        let Self { head: head @ Head::Http { status: 400.., .. }, at, .. } = self else {
+            return None;
+        };
+        let after = |name, units_per_second: f64| {
+            let seconds = head.header(name)?.parse::<f64>().ok().filter(|amount| *amount >= 0.0)?
+                / units_per_second;
+            Some(*at + Duration::from_secs_f64(seconds.min(LONGEST.as_secs_f64())))
+        };
+        let date = || Some(httpdate::parse_http_date(head.header("retry-after")?).ok()?.into());
+        let time =
+            after("retry-after-ms", 1000.0).or_else(|| after("retry-after", 1.0)).or_else(date)?;
+        // Timestamps are rounded down, and this one must not come early.
+        Some(time.min(*at + LONGEST) + Duration::from_millis(2))
+    }
+}
+
 /// An answer, but for its body.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -218,6 +268,18 @@ pub enum Head {
 }
 
 impl Head {
+    /// The first header with a name in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let Self::Http { headers, .. } = self else { return None };
+        headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.trim())
+    }
+
+    /// Whether the target says that it has saved this answer under the key, from an earlier send.
+    pub fn is_replayed(&self) -> bool {
+        let said = ["idempotent-replayed", "idempotency-replayed"].map(|name| self.header(name));
+        said.into_iter().flatten().any(|value| value.eq_ignore_ascii_case("true"))
+    }
+
     /// The status or the error code, for people.
     pub fn brief(&self) -> String {
         match self {

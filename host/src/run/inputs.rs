@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{Reason, Snapshot, Step, Trouble};
+use crate::base::Json;
 use crate::base::caps::Caps;
-use crate::base::{Digest, Json};
-use crate::plan::{Plan, Role, Scope, StepPlan, Task, Template, Tool};
+use crate::plan::{Called, Plan, Role, Scope, StepPlan, Task, Template, Tool};
 
 pub struct Inputs {
     input: Json,
@@ -30,7 +30,7 @@ impl Inputs {
             .iter()
             .map(|step| &step.task)
             .chain(plan.checks.values())
-            .map(|task| &task.with);
+            .flat_map(|task| task.templates());
         let last = plan.steps.last().map(|step| step.id.as_str());
         let used = whens.chain(withs).chain(of_tools).flat_map(Template::steps_used).chain(last);
         let (null, is_undo) = (Json::null(), last.is_some_and(|path| Role::of(path).is_undo()));
@@ -61,9 +61,9 @@ impl Inputs {
     }
 
     /// Whether a step's `when` skips it.
-    pub fn skips(&self, planned: &StepPlan) -> bool {
-        let holds = |when: &Template| self.in_scope(&planned.id, |scope| when.holds(scope));
-        planned.when.as_ref().is_some_and(|when| holds(when) != Some(true))
+    pub fn skips(&self, planned: &StepPlan) -> Result<bool, Trouble> {
+        let is_wanted = self.in_scope(&planned.id, |scope| planned.is_wanted(scope));
+        Ok(is_wanted.map_err(|why| Trouble::new(Reason::BadInput, why))? != Some(true))
     }
 
     /// The input of the task at `path`.
@@ -74,20 +74,32 @@ impl Inputs {
         }
     }
 
-    /// The input of a call of a tool, and the key of its `once` value. If no caller has `given`
-    /// anything, the run's own input stands for that.
+    /// A call of a tool. If no caller has `given` anything, the run's own input stands for that.
     pub fn render_call(
         &self,
         plan: &Plan,
         tool: &Tool,
         given: Option<&Json>,
-    ) -> Result<(Json, Option<Digest>), Trouble> {
-        let rendered = self.in_scope(&tool.step.id, |scope| {
-            let input = tool.input_for(given.unwrap_or(&self.input), scope)?;
-            let once = tool.once_key(&plan.name, &input, scope)?;
-            Ok::<_, String>((input, once))
+    ) -> Result<Called, Trouble> {
+        let called = self
+            .in_scope(&tool.step.id, |scope| tool.call(plan, given.unwrap_or(&self.input), scope));
+        called.map_err(|why| Trouble::new(Reason::BadInput, why))
+    }
+
+    /// What a step gives whose code has returned `result`.
+    pub fn render_output(&self, step: &Step, task: &Task, result: &Json) -> Result<Json, Trouble> {
+        let Some(output) = &task.output else { return Ok(result.clone()) };
+        let call = step.call.as_ref().and_then(|call| call.given.as_ref());
+        let rendered = self.in_scope(&step.path, |scope| {
+            let (steps, caps) =
+                (|id: &str| self.output(id), &Caps { input: self.caps.output, ..self.caps });
+            output.render(Scope { output: &steps, call, result: Some(result), caps, ..scope })
         });
-        rendered.map_err(|why| Trouble::new(Reason::BadInput, why))
+        rendered.map(|rendered| rendered.json).map_err(|why| {
+            let message =
+                format!("it has done its work, but its `output` cannot be made: {}", why.message);
+            Trouble::new(Reason::BadOutput, message)
+        })
     }
 
     fn in_scope<T>(&self, path: &str, look: impl FnOnce(Scope<'_>) -> T) -> T {
@@ -97,6 +109,7 @@ impl Inputs {
             output: &|id| self.output(id),
             state: self.states.get(Role::of(path).step_id()).or(Some(&self.null)),
             call: None,
+            result: None,
             caps: &self.caps,
         })
     }

@@ -39,7 +39,7 @@ impl Serialize for RunId {
 }
 
 /// One life of a process that executes runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct WorkerId(pub String);
 
 /// Where a run stands, without its plan, input or steps.
@@ -54,11 +54,15 @@ pub struct Run {
     pub awaits: Option<Awaited>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
+    /// In a list, a large one is left out.
     pub output: Option<Json>,
+    pub output_bytes: Option<u64>,
     /// The owner, which may be dead.
     pub worker: Option<WorkerId>,
     /// Rises with every change of owner. A commit from an earlier epoch is refused.
     pub epoch: u64,
+    /// Rises with every commit that changes the run, but for one that only posts a letter.
+    pub revision: u64,
     /// A pause or cancel that has not been carried out yet.
     pub request: Option<StopRequest>,
     /// The number of the latest [`Letter`] to the run. They count from 1.

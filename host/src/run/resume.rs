@@ -19,7 +19,7 @@ pub struct Resumption {
     /// Indexes into the snapshot's steps.
     edited: BTreeSet<usize>,
     leases_version: u64,
-    now: Timestamp,
+    pub(super) now: Timestamp,
 }
 
 /// Why a way out is refused.
@@ -153,11 +153,16 @@ impl Resumption {
             self.waive_checks(self.snapshot.run.epoch + if owner.is_some() { 1 } else { 2 });
         }
 
-        let Self { snapshot: Snapshot { steps, leases, .. }, mut changes, edited, now, .. } = self;
+        let standing = Standing::queued(owner, self.now);
+        let mut changes = self.into_changes();
+        changes.extend([Change::Overrides(overrides), Change::Transfer(standing)]);
+        changes
+    }
+
+    pub(super) fn into_changes(self) -> Vec<Change> {
+        let Self { snapshot: Snapshot { steps, leases, .. }, mut changes, edited, .. } = self;
         changes.extend(edited.into_iter().map(|index| Change::Step(steps[index].clone())));
         changes.extend((leases.version != self.leases_version).then_some(Change::Leases(leases)));
-        changes
-            .extend([Change::Overrides(overrides), Change::Transfer(Standing::queued(owner, now))]);
         changes
     }
 

@@ -1,5 +1,7 @@
 //! The words for where a run, a step or an effect stands. They are stored and printed as they are.
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::caps::OverCap;
 use crate::base::{Json, caps, text};
 
@@ -152,6 +154,12 @@ words! {
         Budget = "budget",
         Crashed = "crashed",
         InDoubt = "in-doubt",
+        /// It was in doubt, and an operator has settled that.
+        Resolved = "resolved",
+        /// The run is in a backup, which does not know what it did afterwards.
+        Restored = "restored",
+        /// Calls wait for each other's `once` values.
+        Deadlock = "deadlock",
         Diverged = "diverged",
         Precondition = "precondition",
         LeaseExpired = "lease-expired",
@@ -181,6 +189,28 @@ impl Trouble {
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         let message = text::clip(message.as_ref(), caps::MESSAGE_BYTES).into_owned();
         Self { reason, message, data: None }
+    }
+
+    /// The same, with what ran out as its data.
+    pub fn because(self, cause: &Exhausted) -> Self {
+        Self { data: serde_json::to_value(cause).ok().map(Json::from), ..self }
+    }
+}
+
+/// What has run out, where the reason alone does not say.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exhausted {
+    /// The run's budget with this key.
+    Budget(String),
+    /// The cap of a meter with this key.
+    Meter(String),
+}
+
+impl Exhausted {
+    /// Reads the data of a trouble.
+    pub fn in_data(data: Option<&Json>) -> Option<Self> {
+        serde_json::from_str(data?.as_str()).ok()
     }
 }
 

@@ -18,6 +18,9 @@ pub enum Goal {
 }
 
 /// A stop and its deadlines. From `at` on, no round starts.
+///
+/// In a process its times are on that process's steady clock. In the store they are on the wall
+/// clock of whoever stored it, so others trust only the spans between them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StopRequest {
     pub goal: Goal,
@@ -29,6 +32,12 @@ pub struct StopRequest {
     /// A worker that still holds the run loses it.
     pub depose_at: Timestamp,
     pub ends_at: Timestamp,
+    /// How long after `at` it was stored.
+    #[serde(default)]
+    age: Duration,
+    /// The run's epoch when it was first stored, which tells it from a later stop of that run.
+    #[serde(default)]
+    pub epoch: u64,
 }
 
 impl StopRequest {
@@ -45,6 +54,8 @@ impl StopRequest {
             drop_at: at + (budget - margin),
             depose_at: at + (budget - margin / 2),
             ends_at: at + budget,
+            age: Duration::ZERO,
+            epoch: 0,
         }
     }
 
@@ -58,12 +69,41 @@ impl StopRequest {
             drop_at: self.drop_at.min(other.drop_at),
             depose_at: self.depose_at.min(other.depose_at),
             ends_at: self.ends_at.min(other.ends_at),
+            ..self
         }
     }
 
-    /// Whether it asks for all that `other` does, as it would once merged with that.
-    pub fn includes(self, other: Self) -> bool {
-        self.merge(Some(other)) == self
+    /// The same spans, counted from another moment.
+    pub fn starting_at(self, at: Timestamp) -> Self {
+        let [cut_at, drop_at, depose_at, ends_at] =
+            [self.cut_at, self.drop_at, self.depose_at, self.ends_at]
+                .map(|time| at + (time - self.at));
+        Self { at, cut_at, drop_at, depose_at, ends_at, ..self }
+    }
+
+    /// If waiting for the store has used up its time, it starts over. The worker is not to blame for
+    /// that, and must not lose its run or its effects in flight.
+    pub fn renewed_if_late(self, now: Timestamp) -> Self {
+        if now >= self.drop_at { self.starting_at(now) } else { self }
+    }
+
+    /// As it is stored at this moment, given on the wall clock and on the steady one.
+    pub fn for_store(self, wall: Timestamp, steady: Timestamp) -> Self {
+        let request = self.renewed_if_late(steady);
+        let age = steady - request.at;
+        Self { age, ..request.starting_at(wall.earlier_by(age)) }
+    }
+
+    /// The request that a run has once this is added to an `earlier` one, at an epoch.
+    pub fn added_to(self, earlier: Option<Self>, epoch: u64) -> Self {
+        let epoch = earlier.map_or(epoch, |earlier| earlier.epoch);
+        Self { epoch, ..self.merge(earlier.map(|earlier| earlier.starting_at(self.at))) }
+    }
+
+    /// A stored request on the steady clock, given that it was stored no longer ago than `at_most`.
+    pub fn received(self, wall: Timestamp, steady: Timestamp, at_most: Duration) -> Self {
+        let stored_for = (wall - (self.at + self.age)).min(at_most);
+        self.starting_at(steady.earlier_by(self.age + stored_for))
     }
 
     /// The command that makes such a request, for the record.
@@ -79,6 +119,27 @@ impl StopRequest {
             Goal::Pause => Status::Pausing,
             Goal::Cancel => Status::Cancelling,
         }
+    }
+}
+
+/// A stop in progress, on the steady clock.
+#[derive(Clone, Copy)]
+pub struct Drain {
+    pub request: StopRequest,
+    noticed_at: Timestamp,
+    /// When the latest attempt ended.
+    pub drained_at: Timestamp,
+}
+
+impl Drain {
+    pub fn new(request: StopRequest, now: Timestamp) -> Self {
+        Self { request, noticed_at: now, drained_at: now }
+    }
+
+    /// A hand-back has none.
+    pub fn report(&self, now: Timestamp) -> Option<PauseReport> {
+        (self.request.goal != Goal::HandBack)
+            .then(|| PauseReport::new(&self.request, self.noticed_at, self.drained_at, now))
     }
 }
 

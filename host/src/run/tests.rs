@@ -19,6 +19,8 @@ fn snapshot(text: &str, steps: Vec<Step>) -> Snapshot {
         id: RunId(uuid::Uuid::nil()),
         name: None,
         plan_name: String::new(),
+        output_bytes: None,
+        revision: 0,
         created_at: T0,
         status: Status::Queued,
         awaits: None,
@@ -87,7 +89,7 @@ fn error() -> Trouble {
 }
 
 fn standing(machine: &Machine, now: Timestamp) -> Standing {
-    match machine.release(now).pop() {
+    match machine.release(now, None).pop() {
         Some(Change::Transfer(standing)) => standing,
         other => panic!("a release ends with {other:?}"),
     }
@@ -127,10 +129,12 @@ fn a_retry_backs_off_doubling_and_sees_the_same_clock_and_seed() {
 #[test]
 fn a_stop_starts_no_round_and_reports_where_its_time_went() {
     let (mut machine, launches) = started("");
-    machine.stop(request(Goal::Pause), at(2));
+    machine.stop(Goal::Pause);
     assert_eq!(machine.phase(), Phase::Busy);
     assert!(end(&mut machine, &launches[0], again(0), at(142)).launches.is_empty());
-    let Standing { status, pause, due_at, .. } = standing(&machine, at(143));
+    let Standing { status, due_at, .. } = standing(&machine, at(143));
+    let mut drain = Drain::new(request(Goal::Pause), at(2));
+    drain.drained_at = at(142);
     let report = PauseReport {
         signal_ms: 2,
         drain_ms: 140,
@@ -138,7 +142,7 @@ fn a_stop_starts_no_round_and_reports_where_its_time_went() {
         total_ms: 143,
         budget_ms: 30_000,
     };
-    assert_eq!((status, pause, due_at), (Status::Paused, Some(report), None));
+    assert_eq!((status, drain.report(at(143)), due_at), (Status::Paused, Some(report), None));
 }
 
 #[test]
@@ -153,7 +157,7 @@ fn how_a_drained_run_is_left_depends_on_the_goal_and_the_last_round() {
     for (goal, statuses) in expected {
         let left = endings.clone().map(|ending| {
             let (mut machine, launches) = started("");
-            machine.stop(request(goal), T0);
+            machine.stop(goal);
             end(&mut machine, &launches[0], ending, T0);
             standing(&machine, T0).status
         });

@@ -25,10 +25,8 @@ impl Step {
         self.fuel = self.fuel.saturating_add(attempt.fuel).min(MAX_COUNT);
         self.has_open_writes = attempt.has_open_writes.unwrap_or(self.has_open_writes);
         match &attempt.ending {
-            Ending::Done(output) => {
-                self.status = StepStatus::Done;
-                self.output = Some(output.clone());
-            }
+            // The machine has made its output.
+            Ending::Done(_) => self.status = StepStatus::Done,
             Ending::Again { state, sleep, signals } => {
                 self.state = Some(state.clone());
                 (self.retries, self.crashes) = (0, 0);
@@ -89,7 +87,10 @@ impl Step {
             self.crashes += 1;
             self.status = StepStatus::Queued;
         } else {
-            let message = format!("its worker died {MAX_CRASHES} times in round {}", self.round);
+            let message = format!(
+                "round {} was lost {MAX_CRASHES} times: its worker died, or logged an error of the store",
+                self.round
+            );
             self.stop(Trouble::new(Reason::Crashed, message));
         }
     }

@@ -88,7 +88,7 @@ impl Feed {
             sleep(nap).await;
             let since = Instant::now();
             let changes = watch.changes().await;
-            // Large outputs make a look costly, and it must not take the store away from the runs.
+            // A look must not take the store away from the runs.
             nap = (since.elapsed() * 10).clamp(POLL, SLOWEST_POLL);
             if let (Err(error), false) = (&changes, is_failing) {
                 tracing::error!("the event stream waits for the store: {error:#}");

@@ -48,7 +48,7 @@ fields! {
 /// A request to stop whose budget starts now.
 pub fn stop_request(goal: Goal, budget: Option<Span>, now: bool) -> StopRequest {
     let budget = budget.map_or(StopRequest::DEFAULT_BUDGET, |budget| budget.0);
-    StopRequest::new(goal, Timestamp::now(), budget, now)
+    StopRequest::new(goal, Timestamp::steady(), budget, now)
 }
 
 impl std::ops::Deref for Name {

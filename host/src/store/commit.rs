@@ -1,7 +1,7 @@
 //! A commit, the condition under which it applies, and what comes of it.
 
 use crate::base::Timestamp;
-use crate::run::{Change, Claim, Run, RunId, StopRequest, Totals};
+use crate::run::{Change, Claim, Run, RunId, Status, StopRequest, Totals};
 
 /// Changes to one run that hold together.
 #[derive(Debug)]
@@ -11,7 +11,7 @@ pub struct Commit {
     /// Added to the run's totals.
     pub spent: Totals,
     pub changes: Vec<Change>,
-    /// A worker that is still holding up the store at this time is put out of the way by force.
+    /// A frozen worker that still holds up the store at this steady time is put out of the way.
     pub deadline: Option<Timestamp>,
 }
 
@@ -20,10 +20,14 @@ impl Commit {
         Self { run, guard, spent: Totals::default(), changes, deadline: None }
     }
 
-    /// Changes that were decided on `run`, and hold unless its [`Mark`] has changed since.
+    /// Changes that were decided on `run`, and hold unless anything but its mail has changed since.
     pub fn decided_on(run: &Run, changes: Vec<Change>) -> Self {
-        let Run { id, epoch, request, mail, .. } = *run;
-        Self::new(id, Guard::Unchanged(Mark { epoch, request, mail }), changes)
+        Self::new(run.id, Guard::Revision { epoch: run.epoch, revision: run.revision }, changes)
+    }
+
+    /// A letter that was drafted for `run`, and holds unless its [`Mark`] has changed since.
+    pub fn posted_to(run: &Run, changes: Vec<Change>) -> Self {
+        Self::new(run.id, Guard::Unchanged(Mark::of(run)), changes)
     }
 }
 
@@ -36,19 +40,35 @@ pub struct Mark {
     pub mail: u64,
 }
 
+impl Mark {
+    pub fn of(&Run { epoch, request, mail, .. }: &Run) -> Self {
+        Self { epoch, request, mail }
+    }
+}
+
 /// What must still be true of a run for a commit to apply.
 #[derive(Clone, Copy, Debug)]
 pub enum Guard {
     /// It has not changed hands.
     Epoch(u64),
+    /// Nor has it another request.
+    Request { epoch: u64, request: Option<StopRequest> },
+    /// Nor has it another letter.
     Unchanged(Mark),
+    /// Nothing but its mail has changed.
+    Revision { epoch: u64, revision: u64 },
+    /// It has not stopped, whoever has it.
+    Unstopped,
 }
 
 impl Guard {
-    pub(super) fn holds(self, found: Mark) -> bool {
+    pub(super) fn holds(self, found: Mark, revision: u64, status: Status) -> bool {
         match self {
             Self::Epoch(epoch) => epoch == found.epoch,
+            Self::Request { epoch, request } => (epoch, request) == (found.epoch, found.request),
             Self::Unchanged(mark) => mark == found,
+            Self::Revision { epoch, revision: seen } => (epoch, seen) == (found.epoch, revision),
+            Self::Unstopped => !status.is_stopped(),
         }
     }
 }

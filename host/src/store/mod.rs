@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -27,6 +27,7 @@ pub use self::query::{
     Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, Reading, RunFilter,
     RunLabel, Selection, WorkerReport,
 };
+pub use self::sql::{Failure, Purpose};
 pub use self::tap::{Tap, Tapped};
 use crate::base::suspension::TRANSACTIONS;
 use crate::base::{Digest, Json, Timestamp};
@@ -38,27 +39,37 @@ use crate::run::{
 /// How long a call waits for a database that has gone out of reach.
 pub const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Opens the store at `location`, and creates it if there is none.
-pub async fn open(location: Location) -> Result<Arc<dyn Store>> {
+/// What to do if there is no store at a location.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfAbsent {
+    Create,
+    /// With the error [`Absent`].
+    Fail,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no store at {0}; check its name, or start a run to create it")]
+pub struct Absent(pub String);
+
+pub async fn open(location: Location, if_absent: IfAbsent) -> Result<Arc<dyn Store>> {
     let _under_way = TRANSACTIONS.begin().await;
-    Ok(Arc::new(tokio::task::spawn_blocking(move || connect(&location)).await??))
+    Ok(Arc::new(tokio::task::spawn_blocking(move || connect(&location, if_absent)).await??))
 }
 
-/// Copies all of a store that has no live worker into an empty one, or else nothing.
-pub async fn copy(from: Location, to: Location) -> Result<Copied> {
-    if let Location::Folder(folder) = &from
-        && !folder.join(sqlite::FILE_NAME).exists()
-    {
-        bail!("there is no store at {from}");
-    }
-    tokio::task::spawn_blocking(move || sql::copy(&connect(&from)?, || connect(&to))).await?
+/// Copies all of a store into an empty one, or else nothing.
+pub async fn copy(from: Location, to: Location, purpose: Purpose) -> Result<Copied> {
+    let copy = move || {
+        sql::copy(&connect(&from, IfAbsent::Fail)?, purpose, || connect(&to, IfAbsent::Create))
+    };
+    tokio::task::spawn_blocking(copy).await?
 }
 
-fn connect(location: &Location) -> Result<sql::Sql> {
-    match location {
-        Location::Folder(folder) => sqlite::open(folder),
-        Location::Postgres(address) => postgres::open(address),
-    }
+fn connect(location: &Location, if_absent: IfAbsent) -> Result<sql::Sql> {
+    let opened = match location {
+        Location::Folder(folder) => sqlite::open(folder, if_absent)?,
+        Location::Postgres(address) => postgres::open(address, if_absent)?,
+    };
+    Ok(opened.ok_or_else(|| Absent(location.to_string()))?)
 }
 
 /// An empty store that is gone when it is dropped. It syncs nothing and uses no other thread, so it
@@ -101,6 +112,18 @@ pub trait Store: Send + Sync {
     async fn enlist(&self) -> Result<Box<dyn Presence>>;
 
     async fn is_alive(&self, worker: &WorkerId) -> Result<bool>;
+
+    /// Whether a worker's process may still be there, although it may count as dead.
+    async fn may_wake(&self, worker: &WorkerId) -> Result<bool>;
+
+    /// Clears [`Effect::sender`] on a run's effects, for a worker that has stopped working on it.
+    async fn withdraw_sender(&self, id: RunId, worker: &WorkerId) -> Result<()>;
+
+    /// Notes that a worker takes any run that is due.
+    async fn add_claimer(&self, worker: &WorkerId) -> Result<()>;
+
+    /// Whether such a worker is alive.
+    async fn has_claimer(&self) -> Result<bool>;
 
     /// The live workers, and the dead ones that still have runs.
     async fn workers(&self) -> Result<Vec<WorkerReport>>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::LanePause;
-use crate::base::Timestamp;
+use crate::base::{Json, Timestamp};
 use crate::plan::Plan;
 use crate::run::{
     Act, Effect, Leases, Letter, Overrides, Run, RunId, Status, Step, StepStatus, WorkerId,
@@ -49,6 +49,8 @@ pub struct EffectFilter {
     pub since: Option<Timestamp>,
     pub writes_only: bool,
     pub unsettled_only: bool,
+    /// File effects that will never be finished, and may have left a staged file.
+    pub abandoned_files_only: bool,
 }
 
 /// An item of a list that spans runs.
@@ -124,6 +126,8 @@ pub struct Pruned {
 pub struct Copied {
     pub runs: u64,
     pub rows: u64,
+    /// The unfinished runs, which a backup holds.
+    pub held: u64,
 }
 
 /// A worker, and the runs that it has.
@@ -141,6 +145,8 @@ pub struct WorkerReport {
 pub struct Detail {
     pub run: Run,
     pub plan: Arc<Plan>,
+    /// Null if none of the latest steps are asked for.
+    pub input: Json,
     pub overrides: Overrides,
     pub steps: Vec<Step>,
     /// All steps that have a record, also those left out of `steps`, as far as a snapshot has them.

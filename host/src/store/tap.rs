@@ -57,6 +57,10 @@ pass_on! {
     claim(worker: &WorkerId, limit: usize, now: Timestamp) -> Vec<(RunId, u64)>;
     enlist() -> Box<dyn Presence>;
     is_alive(worker: &WorkerId) -> bool;
+    may_wake(worker: &WorkerId) -> bool;
+    withdraw_sender(id: RunId, worker: &WorkerId) -> ();
+    add_claimer(worker: &WorkerId) -> ();
+    has_claimer() -> bool;
     workers() -> Vec<WorkerReport>;
     next_due() -> Option<Timestamp>;
     notices(worker: &WorkerId) -> Vec<(RunId, Mark)>;

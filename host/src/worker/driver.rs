@@ -12,13 +12,18 @@ use super::flight::Flight;
 use super::{Slot, Worker};
 use crate::base::Timestamp;
 use crate::ledger::{Allowance, Deposed, Notices, RunLink, StopSignal};
-use crate::run::{Change, Goal, Launch, Letter, Machine, Phase, RunId, StopRequest, Transition};
+use crate::run::{
+    Change, Drain, Goal, Launch, Letter, Machine, Phase, RunId, StopRequest, Transition,
+};
 use crate::sandbox::Share;
 use crate::store::{Commit, Guard, Mark};
 
 /// How often a run that commits nothing makes sure that it is still ours. A worker that was
 /// frozen and deposed would otherwise sit out a long sleep.
 const OWNERSHIP_CHECK: Duration = Duration::from_secs(5);
+
+/// How long a run that the store has failed waits for it to take the answers that it holds.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Driver<'a> {
     worker: &'a Arc<Worker>,
@@ -29,9 +34,9 @@ pub struct Driver<'a> {
     /// How to stop each attempt in flight when its lane is paused, by its step's number.
     lane_stops: HashMap<u32, StopSignal>,
     slot: Option<Slot>,
-    /// The stop request that the machine has been told of.
-    heeded: Option<StopRequest>,
-    /// The request that the store had when it was last seen. A hand-back is never stored.
+    /// The stop that the machine has been told of.
+    drain: Option<Drain>,
+    /// The stored request that this includes.
     stored: Option<StopRequest>,
 }
 
@@ -48,14 +53,14 @@ impl<'a> Driver<'a> {
         if snapshot.run.epoch != epoch {
             return Err(Deposed.into());
         }
-        let stored = snapshot.run.request;
-        stored.into_iter().for_each(|request| notices.stop.raise(request));
+        notices.pass_on(Mark { mail: 0, ..Mark::of(&snapshot.run) });
         let (plan, effects) = (snapshot.plan.clone(), snapshot.run.totals.effects);
         let saved_leases = snapshot.leases.version.into();
         let machine = Machine::new(snapshot, Timestamp::now());
         let link = Arc::new(RunLink {
             store: worker.store.clone(),
             outside: worker.outside.clone(),
+            worker: worker.id().clone(),
             run,
             epoch,
             plan,
@@ -67,20 +72,26 @@ impl<'a> Driver<'a> {
         });
         let (attempts, lane_stops) = (Flight::default(), HashMap::new());
         let share = Arc::new(worker.sandbox.share());
-        let mut driver =
-            Self { worker, link, machine, share, attempts, lane_stops, slot, heeded: None, stored };
+        let mut driver = Self {
+            worker,
+            link,
+            machine,
+            share,
+            attempts,
+            lane_stops,
+            slot,
+            drain: None,
+            stored: None,
+        };
         let driven = driver.run().await;
         if driven.as_ref().is_err_and(|error| !error.is::<Deposed>()) {
             // Dropping the other attempts would put their writes in flight in doubt.
-            let request = StopRequest::new(
-                Goal::HandBack,
-                Timestamp::now(),
-                StopRequest::DEFAULT_BUDGET,
-                true,
-            );
+            let request =
+                StopRequest::new(Goal::HandBack, Timestamp::steady(), ANSWER_PATIENCE, true);
             driver.link.notices.stop.raise(request);
             while driver.attempts.next().await.is_some() {}
         }
+        driver.attempts.abort().await;
         driven
     }
 
@@ -106,7 +117,10 @@ impl<'a> Driver<'a> {
             };
             let released = match phase {
                 Phase::Done => return Ok(()),
-                Phase::Stopped => self.machine.release(Timestamp::now()),
+                Phase::Stopped => {
+                    let pause = self.drain.and_then(|drain| drain.report(Timestamp::steady()));
+                    self.machine.release(Timestamp::now(), pause)
+                }
                 Phase::Asleep(until) if is_long(until) => {
                     self.machine.release_asleep(Timestamp::now())
                 }
@@ -136,7 +150,7 @@ impl<'a> Driver<'a> {
             if let Letter::LanePaused { step, request } = letter
                 && let Some(stop) = self.lane_stops.get(step)
             {
-                stop.raise(*request);
+                stop.raise(self.link.notices.receive(*request));
             }
         }
         self.machine.read(mail, Timestamp::now());
@@ -145,8 +159,13 @@ impl<'a> Driver<'a> {
 
     /// Tells the machine of the stop request, if there is one.
     fn heed(&mut self) -> bool {
-        self.heeded = self.link.notices.stop.current();
-        self.heeded.inspect(|&request| self.machine.stop(request, Timestamp::now())).is_some()
+        // In this order, so that a stored request is never taken for heeded before it is.
+        self.stored = self.link.notices.stored();
+        let Some(request) = self.link.notices.stop.current() else { return false };
+        self.drain.get_or_insert_with(|| Drain::new(request, Timestamp::steady())).request =
+            request;
+        self.machine.stop(request.goal);
+        true
     }
 
     /// Commits what has changed, and launches the rounds that this begins. Says whether the
@@ -155,7 +174,7 @@ impl<'a> Driver<'a> {
         let Transition { mut changes, spent, launches, .. } = self.machine.checkpoint();
         if self.machine.phase() == Phase::Done {
             // Done outranks any request, so it needs no commit of its own.
-            changes.extend(self.machine.release(Timestamp::now()));
+            changes.extend(self.machine.release(Timestamp::now(), None));
         }
         let mut news = news_in(&changes);
         let receipt = self.link.commit(changes, spent).await?;
@@ -171,7 +190,7 @@ impl<'a> Driver<'a> {
         let is_only = launches.len() == 1;
         for launch in launches {
             if held.contains(&launch.step.number) {
-                self.machine.held(&launch, Timestamp::now());
+                self.machine.held(&launch);
                 news.push(Change::Step(launch.step.held(launch.is_first)));
             } else if is_overtaken {
                 self.machine.withdrawn(&launch, Timestamp::now());
@@ -208,7 +227,7 @@ impl<'a> Driver<'a> {
         let mut ended = tokio::select! {
             biased;
             Some(ended) = self.attempts.next() => Some(ended),
-            () = notices.stop.changed_from(self.heeded) => None,
+            () = notices.stop.changed_from(self.drain.map(|drain| drain.request)) => None,
             () = notices.mail_after(self.machine.mail_read()) => None,
             () = timer.unwrap_or_default().arrive(), if timer.is_some() => None,
             slot = self.worker.slots.clone().acquire_owned(), if needs_slot => {
@@ -227,18 +246,17 @@ impl<'a> Driver<'a> {
             let (launch, report) = joined?;
             self.lane_stops.remove(&launch.step.number);
             self.machine.attempted(&launch, report?, Timestamp::now());
+            self.drain.iter_mut().for_each(|drain| drain.drained_at = Timestamp::steady());
             ended = self.attempts.try_next();
         }
         Ok(())
     }
 
-    /// Commits a release, unless the store has a request or a letter that it did not consider.
+    /// Commits a release, unless the store has a request that it did not consider. A letter that has
+    /// come meanwhile makes the run due again.
     async fn let_go(&mut self, changes: Vec<Change>) -> Result<bool> {
         let RunLink { store, run, epoch, notices, .. } = &*self.link;
-        // The machine has been told of all that was stored, merged into what it heeds.
-        let request = self.stored.or(self.heeded.filter(|request| request.goal != Goal::HandBack));
-        let guard =
-            Guard::Unchanged(Mark { epoch: *epoch, request, mail: self.machine.mail_read() });
+        let guard = Guard::Request { epoch: *epoch, request: self.stored };
         let news = news_in(&changes);
         let receipt = store.commit(Commit::new(*run, guard, changes)).await?;
         if receipt.found.epoch != *epoch {
@@ -247,7 +265,7 @@ impl<'a> Driver<'a> {
         if receipt.applied {
             self.tell(&news);
         }
-        self.stored = receipt.found.request;
+
         notices.pass_on(receipt.found);
         Ok(receipt.applied)
     }

@@ -43,6 +43,11 @@ impl Flight {
         }
     }
 
+    /// Drops them all. Once this returns, none of them can send anything.
+    pub async fn abort(&mut self) {
+        self.tasks.shutdown().await;
+    }
+
     /// One that has ended already.
     pub fn try_next(&mut self) -> Option<Result<Landing>> {
         self.landed.take().or_else(|| Some(self.tasks.try_join_next()?.map_err(Into::into)))

@@ -3,6 +3,7 @@
 mod attempt;
 mod driver;
 mod flight;
+mod recover;
 mod serve;
 
 use std::collections::HashMap;
@@ -16,7 +17,8 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::driver::Driver;
-use crate::ledger::{Deposed, Notices, Outside, StopSignal, World};
+use crate::base::Timestamp;
+use crate::ledger::{Deposed, LastLook, Notices, Outside, StopSignal, World};
 use crate::run::{Change, RunId, StopRequest, WorkerId};
 use crate::sandbox::Sandbox;
 use crate::store::{Presence, Store};
@@ -59,6 +61,7 @@ struct Switchboard {
     runs: Mutex<HashMap<(RunId, u64), Notices>>,
     /// There may be runs to claim.
     work: Notify,
+    last_look: LastLook,
 }
 
 impl Worker {
@@ -69,8 +72,12 @@ impl Worker {
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let presence = store.enlist().await?;
-        let switchboard =
-            Arc::new(Switchboard { presence, runs: Mutex::default(), work: Notify::new() });
+        let switchboard = Arc::new(Switchboard {
+            presence,
+            runs: Mutex::default(),
+            work: Notify::new(),
+            last_look: Arc::new(Timestamp::steady().into()),
+        });
         let mut listener = JoinSet::new();
         listener.spawn(switchboard.clone().listen(store.clone()));
         let slots = Arc::new(Semaphore::new(settings.concurrency));
@@ -120,8 +127,16 @@ impl Worker {
     }
 
     /// Executes a run that this worker owns at `epoch`, until it has let go of it or lost it.
+    /// After an error, it leaves the run to others as soon as the store lets it.
     pub async fn drive(self: &Arc<Self>, run: RunId, epoch: u64) -> Result<()> {
-        self.drive_with(run, epoch, None).await
+        let driven = self.drive_with(run, epoch, None).await;
+        if let Err(error) = &driven
+            && !self.block_if_full(run, epoch, error).await
+        {
+            let worker = self.clone();
+            tokio::spawn(async move { worker.give_up(run, epoch).await });
+        }
+        driven
     }
 
     async fn drive_with(
@@ -130,7 +145,7 @@ impl Worker {
         epoch: u64,
         slot: Option<Slot>,
     ) -> Result<()> {
-        let notices = Notices::default();
+        let notices = Notices::new(self.switchboard.last_look.clone());
         self.switchboard.runs.lock().insert((run, epoch), notices.clone());
         self.leaving.current().into_iter().for_each(|request| notices.stop.raise(request));
         // The run is loaded only once it has its turn or news, so a long queue takes little memory.
@@ -148,7 +163,7 @@ impl Worker {
         match driven {
             Err(error) if error.is::<Deposed>() => {
                 tracing::warn!(%run, "{error}");
-                Ok(())
+                self.store.withdraw_sender(run, self.id()).await
             }
             driven => driven,
         }
@@ -162,10 +177,14 @@ impl Switchboard {
             tokio::time::timeout(POLL, self.presence.summoned()).await.ok();
             self.work.notify_one();
             // A store that fails here fails the runs' own commits too, and is reported there.
-            for (run, mark) in store.notices(self.presence.id()).await.into_iter().flatten() {
-                if let Some(notices) = self.runs.lock().get(&(run, mark.epoch)) {
-                    notices.pass_on(mark);
+            let began = Timestamp::steady();
+            if let Ok(found) = store.notices(self.presence.id()).await {
+                for (run, mark) in found {
+                    if let Some(notices) = self.runs.lock().get(&(run, mark.epoch)) {
+                        notices.pass_on(mark);
+                    }
                 }
+                *self.last_look.lock() = began;
             }
             if unstalled.elapsed() >= POLL {
                 store.unstall_lanes().await.ok();

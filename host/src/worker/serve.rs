@@ -8,14 +8,12 @@ use anyhow::{Result, bail};
 use tokio::task::JoinSet;
 
 use super::Worker;
+use super::recover::RESPITE;
 use crate::base::Timestamp;
-use crate::run::{Change, Goal, RunId, Standing, StopRequest};
-use crate::store::Commit;
+use crate::run::{Goal, StopRequest};
 
 /// With `until_idle`, a run that wakes within this time is still waited for.
 const IDLE_HORIZON: Duration = Duration::from_secs(60);
-/// How long the store, or a run that it failed on, is left alone after an error.
-const RESPITE: Duration = Duration::from_secs(2);
 
 /// The runs that the loop has claimed.
 type Claimed = JoinSet<Result<()>>;
@@ -39,8 +37,8 @@ impl Worker {
         self.leaving.changed_from(None).await;
         self.leaving
             .current()
-            .map_or_else(Timestamp::now, |request| request.ends_at)
-            .arrive()
+            .map_or_else(Timestamp::steady, |request| request.ends_at)
+            .arrive_steadily()
             .await;
     }
 
@@ -50,7 +48,7 @@ impl Worker {
         // Dropping the other runs would put their writes in flight in doubt.
         if served.is_err() && !claimed.is_empty() {
             let budget = StopRequest::DEFAULT_BUDGET;
-            self.leave(StopRequest::new(Goal::HandBack, Timestamp::now(), budget, false));
+            self.leave(StopRequest::new(Goal::HandBack, Timestamp::steady(), budget, false));
             tracing::info!("draining after an error");
         }
         while let Some(joined) = claimed.join_next().await {
@@ -64,7 +62,10 @@ impl Worker {
         claimed: &mut Claimed,
         until_idle: bool,
     ) -> Result<()> {
+        let mut is_known = false;
         while !self.is_leaving() {
+            // Only advice depends on this, and a store that fails it fails the claim too.
+            is_known = is_known || self.store.add_claimer(self.id()).await.is_ok();
             let next_due = match self.claim(claimed, until_idle).await {
                 Ok(next_due) => next_due,
                 Err(error) if until_idle => return Err(error),
@@ -114,31 +115,20 @@ impl Worker {
         for ((run, epoch), slot) in runs.into_iter().zip(slots) {
             let worker = self.clone();
             claimed.spawn(async move {
-                let mut result = worker.drive_with(run, epoch, Some(slot)).await;
-                while let Err(error) = &result
-                    && !until_idle
-                    && !worker.is_leaving()
-                {
-                    tracing::error!(%run, "{error:#}");
-                    tokio::time::sleep(RESPITE).await;
-                    result = worker.forsake(run, epoch).await;
+                let Err(error) = worker.drive_with(run, epoch, Some(slot)).await else {
+                    return Ok(());
+                };
+                let is_blocked = worker.block_if_full(run, epoch, &error).await;
+                if until_idle || worker.is_leaving() {
+                    return Err(error);
                 }
-                result
+                tracing::error!(%run, "{error:#}");
+                if !is_blocked {
+                    worker.give_up(run, epoch).await;
+                }
+                Ok(())
             });
         }
         if may_be_more { Ok(Some(Timestamp::now())) } else { self.store.next_due().await }
-    }
-
-    /// Gives up a run whose driver has failed, so that it is taken over like any orphan.
-    async fn forsake(&self, id: RunId, epoch: u64) -> Result<()> {
-        loop {
-            let run = self.store.run(id).await?;
-            if run.epoch != epoch {
-                return Ok(());
-            }
-            let changes =
-                vec![Change::Transfer(Standing::abandoned(run.request, Timestamp::now()))];
-            self.store.commit(Commit::decided_on(&run, changes)).await?;
-        }
     }
 }

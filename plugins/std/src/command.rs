@@ -35,6 +35,6 @@ pub fn command(Invocation { grant, args, stdin, accept }: Invocation) -> Result<
     let output = commands::run(&grant, &args, stdin)?;
     let output = if accept.contains(&output.status) { output } else { output.ok()? };
     let (stdout, stderr) =
-        (output.text().into_owned(), String::from_utf8_lossy(&output.stderr).into_owned());
+        (output.text().into_owned(), encoding_rs::UTF_8.decode(&output.stderr).0.into_owned());
     Ok(Ended { status: output.status, json: serde_json::from_str(&stdout).ok(), stdout, stderr })
 }

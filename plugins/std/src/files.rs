@@ -4,8 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepwell_sdk::{Failure, Result, files, step};
 
-use crate::text;
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
@@ -40,9 +38,12 @@ pub struct Written {
 /// Reads a text file.
 #[step]
 pub fn read(Source { grant, path }: Source) -> Result<Content> {
-    match text::decode(&files::read(&grant, &path)?) {
-        Some(text) => Ok(Content { text }),
-        None => Err(Failure::new(format!("{path} is not text; save it as UTF-8"))),
+    let bytes = files::read(&grant, &path)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(Content { text: text.into_owned() }),
+        _ => Err(Failure::new(format!(
+            "{path} is not text; save it as UTF-8, or as UTF-16 with a byte order mark"
+        ))),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod agent;
 mod command;
+mod fields;
 mod files;
 mod flow;
 mod http;

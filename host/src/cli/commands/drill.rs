@@ -116,7 +116,7 @@ impl DrillArgs {
         let order =
             Order { name: self.name.clone(), input: input.unwrap_or_else(Json::empty_object) };
         plan.checked.admit(&order.input)?;
-        let control = context.open_to_act(&self.why).await?;
+        let control = context.open_or_create(Some(&self.why)).await?;
         let foreground = Foreground::start_drill(&control, sandbox.clone()).await?;
         let run = control.start(&plan, &[order], Some(foreground.id())).await?.remove(0);
         foreground.stay(context, run).await?;

@@ -34,7 +34,7 @@ pub struct EffectsArgs {
 impl EffectsArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let Self { run, plan, lane, since, writes, limit } = self;
-        let control = context.open().await?;
+        let control = context.open_or_empty().await?;
         let run = control.find_optional(run.as_deref()).await?;
         if let Some(lane) = &lane {
             control.find_lane(lane, None, false).await?;
@@ -44,7 +44,7 @@ impl EffectsArgs {
         slips.iter().for_each(|slip| out::warning(slip));
         let since = since.map(|age| Timestamp::now().earlier_by(age));
         let filter =
-            EffectFilter { run, plan, lane, since, writes_only: writes, unsettled_only: false };
+            EffectFilter { run, plan, lane, since, writes_only: writes, ..EffectFilter::default() };
         let effects = control.effects(filter, limit.saturating_add(1)).await?;
         context.print_latest(&effects, limit, render::effects)
     }

@@ -17,7 +17,7 @@ pub struct HistoryArgs {
 
 impl HistoryArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open().await?;
+        let control = context.open_or_empty().await?;
         let run = control.find_optional(self.run.as_deref()).await?;
         let acts = control.history(run, self.limit.saturating_add(1)).await?;
         context.print_latest(&acts, self.limit, render::history)

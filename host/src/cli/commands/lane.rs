@@ -89,9 +89,11 @@ fn parse_limit(text: &str) -> Result<Limit, String> {
 impl LaneCommand {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::List { limit } => {
-                context.print_latest(&context.open().await?.lanes().await?, limit, render::lanes)
-            }
+            Self::List { limit } => context.print_latest(
+                &context.open_or_empty().await?.lanes().await?,
+                limit,
+                render::lanes,
+            ),
             Self::Pause { lane, scope, urgency, novelty } => {
                 let request = urgency.request(Goal::Pause);
                 let (control, run) =
@@ -130,7 +132,10 @@ impl LaneArgs {
         run: Option<&str>,
         novelty: Option<Novelty>,
     ) -> Result<(Control, Option<RunId>)> {
-        let control = context.open_to_act(&self.why).await?;
+        let control = match novelty.is_some() && run.is_none() {
+            true => context.open_or_create(Some(&self.why)).await?,
+            false => context.open_to_act(&self.why).await?,
+        };
         let run = control.find_optional(run).await?;
         if !novelty.as_ref().is_some_and(|novelty| novelty.new)
             && !control.find_lane(&self.name, run, novelty.is_some()).await?

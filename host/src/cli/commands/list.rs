@@ -19,10 +19,10 @@ pub struct ListArgs {
 
 impl ListArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open().await?;
+        let control = context.open_or_empty().await?;
         let filter = RunFilter::Matching(self.selectors.selection(&control).await?);
         let runs = control.list(filter, self.limit).await?;
-        let store = format!("store: {}", text::escape(&control.store.location().to_string()));
+        let store = format!("store: {}", text::escape(&context.location()?.to_string()));
         if context.json {
             out::note(store);
             out::json(&runs)?;

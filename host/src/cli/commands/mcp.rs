@@ -33,7 +33,7 @@ impl McpArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
         let loaded = self.vars.load(&self.plan, &sandbox).await?;
-        let control = context.open_to_act(&self.why).await?;
+        let control = context.open_or_create(Some(&self.why)).await?;
         let (store, plan) = (control.store.clone(), loaded.checked.plan.clone());
         let settings = Settings {
             concurrency: CONCURRENCY.into(),

@@ -18,6 +18,8 @@ use crate::plan::Budget;
 use crate::run::{NewLimits, Objection, RunId};
 use crate::sandbox::Sandbox;
 
+const UNCHANGED: &str = "Nothing was changed.";
+
 #[derive(Args)]
 pub struct ResumeArgs {
     #[command(flatten)]
@@ -61,12 +63,25 @@ struct WaysOutArgs {
     /// Begin a step's stopped round again, or run a finished step again; its writes may repeat
     #[arg(long, value_name = "STEP")]
     restart: Vec<String>,
+    /// List the writes that may repeat, or what would be refused, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl From<WaysOutArgs> for WaysOut {
     fn from(args: WaysOutArgs) -> Self {
-        let WaysOutArgs { fuel, memory, timeout, run_budget, force, plugins, amend, vars, restart } =
-            args;
+        let WaysOutArgs {
+            fuel,
+            memory,
+            timeout,
+            run_budget,
+            force,
+            plugins,
+            amend,
+            vars,
+            restart,
+            dry_run,
+        } = args;
         let budget = run_budget.iter().fold(Budget::default(), |earlier, later| later.or(earlier));
         Self {
             limits: NewLimits { fuel, memory, timeout, budget },
@@ -75,6 +90,7 @@ impl From<WaysOutArgs> for WaysOut {
             amend,
             vars,
             plugins,
+            is_dry_run: dry_run,
         }
     }
 }
@@ -93,7 +109,7 @@ impl ResumeArgs {
         let control = context.open_to_act(&self.why).await?;
         let one = control.find_optional(self.target.run.as_deref()).await?;
         let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
-        let foreground = match self.detach {
+        let foreground = match self.detach || self.ways.dry_run {
             true => None,
             false => Some(Foreground::start(&control, sandbox.clone(), CONCURRENCY.into()).await?),
         };
@@ -111,7 +127,13 @@ impl ResumeArgs {
 
 impl Resumer<'_> {
     async fn one(self, id: RunId) -> Result<Exit> {
-        let (resumed, Self { context, control, foreground, .. }) = (self.resume(id).await?, self);
+        let owner = self.foreground.as_ref().map(Foreground::id);
+        let resumed = self.control.resume(id, &self.ways, &self.sandbox, owner).await?;
+        if let (Ok(resumed), true) = (&resumed, self.ways.is_dry_run) {
+            return self.preview(resumed).await;
+        }
+        let resumed = resumed.map(|resumed| self.tell(resumed));
+        let Self { context, control, foreground, .. } = self;
         let verdict = match (resumed, foreground) {
             (Ok(run), Some(foreground)) => return foreground.one(context, run).await,
             (Ok(_), None) => control.confirm_resumed(id).await?,
@@ -124,9 +146,11 @@ impl Resumer<'_> {
     /// A run that is refused does not keep the others from going on.
     async fn many(self, ids: Vec<RunId>) -> Result<Exit> {
         let (mut runs, mut exit) = (Vec::new(), Exit::Ok);
-        for id in ids {
-            match self.resume(id).await? {
-                Ok(run) => runs.push(run),
+        let owner = self.foreground.as_ref().map(Foreground::id);
+        for (id, resumed) in self.control.resume_each(ids, &self.ways, &self.sandbox, owner).await?
+        {
+            match resumed {
+                Ok(resumed) => runs.push(self.tell(resumed)),
                 Err(Objection::Forbidden(why)) => out::warning(&why),
                 Err(Objection::Invalid(why)) => {
                     out::error(&anyhow!(
@@ -137,6 +161,9 @@ impl Resumer<'_> {
                 }
             }
         }
+        if self.ways.is_dry_run {
+            out::note(UNCHANGED);
+        }
         let ids = runs.iter().map(|run| run.id).collect();
         if let Some(foreground) = self.foreground {
             exit = exit.max(foreground.many(self.context, runs, |_| Ok(())).await?);
@@ -144,18 +171,28 @@ impl Resumer<'_> {
         self.context.print_selection(&self.control, ids).await.map(|()| exit)
     }
 
-    async fn resume(&self, id: RunId) -> Result<Result<Started, Objection>> {
-        let owner = self.foreground.as_ref().map(Foreground::id);
-        let resumed = self.control.resume(id, &self.ways, &self.sandbox, owner).await?;
-        Ok(resumed.map(|Resumed { started, may_repeat, warnings }| {
-            warnings.iter().for_each(|warning| out::warning(warning));
-            if !may_repeat.is_empty() {
-                out::note(format_args!(
-                    "These writes are set aside, and may repeat under new keys:\n{}",
-                    render::writes(&may_repeat)
-                ));
-            }
-            started
-        }))
+    async fn preview(&self, Resumed { started, may_repeat, warnings }: &Resumed) -> Result<Exit> {
+        warnings.iter().for_each(|warning| out::warning(warning));
+        let writes = match may_repeat.len() {
+            0 => "No write would be set aside.".to_owned(),
+            _ => format!(
+                "These writes would be set aside, and may repeat under new keys:\n{}",
+                render::writes(may_repeat)
+            ),
+        };
+        let report = self.control.report_resume(started.id, may_repeat.clone()).await?;
+        self.context.print(format!("{writes}\n{UNCHANGED}"), &report).map(|()| Exit::Ok)
+    }
+
+    fn tell(&self, Resumed { started, may_repeat, warnings }: Resumed) -> Started {
+        warnings.iter().for_each(|warning| out::warning(warning));
+        if !may_repeat.is_empty() {
+            let are = if self.ways.is_dry_run { "would be" } else { "are" };
+            out::note(format_args!(
+                "These writes {are} set aside, and may repeat under new keys:\n{}",
+                render::writes(&may_repeat)
+            ));
+        }
+        started
     }
 }

@@ -49,7 +49,7 @@ impl RunArgs {
             }
         };
 
-        let control = context.open_to_act(&self.why).await?;
+        let control = context.open_or_create(Some(&self.why)).await?;
         if !self.detach {
             let foreground = Foreground::start(&control, sandbox, self.concurrency.into()).await?;
             let runs = start(&control, &plan, &orders, Some(foreground.id())).await?;

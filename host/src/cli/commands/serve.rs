@@ -40,7 +40,8 @@ impl ServeArgs {
             tracing::warn!("other machines can reach {address} without TLS; put a proxy in front");
         }
 
-        let (mut control, metrics) = (context.open().await?, Arc::new(Metrics::new()));
+        let (mut control, metrics) =
+            (context.open_or_create(None).await?, Arc::new(Metrics::new()));
         control.store = Arc::new(Tapped { store: control.store, tap: metrics.clone() });
         let keep = |token| keep_token(token, control.store.location(), address);
         let token_file = made_up.as_deref().map(keep).transpose()?;
@@ -61,7 +62,7 @@ impl ServeArgs {
         let deadline = worker.leaving().map(|request| request.depose_at).unwrap_or_default();
         tokio::select! {
             () = server.close() => {}
-            () = deadline.arrive() => {}
+            () = deadline.arrive_steadily() => {}
             _ = interrupts.next(Goal::HandBack) => {}
         }
         worked.map(|()| Exit::Ok)

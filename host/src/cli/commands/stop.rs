@@ -37,7 +37,7 @@ impl Urgency {
     pub fn request(&self, goal: Goal) -> StopRequest {
         StopRequest::new(
             goal,
-            Timestamp::now(),
+            Timestamp::steady(),
             self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET),
             self.now,
         )

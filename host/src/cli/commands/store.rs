@@ -8,35 +8,49 @@ use clap::Subcommand;
 use crate::base::text;
 use crate::cli::render::count;
 use crate::cli::{Context, Exit, out};
-use crate::store::{self, Location};
+use crate::store::{self, Location, Purpose};
 
 #[derive(Subcommand)]
 pub enum StoreCommand {
-    /// Copy a store that has no live worker into an empty one; this is also the backup
-    #[command(after_help = "Example: stepwell store copy postgres://db.internal/stepwell backup")]
+    /// Move a store that has no live worker into an empty one, or restore a backup
+    #[command(after_help = "Example: stepwell store copy my-store postgres://db.internal/stepwell")]
     Copy {
         /// A folder or a postgres:// URL
         from: OsString,
         /// The same; a folder is created, and a database must exist
         to: OsString,
     },
+    /// Back up the store while it is in use; the backup holds its unfinished runs until they are resumed
+    #[command(after_help = "Example: stepwell store backup backups/2026-03-01")]
+    Backup {
+        /// A new folder, or the postgres:// URL of an empty database
+        to: OsString,
+    },
 }
 
 impl StoreCommand {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let Self::Copy { from, to } = self;
-        let (from, to) =
-            (Location::parse(&from).context("FROM")?, Location::parse(&to).context("TO")?);
-        let copied = store::copy(from, to.clone()).await?;
+        let (from, to, purpose) = match self {
+            Self::Copy { from, to } => (Location::parse(&from).context("FROM")?, to, Purpose::Move),
+            Self::Backup { to } => (context.location()?, to, Purpose::Backup),
+        };
+        let to = Location::parse(&to).context("TO")?;
+        let copied = store::copy(from, to.clone(), purpose).await?;
         if context.json {
             out::json(&copied)?;
         } else {
             let (runs, to) = (count(copied.runs, "run"), to.to_string());
             out::result(format_args!("copied {runs} to {}", text::escape(&to)))?;
         }
-        out::note(
-            "Run workers on only one of the two, or each will send the writes that are still to come.",
-        );
+        match purpose {
+            Purpose::Move => out::note(
+                "Run workers on only one of the two, or each will send the writes that are still to come.",
+            ),
+            Purpose::Backup => out::note(format_args!(
+                "The backup holds {} until `resume`.",
+                count(copied.held, "unfinished run")
+            )),
+        }
         Ok(Exit::Ok)
     }
 }

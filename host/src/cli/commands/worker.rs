@@ -38,7 +38,7 @@ pub struct Capacity {
 impl WorkerArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let mut interrupts = Interrupts::catch()?;
-        let worker = self.capacity.start(context.open().await?.store).await?;
+        let worker = self.capacity.start(context.open_or_create(None).await?.store).await?;
         work(&worker, &mut interrupts, self.until_idle).await.map(|()| Exit::Ok)
     }
 }

@@ -55,7 +55,8 @@ impl Adviser<'_> {
         let resolve = |flag: &str, why| {
             self.choice("resolve", &format!("{} {flag}", effect.key.short()), why)
         };
-        let done = resolve("--done", "it happened");
+        let done =
+            resolve("--done", "it happened; add --body TEXT if a later step reads its answer");
         match self.report.summary.progress() {
             Status::Cancelled => vec![done, resolve("--fail", "it did not")],
             _ => vec![
@@ -84,6 +85,16 @@ impl Adviser<'_> {
                     .chain(undo)
                     .collect();
             }
+            _ if summary.reason == Some(Reason::Restored) => {
+                return vec![
+                    self.choice(
+                        "resume",
+                        "",
+                        "go on from the backup; later writes go out again, under their keys",
+                    ),
+                    self.choice("cancel", "", "if it has finished since, or you cannot tell"),
+                ];
+            }
             (_, Some((reason, step))) => return remedy::choices(self, reason, step),
             (Status::Paused | Status::Blocked | Status::Failed, None) => {
                 let asks = self
@@ -104,6 +115,9 @@ impl Adviser<'_> {
         };
         choices.extend(match summary.worker {
             Some(_) => [self.choice("wait", "", ""), self.choice("pause", "", "")],
+            None if report.has_claimer => {
+                [self.choice("wait", "", "a worker will take it"), self.choice("pause", "", "")]
+            }
             None => [
                 self.choice("resume", "", "execute it here"),
                 [self.shell.plain("worker"), "execute all such runs".to_owned()],

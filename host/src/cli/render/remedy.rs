@@ -5,7 +5,7 @@ use super::shell::quote;
 use crate::base::units::{MAX_COUNT, Size, Span};
 use crate::control::{Report, StepReport};
 use crate::plan::Role;
-use crate::run::Reason;
+use crate::run::{Exhausted, Reason};
 
 pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<Choice> {
     let report = adviser.report;
@@ -26,6 +26,17 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
         resume(&format!("--plugin {}", quote(&plugin)), "once the plugin is mended")
     });
     let limits = culprit.limits;
+    let writes = || report.effects.iter().rev().filter(|effect| effect.write && !effect.set_aside);
+    let answer = writes().find(|write| write.lacks_answer).map(|write| {
+        let flags = format!("{} --done --body TEXT", write.key.short());
+        adviser.choice("resolve", &flags, "if a step lacks that write's answer; then resume")
+    });
+    let was_refused =
+        writes().find(|write| write.step == step.path).is_some_and(|write| write.is_error);
+    let new_keys = restart(
+        &step.path,
+        "if the target gives that answer for ever; --dry-run lists what may repeat",
+    );
     let ways = match reason {
         Reason::OutOfFuel => vec![
             resume(&format!("--fuel {}", times(limits.fuel, 10)), "if it was not stuck"),
@@ -40,19 +51,28 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
         Reason::Timeout => {
             vec![resume(&format!("--timeout {}", Span(limits.timeout * 4)), "give it longer"), skip]
         }
-        Reason::Budget => match larger_budget(step, report) {
-            Some(flag) => vec![resume(&flag, "give it more")],
-            None => {
-                let is_daily = step.message.as_ref().is_some_and(|why| why.contains("per-day ="));
+        Reason::Budget => match Exhausted::in_data(step.data.as_ref()) {
+            Some(Exhausted::Budget(key)) => {
+                vec![resume(&larger_budget(&key, report), "give it more")]
+            }
+            meter => {
+                let is_daily = meter == Some(Exhausted::Meter("per-day".to_owned()));
                 let tomorrow = resume("", "after midnight in UTC").filter(|_| is_daily);
                 vec![amend_for("once the cap is raised; add --var if it is a var"), tomorrow]
             }
         },
         Reason::MissingSecret => vec![resume("", "once the secret is set")],
         Reason::Shortage => vec![resume("", "once the machine has room")],
-        Reason::InDoubt => return resume("", "go on").into_iter().collect(),
+        Reason::Deadlock => {
+            vec![skip, resume("", "once another call in the circle is skipped or cancelled")]
+        }
+        Reason::InDoubt | Reason::Resolved | Reason::Restored => {
+            return resume("", "go on").into_iter().collect();
+        }
         Reason::Error => vec![
             resume("", "try again; writes that were made are not sent again"),
+            new_keys.filter(|_| was_refused),
+            answer,
             amend,
             swap,
             skip,
@@ -60,7 +80,10 @@ pub fn choices(adviser: &Adviser<'_>, reason: Reason, step: &StepReport) -> Vec<
         Reason::Trap | Reason::Crashed => {
             vec![resume("", "try again; writes that were made are not sent again"), swap, skip]
         }
-        Reason::BadInput => vec![amend, skip],
+        Reason::BadInput => vec![answer, amend, skip],
+        Reason::BadOutput if culprit.task.as_ref().is_some_and(|task| task.output.is_some()) => {
+            vec![answer, amend, swap, skip]
+        }
         Reason::BadOutput => vec![swap.or(amend), skip],
         Reason::Limit => vec![swap, amend, skip],
         Reason::Diverged => {
@@ -97,20 +120,12 @@ fn memory_asked(step: &StepReport) -> u64 {
     step.limits.memory.max(asked.unwrap_or(0) / 2)
 }
 
-/// `None` if it is a meter that has stopped the step.
-fn larger_budget(step: &StepReport, report: &Report) -> Option<String> {
+fn larger_budget(key: &str, report: &Report) -> String {
     let (budget, used) = (report.budget, report.summary.totals.used);
-    let bounds = [
-        ("rounds", budget.rounds, used.rounds),
-        ("effects", budget.effects, used.effects),
-        ("fuel", budget.fuel, used.fuel),
-    ];
-    let is_named = |key: &str| {
-        step.message.as_ref().is_some_and(|message| message.contains(&format!("budget of {key}")))
+    let (bound, used) = match key {
+        "rounds" => (budget.rounds, used.rounds),
+        "effects" => (budget.effects, used.effects),
+        _ => (budget.fuel, used.fuel),
     };
-    let raise = |&(key, bound, used): &(&str, Option<u64>, u64)| {
-        is_named(key)
-            .then(|| format!("--run-budget {key}={}", times(bound.unwrap_or(0).max(used), 2)))
-    };
-    bounds.iter().find_map(raise)
+    format!("--run-budget {key}={}", times(bound.unwrap_or(0).max(used), 2))
 }

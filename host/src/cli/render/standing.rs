@@ -66,6 +66,9 @@ fn meaning(reason: Reason) -> &'static str {
         Reason::Budget => "a budget is used up",
         Reason::Crashed => "a round keeps losing its worker",
         Reason::InDoubt => "a write may or may not have happened",
+        Reason::Resolved => "nothing is in doubt any more",
+        Reason::Restored => "the store is a backup",
+        Reason::Deadlock => "calls wait for each other's `once` values",
         Reason::Diverged => "a step did not repeat what its ledger holds",
         Reason::Precondition => "the world is not as a step requires",
         Reason::LeaseExpired => "a lease has expired",
@@ -80,6 +83,9 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     let mut add = |label: &str, text: String| facts.push([label.to_owned(), text]);
 
     let has_doubts = doubts(report).next().is_some();
+    if summary.reason == Some(Reason::Restored) {
+        add("cause", summary.message.clone().unwrap_or_default());
+    }
     let mut stopped = report.current_steps().filter(|step| step.stops_run());
     for step in stopped.by_ref().take(WAITS) {
         add("step", title(step));

@@ -10,7 +10,7 @@ use crate::base::caps::OverCap;
 use crate::base::{Digest, Timestamp};
 use crate::ledger::book::{Book, Turn};
 use crate::ledger::call::Call;
-use crate::ledger::courier::{Courier, retry_after};
+use crate::ledger::courier::Courier;
 use crate::ledger::journal::Journal;
 use crate::ledger::{Halt, Leash, Request, RunLink};
 use crate::plan::Plan;
@@ -58,17 +58,26 @@ impl<'a> LiveGate<'a> {
                 Ok(answer)
             }
             Turn::Diverged(how) => Err(Halt::blocked(Reason::Diverged, how)),
-            Turn::Perform(entry) => {
+            Turn::Perform(mut entry) => loop {
                 let request = entry.effect.request;
-                let not_before = self.throttled.remove(&request).unwrap_or_default();
+                let not_before = self
+                    .throttled
+                    .remove(&request)
+                    .max(entry.effect.not_before)
+                    .unwrap_or_default();
                 let (link, leash, journal) = (self.link, self.leash, &mut self.journal);
                 let mut courier = Courier { link, leash, journal, call, entry: *entry, not_before };
                 let answer = courier.deliver().await.inspect_err(|_| {
                     self.throttled.insert(request, courier.not_before);
                 })?;
-                self.book.note(courier.entry.effect);
-                Ok(answer)
-            }
+                match self.book.after_saved_refusal(&courier.entry, call, Timestamp::now()) {
+                    Some(anew) => entry = Box::new(anew),
+                    None => {
+                        self.book.note(courier.entry.effect);
+                        return Ok(answer);
+                    }
+                }
+            },
         }
     }
 }
@@ -101,7 +110,7 @@ impl Gate for LiveGate<'_> {
             .round_answers
             .check("the round's answers", self.answer_bytes)
             .map_err(too_long)?;
-        if let Some(time) = retry_after(&answer) {
+        if let Some(time) = answer.retry_after() {
             self.throttled.insert(call.fingerprint(), time);
         }
         let recorded = self.link.outside.answered_at(&self.launch.step, ordinal);

@@ -22,8 +22,7 @@ use crate::ledger::call::Refusal;
 use crate::run::ErrorCode::{Denied, Unreachable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than any usual server's keep-alive. A write on a connection that the server is just
-/// closing would be in doubt for no good reason.
+/// Shorter than any usual server's keep-alive.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The same reading of the proxy variables as the client's own.
@@ -32,8 +31,15 @@ static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 /// Made on first use. Each has its own connections, so a wildcard never gets one that another
 /// grant has opened.
 pub struct Clients {
-    made: Mutex<HashMap<(Route, Trust), Client>>,
+    made: Mutex<HashMap<(Route, Trust, Connections), Client>>,
     guard: Guard,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Connections {
+    Pooled,
+    /// One for each request.
+    Fresh,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,6 +72,7 @@ impl Clients {
         url: &Url,
         is_wild: bool,
         ca_file: Option<&Path>,
+        connections: Connections,
     ) -> Result<Client, Refusal> {
         let origin = url.origin().ascii_serialization().parse().ok().filter(|_| !is_loopback(url));
         let proxy = origin.and_then(|origin| PROXIES.intercept(&origin));
@@ -93,7 +100,7 @@ impl Clients {
             }
             None => Trust::Nobody,
         };
-        if let Some(client) = self.made.lock().get(&(route, trust)) {
+        if let Some(client) = self.made.lock().get(&(route, trust, connections)) {
             return Ok(client.clone());
         }
         let builder = Client::builder()
@@ -101,7 +108,12 @@ impl Clients {
             .redirect(redirect::Policy::none())
             .retry(retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT);
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(if connections == Connections::Pooled {
+                usize::MAX
+            } else {
+                0
+            });
         let builder = match route {
             Route::Direct => builder.no_proxy(),
             Route::Guarded => builder.no_proxy().dns_resolver(self.guard.clone()),
@@ -120,7 +132,7 @@ impl Clients {
             )
         };
         let client = builder.build().map_err(unusable)?;
-        Ok(self.made.lock().entry((route, trust)).or_insert(client).clone())
+        Ok(self.made.lock().entry((route, trust, connections)).or_insert(client).clone())
     }
 }
 
@@ -168,7 +180,7 @@ impl Guard {
     async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, Refusal> {
         let found = self.0.lookup(name).await;
         let found = found.map_err(|error| {
-            Refusal::new(Unreachable, format!("cannot resolve {name}: {error}"))
+            Refusal::new(Unreachable, format!("cannot resolve {name}: {error}")).caused_by(&error)
         })?;
         if found.iter().all(|address| is_public(*address)) {
             return Ok(found);
@@ -229,7 +241,14 @@ mod tests {
         let url: Url = format!("http://a.localhost:{}/", listener.local_addr().unwrap().port())
             .parse()
             .unwrap();
-        let error = clients.get(&url, true, None).await.unwrap().get(url).send().await.unwrap_err();
+        let error = clients
+            .get(&url, true, None, Connections::Pooled)
+            .await
+            .unwrap()
+            .get(url)
+            .send()
+            .await
+            .unwrap_err();
         assert!(super::super::http::root_cause(&error).contains("not public"));
         assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
     }

@@ -112,10 +112,13 @@ impl Channel for Invocation {
         let (child, group) = match started {
             Ok(started) => started,
             Err(error) => {
-                return Sent::Never(Refusal::new(
-                    ErrorCode::Failed,
-                    format!("the command cannot be started: {error}"),
-                ));
+                return Sent::Never(
+                    Refusal::new(
+                        ErrorCode::Failed,
+                        format!("the command cannot be started: {error}"),
+                    )
+                    .caused_by(&error),
+                );
             }
         };
         match tokio::time::timeout(self.timeout, self.attend(child, &group)).await {

@@ -4,6 +4,7 @@
 //! rename. So after a crash, a staged file that is still there proves that the write did not happen.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::fchown;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,14 +13,12 @@ use bytes::Bytes;
 use cap_std::fs::{Metadata, MetadataExt, OpenOptions};
 
 use super::folder::{Folder, blocking, finding, refusal};
+use super::staged::{STAGING_PREFIX, beside};
 use super::{Channel, Finding, Sent};
 use crate::base::Digest;
 use crate::base::caps::{Cap, OverCap};
 use crate::ledger::call::{FileCall, FileOp, Refusal};
 use crate::run::{Effect, FolderEntry, Head, Impact};
-
-/// Starts the name of a staged file. Steps can neither see nor use such names.
-pub const STAGING_PREFIX: &str = ".stepwell-";
 
 pub fn open(call: &FileCall, key: Digest, cap: Cap) -> Box<dyn Channel> {
     Box::new(FileChannel(Arc::new(Job { call: call.clone(), key, cap })))
@@ -70,6 +69,9 @@ impl Job {
         let stage = || {
             let mut file = folder.0.create(&staged)?;
             if let Ok(replaced) = folder.0.metadata(&path) {
+                // Only root can give a file away, but others may still keep its group.
+                let (owner, group) = (Some(replaced.uid()), Some(replaced.gid()));
+                fchown(&file, owner, group).or_else(|_| fchown(&file, None, group)).ok();
                 file.set_permissions(replaced.permissions())?;
             }
             file.write_all(data)?;
@@ -129,7 +131,7 @@ impl Job {
     /// The staged file, and the file that it replaces.
     fn staging(&self, folder: &Folder) -> io::Result<(PathBuf, PathBuf)> {
         let path = folder.follow(&self.call.path)?;
-        Ok((path.with_file_name(format!("{STAGING_PREFIX}{}", self.key)), path))
+        Ok((beside(&path, self.key), path))
     }
 
     /// The file's bytes, up to one more than `most`.

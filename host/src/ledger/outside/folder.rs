@@ -100,7 +100,7 @@ pub fn refusal(call: &FileCall, error: &io::Error) -> Refusal {
         ErrorKind::NotFound => (ErrorCode::NotFound, "there is no such file or folder".to_owned()),
         _ => (ErrorCode::Failed, error.to_string()),
     };
-    Refusal::new(code, format!("cannot {verb} `{path}`: {why}"))
+    Refusal::new(code, format!("cannot {verb} `{path}`: {why}")).caused_by(error)
 }
 
 /// A finding, or the error that stood in its way.

@@ -1,25 +1,31 @@
 //! HTTP calls.
 
 use std::error::Error;
+use std::fmt::Display;
 
 use async_trait::async_trait;
-use reqwest::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{
+    ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderMap, HeaderName,
+    HeaderValue,
+};
 use reqwest::{RequestBuilder, Response};
 
-use super::clients::Clients;
+use super::clients::{Clients, Connections};
+use super::compression::Compression;
+use super::folder::blocking;
 use super::secrets::Secrets;
 use super::{Channel, Sent, Unopened};
-use crate::base::Digest;
+
 use crate::base::caps::Cap;
 use crate::base::units::Span;
 use crate::ledger::call::{HttpCall, Refusal};
 use crate::plan::{self, HttpGrant};
-use crate::run::{ErrorCode, Head, Impact};
+use crate::run::{Effect, ErrorCode, Head, Impact};
 
 pub async fn open(
     clients: &Clients,
     call: &HttpCall,
-    key: Digest,
+    effect: &Effect,
     secrets: &Secrets,
     cap: Cap,
 ) -> Result<Box<dyn Channel>, Unopened> {
@@ -37,13 +43,23 @@ pub async fn open(
     let peer =
         if is_plain { url.origin().ascii_serialization() } else { "the grant's URL".to_owned() };
 
-    let client =
-        clients.get(&url, is_wild, grant.ca_file.as_deref()).await.map_err(Unopened::Refused)?;
+    // A target may close an idle connection at any moment. A write into it would be in doubt, and a
+    // read that was lost once should not be lost that way again.
+    let connections =
+        if effect.write || effect.sends > 0 { Connections::Fresh } else { Connections::Pooled };
+    let client = clients
+        .get(&url, is_wild, grant.ca_file.as_deref(), connections)
+        .await
+        .map_err(Unopened::Refused)?;
     let mut request = client.request(call.method.clone(), url).headers(headers);
+    if connections == Connections::Fresh {
+        // The side that closes first keeps the port reserved, and ours would run out.
+        request = request.header(CONNECTION, "close");
+    }
     if call.carries_key() {
         // Some servers insist on a length, which the client leaves out for an empty body.
         request = request
-            .header(&grant.key_header, key.to_string())
+            .header(&grant.key_header, effect.key.to_string())
             .header(CONTENT_LENGTH, call.body.len());
     }
     if !call.body.is_empty() {
@@ -68,7 +84,7 @@ fn headers(call: &HttpCall, secrets: &Secrets) -> Result<HeaderMap, Unopened> {
         headers.insert(name, value);
     }
     if !secrets.is_empty() {
-        // A compressed echo of a secret could not be redacted.
+        // A step must not ask for a coding that the host cannot look into.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     }
     Ok(headers)
@@ -105,21 +121,32 @@ impl Exchange {
     async fn receive(&self, mut response: Response) -> reqwest::Result<Sent> {
         let status = response.status().as_u16();
         let impact = Impact::of_status(status, &self.grant.no_effect);
+        let unreadable = |why: &dyn Display| {
+            Ok(Sent::unreadable(&format!("the request was answered {status}"), why, impact))
+        };
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             if let Err(over) = self.cap.check("its body", body.len() + chunk.len()) {
-                return Ok(Sent::unreadable(
-                    &format!("the request was answered {status}"),
-                    &over,
-                    impact,
-                ));
+                return unreadable(&over);
             }
             body.extend_from_slice(&chunk);
+        }
+        let (headers, most) = (response.headers_mut(), self.cap.amount);
+        if let Some(compression) = Compression::of(headers).filter(|_| !body.is_empty()) {
+            body = match blocking(move || compression.undo(body, most)).await {
+                Ok(content) if content.len() <= most => content,
+                Ok(_) => return unreadable(&self.cap.passed_by("its decompressed body")),
+                Err(error) => {
+                    return unreadable(&format!("its body cannot be decompressed: {error}"));
+                }
+            };
+            headers.remove(CONTENT_ENCODING);
+            headers.remove(CONTENT_LENGTH);
         }
         let header = |(name, value): (&HeaderName, &HeaderValue)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         };
-        let head = Head::Http { status, headers: response.headers().iter().map(header).collect() };
+        let head = Head::Http { status, headers: headers.iter().map(header).collect() };
         Ok(Sent::Answered { head, body: body.into(), impact })
     }
 
@@ -127,10 +154,13 @@ impl Exchange {
         let why = root_cause(&error);
         match causes(&error).find_map(|cause| cause.downcast_ref::<Refusal>()) {
             Some(by_address_rule) => Sent::Never(by_address_rule.clone()),
-            None if error.is_connect() => Sent::Never(Refusal::new(
-                ErrorCode::Unreachable,
-                format!("cannot connect to {}: {why}", self.peer),
-            )),
+            None if error.is_connect() => Sent::Never(
+                Refusal::new(
+                    ErrorCode::Unreachable,
+                    format!("cannot connect to {}: {why}", self.peer),
+                )
+                .caused_by(&error),
+            ),
             None if error.is_builder() => Sent::Never(Refusal::new(ErrorCode::Invalid, why)),
             None => Sent::Lost(format!("the connection was lost before the answer: {why}")),
         }

@@ -3,6 +3,7 @@
 mod append;
 mod clients;
 mod command;
+mod compression;
 mod counted;
 mod files;
 mod folder;
@@ -10,9 +11,11 @@ mod http;
 mod needle;
 mod redact;
 mod secrets;
+mod staged;
 mod stamp;
 pub mod warden;
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -20,12 +23,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use self::counted::Counted;
-pub(super) use self::files::STAGING_PREFIX;
 use self::redact::Redacting;
 use self::secrets::Secrets;
-use self::stamp::Stamped;
+pub(super) use self::staged::STAGING_PREFIX;
+pub use self::staged::remove_staged;
+use self::stamp::{Stamped, stamp};
 use super::call::{Action, Call, FileCall, FileOp, Refusal};
-use crate::base::caps::{Cap, OverCap};
+use crate::base::caps::Cap;
 use crate::base::suspension::EFFECTS;
 use crate::base::{Digest, Timestamp, folders};
 use crate::plan::Grant;
@@ -37,6 +41,11 @@ use crate::store::Location;
 pub trait Outside: Send + Sync {
     /// Gets ready for one send of a call: finds its secrets, and takes its lock.
     async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened>;
+
+    /// The witness of a call that stages a file, before it does.
+    async fn staged_witness(&self, _call: &Call, _key: Digest) -> Option<String> {
+        None
+    }
 
     /// Time is part of the world too, so a recording has a say in each attempt.
     async fn stage(&self, _launch: &Launch) -> Result<Staging> {
@@ -110,9 +119,9 @@ impl Sent {
         Self::Answered { head, body: body.into(), impact: Impact::Certain }
     }
 
-    /// A call that was made, as `what` says, but whose answer is too large.
-    fn unreadable(what: &str, over: &OverCap, impact: Impact) -> Self {
-        let head = Refusal::new(ErrorCode::Unreadable, format!("{what}, but {over}")).into_head();
+    /// A call that was made, as `what` says, but whose answer cannot be had.
+    fn unreadable(what: &str, why: &dyn Display, impact: Impact) -> Self {
+        let head = Refusal::new(ErrorCode::Unreadable, format!("{what}, but {why}")).into_head();
         Self::Answered { head, body: Bytes::new(), impact }
     }
 }
@@ -163,11 +172,19 @@ impl World {
 
 #[async_trait]
 impl Outside for World {
+    async fn staged_witness(&self, call: &Call, key: Digest) -> Option<String> {
+        let Action::File(file @ FileCall { op: FileOp::Write(_), .. }) = &call.action else {
+            return None;
+        };
+        Some(stamp(self.is_fleet) + &staged::name_of(file, key).await)
+    }
+
     async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened> {
         let _under_way = if call.needs_intent() { Some(EFFECTS.begin().await) } else { None };
         let (key, secrets) = (effect.key, Secrets::fetch(&call.secrets));
+        secrets.check_lengths().map_err(Unopened::Secret)?;
         let opened = match &call.action {
-            Action::Http(http) => http::open(&self.clients, http, key, &secrets, call.cap).await,
+            Action::Http(http) => http::open(&self.clients, http, effect, &secrets, call.cap).await,
             Action::Command(command) => command::open(command, key, &secrets, call.cap),
             Action::File(file) => {
                 self.open_file(file, key, call.cap).await.map_err(Unopened::Refused)
@@ -192,5 +209,5 @@ pub fn check_grant(grant: &Grant) -> Result<(), String> {
 pub fn check_secrets(grant: &Grant) -> Result<(), String> {
     let names: Vec<_> = grant.secrets().into_iter().map(str::to_owned).collect();
     let secrets = Secrets::fetch(&names);
-    names.iter().try_for_each(|name| secrets.get(name).map(drop))
+    names.iter().try_for_each(|name| secrets.get(name).map(drop)).and(secrets.check_lengths())
 }

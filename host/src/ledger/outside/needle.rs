@@ -1,22 +1,17 @@
-//! Finds a text however its characters are escaped for JSON or a URL. Encoders differ in which
-//! characters they escape, so each character is matched by itself.
+//! Finds a text however its characters are escaped for JSON or a URL, and across the line breaks of
+//! wrapped base64 and the NULs of UTF-16. Encoders differ in which characters they escape, so each
+//! character is matched by itself.
 
 use memchr::memchr3_iter;
-use serde_json::Value;
 
-pub struct Needle {
-    text: String,
-    /// The escapes of each character.
-    escapes: Vec<Vec<String>>,
-}
+/// What may stand between two characters.
+const GAPS: [&[u8]; 5] = [b"\0", b"\r", b"\n", br"\r", br"\n"];
+
+pub struct Needle(pub String);
 
 impl Needle {
-    pub fn new(text: String) -> Self {
-        Self { escapes: text.chars().map(escapes_of).collect(), text }
-    }
-
     pub fn replace(&self, bytes: Vec<u8>, with: &[u8]) -> Vec<u8> {
-        let Some(&first) = self.text.as_bytes().first() else { return bytes };
+        let Some(&first) = self.0.as_bytes().first() else { return bytes };
         let (mut replaced, mut copied) = (Vec::new(), 0);
         for at in memchr3_iter(first, b'%', b'\\', &bytes) {
             if let Some(length) = (at >= copied).then(|| self.length_at(&bytes[at..])).flatten() {
@@ -34,31 +29,46 @@ impl Needle {
 
     /// How many bytes the text takes, if they start with it.
     fn length_at(&self, bytes: &[u8]) -> Option<usize> {
-        let step = |at: usize, (character, escapes): (char, &Vec<String>)| {
-            let (rest, mut buffer) = (&bytes[at..], [0; 4]);
-            let is_next = |escape: &&String| {
-                rest.get(..escape.len())
-                    .is_some_and(|next| next.eq_ignore_ascii_case(escape.as_bytes()))
-            };
-            let plain = character.encode_utf8(&mut buffer).as_bytes();
-            let length = escapes.iter().find(is_next).map(String::len);
-            Some(at + length.or(rest.starts_with(plain).then_some(plain.len()))?)
+        let step = |mut at: usize, character: char| loop {
+            match length_of(character, &bytes[at..]) {
+                Some(length) => return Some(at + length),
+                None => at += GAPS.iter().find(|gap| at > 0 && bytes[at..].starts_with(gap))?.len(),
+            }
         };
         // The text itself may hold what looks like an escape.
-        let as_it_is = || bytes.starts_with(self.text.as_bytes()).then_some(self.text.len());
-        self.text.chars().zip(&self.escapes).try_fold(0, step).or_else(as_it_is)
+        let as_it_is = || bytes.starts_with(self.0.as_bytes()).then_some(self.0.len());
+        self.0.chars().try_fold(0, step).or_else(as_it_is)
     }
 }
 
-fn escapes_of(character: char) -> Vec<String> {
-    let text = character.to_string();
-    let in_json = Value::from(&*text).to_string();
-    let short = match character {
-        '/' => "\\/",
-        ' ' => "+",
-        _ => &in_json[1..in_json.len() - 1],
+/// How many bytes a character takes, if they start with it in any spelling.
+fn length_of(character: char, bytes: &[u8]) -> Option<usize> {
+    let (mut utf8, mut utf16) = ([0; 4], [0; 2]);
+    let plain = character.encode_utf8(&mut utf8).as_bytes();
+    let escaped = match (bytes, character) {
+        ([b'%', ..], _) => in_hex(plain.iter().map(|&byte| byte.into()), b"%", 2, bytes),
+        ([b'\\', b'u', ..], _) => {
+            in_hex(character.encode_utf16(&mut utf16).iter().copied(), br"\u", 4, bytes)
+        }
+        ([b'\\', same, ..], '"' | '/' | '\\') if char::from(*same) == character => Some(2),
+        ([b'\\', b'n', ..], '\n') | ([b'\\', b'r', ..], '\r') | ([b'\\', b't', ..], '\t') => {
+            Some(2)
+        }
+        ([b'+', ..], ' ') => Some(1),
+        _ => None,
     };
-    let in_url = text.bytes().map(|byte| format!("%{byte:02x}")).collect();
-    let by_number = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
-    [in_url, by_number].into_iter().chain((short != text).then(|| short.to_owned())).collect()
+    escaped.or(bytes.starts_with(plain).then_some(plain.len()))
+}
+
+/// How many bytes some units take, if they start with each as `prefix` and so many hex digits.
+fn in_hex(
+    mut units: impl Iterator<Item = u16>,
+    prefix: &[u8],
+    digits: usize,
+    bytes: &[u8],
+) -> Option<usize> {
+    units.try_fold(0, |at, unit| {
+        let number = str::from_utf8(bytes[at..].strip_prefix(prefix)?.get(..digits)?).ok()?;
+        (u16::from_str_radix(number, 16) == Ok(unit)).then_some(at + prefix.len() + digits)
+    })
 }

@@ -1,6 +1,8 @@
 //! Strikes the plan's secrets from all that a channel gives back: answers, errors and notes.
 
 use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
+use mime::{CHARSET, Mime};
 
 use super::secrets::Secrets;
 use super::{Channel, Finding, Sent, Unopened};
@@ -61,10 +63,11 @@ impl Secrets {
     }
 
     fn redact_answer(&self, head: Head, mut body: Vec<u8>) -> (Head, Vec<u8>) {
+        let charset = charset_of(&head).unwrap_or(UTF_8);
         let head = match head {
             Head::Exit { status, stdout_bytes } => {
-                let stderr = self.redact(body.split_off(stdout_bytes));
-                let mut body = self.redact(body);
+                let stderr = self.redact_document(body.split_off(stdout_bytes), UTF_8);
+                let mut body = self.redact_document(body, UTF_8);
                 let stdout_bytes = body.len();
                 body.extend(stderr);
                 return (Head::Exit { status, stdout_bytes }, body);
@@ -85,6 +88,11 @@ impl Secrets {
             }
             Head::Done => Head::Done,
         };
-        (head, self.redact(body))
+        (head, self.redact_document(body, charset))
     }
+}
+
+fn charset_of(head: &Head) -> Option<&'static Encoding> {
+    let kind: Mime = head.header("content-type")?.parse().ok()?;
+    Encoding::for_label(kind.get_param(CHARSET)?.as_str().as_bytes())
 }

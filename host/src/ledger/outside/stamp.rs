@@ -16,10 +16,14 @@ pub struct Stamped {
     pub is_fleet: bool,
 }
 
-impl Stamped {
-    fn stamp(&self) -> String {
-        if self.is_fleet { format!("{MARK}{}/", machine::id()) } else { String::new() }
-    }
+/// What this machine's witnesses start with.
+pub fn stamp(is_fleet: bool) -> String {
+    if is_fleet { format!("{MARK}{}/", machine::id()) } else { String::new() }
+}
+
+/// A witness without its stamp, if it is of this machine.
+pub fn from_here(witness: &str, is_fleet: bool) -> Option<&str> {
+    witness.strip_prefix(&stamp(is_fleet)).filter(|own| !own.starts_with(MARK))
 }
 
 #[async_trait]
@@ -32,7 +36,7 @@ impl Channel for Stamped {
 
     async fn examine(&mut self, effect: &Effect) -> Finding {
         let Some(witness) = &effect.witness else { return self.channel.examine(effect).await };
-        match witness.strip_prefix(&self.stamp()).filter(|own| !own.starts_with(MARK)) {
+        match from_here(witness, self.is_fleet) {
             Some(own) => {
                 self.channel
                     .examine(&Effect { witness: Some(own.to_owned()), ..effect.clone() })
@@ -45,7 +49,7 @@ impl Channel for Stamped {
     }
 
     async fn prepare(&mut self) -> Result<Option<String>, Refusal> {
-        Ok(self.channel.prepare().await?.map(|witness| self.stamp() + &witness))
+        Ok(self.channel.prepare().await?.map(|witness| stamp(self.is_fleet) + &witness))
     }
 
     async fn send(&mut self) -> Sent {

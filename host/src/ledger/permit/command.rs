@@ -41,8 +41,10 @@ impl Permits<'_> {
                 true => format!("args = {}", serde_json::Value::from(pattern)),
                 false => format!("args = '{pattern}'"),
             };
+            let why =
+                if argument.starts_with('-') { " (an option needs its `-` spelt out)" } else { "" };
             let message = format!(
-                "the argument `{argument}` is not granted; to allow it, set {line} under [grants.{name}]"
+                "the argument `{argument}` is not granted{why}; to allow it, set {line} under [grants.{name}]"
             );
             return Err(Refusal::new(Denied, message));
         }

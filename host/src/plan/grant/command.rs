@@ -1,10 +1,13 @@
 //! Command grants.
 
+use std::convert::Infallible;
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use regex::Regex;
+use regex::bytes::Regex;
+use regex_syntax::ast::{self, Ast, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::text::SecretText;
@@ -26,6 +29,9 @@ pub struct CommandGrant {
 }
 
 /// A regular expression for a whole argument. It is compiled on first use.
+///
+/// An argument that starts with `-` is an option, and the pattern must spell that `-` out. So it
+/// is matched as [`OPTION_MARK`], which no class and no `.` matches.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Pattern {
@@ -38,7 +44,7 @@ impl Pattern {
     fn read(node: &Node<'_>) -> Result<Self, Flaw> {
         let pattern = Self { source: node.string()?.to_owned(), compiled: Arc::default() };
         // Alone, too: a stray `)` would otherwise slip out from between the anchors.
-        Regex::new(&pattern.source).and_then(|_| pattern.compile()).map_err(|error| {
+        regex::Regex::new(&pattern.source).and_then(|_| pattern.compile()).map_err(|error| {
             let why = error.to_string();
             node.flaw(format!(
                 "`args` is not a regular expression: {}",
@@ -49,14 +55,47 @@ impl Pattern {
     }
 
     fn compile(&self) -> Result<Regex, regex::Error> {
-        Regex::new(&format!(r"\A(?:{})\z", self.source))
+        let mut source = self.source.clone();
+        let parsed = ast::parse::Parser::new().parse(&source).ok();
+        let dashes = parsed.and_then(|parsed| ast::visit(&parsed, Dashes::default()).ok());
+        for dash in dashes.into_iter().flatten().rev() {
+            source.replace_range(dash, &format!(r"(?-u:[\-\x{OPTION_MARK:X}])"));
+        }
+        Regex::new(&format!(r"\A(?:{source})\z"))
     }
 
     pub fn matches(&self, argument: &str) -> bool {
+        let mut argument = argument.as_bytes().to_vec();
+        if let Some(first @ b'-') = argument.first_mut() {
+            *first = OPTION_MARK;
+        }
         self.compiled
             .get_or_init(|| self.compile().ok())
             .as_ref()
-            .is_some_and(|regex| regex.is_match(argument))
+            .is_some_and(|regex| regex.is_match(&argument))
+    }
+}
+
+/// A byte that is in no UTF-8 text.
+const OPTION_MARK: u8 = 0xFF;
+
+/// Finds each `-` of a pattern that stands by itself, and not in a class.
+#[derive(Default)]
+struct Dashes(Vec<Range<usize>>);
+
+impl Visitor for Dashes {
+    type Output = Vec<Range<usize>>;
+    type Err = Infallible;
+
+    fn visit_pre(&mut self, part: &Ast) -> Result<(), Infallible> {
+        if matches!(part, Ast::Literal(literal) if literal.c == '-') {
+            self.0.push(part.span().start.offset..part.span().end.offset);
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Self::Output, Infallible> {
+        Ok(self.0)
     }
 }
 

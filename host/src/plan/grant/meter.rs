@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Json;
-use crate::plan::reference::{Scope, descend};
+use crate::plan::reference::descend;
 use crate::plan::source::Flaw;
 use crate::plan::table::Node;
-use crate::plan::template::Template;
+
 use crate::plan::vars::Vars;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,8 +35,7 @@ impl Meter {
 
     /// What an answer says was used, if it has any of the fields.
     pub fn amount_in(&self, answer: &[u8]) -> Option<f64> {
-        let answer =
-            Json::parse(String::from_utf8_lossy(answer).trim_start_matches('\u{FEFF}')).ok()?;
+        let answer = Json::parse(&encoding_rs::UTF_8.decode(answer).0).ok()?;
         let amount = |field: &String| {
             let found = descend(&answer, &field.split('.').collect::<Vec<_>>()).ok()?;
             number(found.as_str().trim_matches('"'))
@@ -61,11 +60,7 @@ fn path(node: &Node<'_>) -> Result<String, Flaw> {
 }
 
 fn amount(node: &Node<'_>, vars: &Vars) -> Result<f64, Flaw> {
-    let template = Template::read(node, &mut |_, root, path| match root {
-        "vars" => Ok(Template::Literal(vars.get(path)?.into())),
-        _ => Err("a meter can refer to vars only".to_owned()),
-    })?;
-    let amount = template.render(Scope::EMPTY).ok().and_then(|cap| number(cap.json.as_str()));
+    let amount = number(vars.constant(node)?.as_str());
     amount.ok_or_else(|| node.flaw(format!("`{}` takes a number that is not negative", node.key)))
 }
 

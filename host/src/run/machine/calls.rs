@@ -8,8 +8,8 @@ use std::ops::Range;
 use super::Machine;
 use super::once::settle;
 use crate::base::caps::OverCap;
-use crate::base::{Digest, Timestamp, names, text};
-use crate::plan::Role;
+use crate::base::{Digest, Json, Timestamp, names, text};
+use crate::plan::{Called, Role};
 use crate::run::call::weight;
 use crate::run::{
     CallResult, Change, Ending, Invocation, Launch, Reason, Step, StepStatus, ToolCall, Trouble,
@@ -52,6 +52,13 @@ impl Calls {
 }
 
 impl Machine {
+    /// The output of a step whose code has returned `result`.
+    pub(super) fn admit_output(&self, launch: &Launch, result: &Json) -> Result<Json, Trouble> {
+        let output = self.inputs.render_output(&launch.step, &launch.task, result)?;
+        self.admit_result(&launch.step, &Ok(output.clone()))?;
+        Ok(output)
+    }
+
     /// The steps for the calls that an ending makes. Fails if the ending takes a round's calls past
     /// a cap, be it that of their caller or that of one of them.
     pub(super) fn admit(&self, launch: &Launch, ending: &Ending) -> Result<Vec<Step>, OverCap> {
@@ -71,11 +78,15 @@ impl Machine {
                 };
                 return (0..).zip(calls).map(weighed).collect();
             }
-            Ending::Done(output) => self.admit_result(step, &Ok(output.clone()))?,
+
             Ending::Retry(trouble) | Ending::Stopped(trouble) if trouble.reason.is_failure() => {
                 self.admit_result(step, &Err(trouble.into()))?;
             }
-            Ending::Again { .. } | Ending::Retry(_) | Ending::Stopped(_) | Ending::Interrupted => {}
+            Ending::Done(_)
+            | Ending::Again { .. }
+            | Ending::Retry(_)
+            | Ending::Stopped(_)
+            | Ending::Interrupted => {}
         }
         Ok(Vec::new())
     }
@@ -104,17 +115,17 @@ impl Machine {
                 refuse(format!("the step has no tool `{name}`; {help}"))
             }
         };
-        let rendered = rendered.and_then(|(input, once)| match once {
+        let rendered = rendered.and_then(|called| match called.once {
             Some(key) if self.is_under(step, key) => {
                 refuse("it has the `once` value of a call that is waiting for it".to_owned())
             }
-            _ => Ok((input, once)),
+            _ => Ok(called),
         });
         let mut invocation = Invocation::new(name, Some(step.number));
         match rendered {
-            Ok((input, once)) => {
-                (call.status, call.input, invocation.once) =
-                    (StepStatus::Queued, Some(input), once);
+            Ok(Called { input, once, given }) => {
+                (call.status, call.input) = (StepStatus::Queued, Some(input));
+                (invocation.once, invocation.given) = (once, given);
             }
             Err(trouble) => {
                 call.input = asked.input.clone().ok();
@@ -141,6 +152,22 @@ impl Machine {
             let input = call.input.clone();
             self.next.changes.extend(input.map(|input| Change::Input { step: call.number, input }));
             self.update(call, now);
+        }
+    }
+
+    /// A call that fails with an open write is blocked instead. Its caller would call again, and
+    /// the write would go out under a new key.
+    pub(super) fn block_if_in_doubt(&mut self, call: &mut Step) {
+        let is_open_call = call.call.is_some() && call.has_open_writes;
+        if let Some(failure) =
+            call.trouble.take_if(|_| is_open_call && call.status == StepStatus::Failed)
+        {
+            let message = format!(
+                "the call has failed after a write that may have happened: {}",
+                failure.message
+            );
+            call.stop(Trouble::new(Reason::InDoubt, message));
+            self.next.changes.push(Change::DoubtOpen { step: call.number });
         }
     }
 

@@ -19,8 +19,8 @@ pub use self::start::out_of;
 use super::agenda::Agenda;
 use super::inputs::Inputs;
 use super::{
-    Attempt, Awaited, Change, Effect, Ending, Launch, Overrides, Reason, RunId, SharedLeases,
-    Snapshot, Status, Step, StepStatus, StopRequest, Totals, Undoing, Wait,
+    Attempt, Awaited, Change, Effect, Ending, Goal, Launch, Overrides, Reason, RunId, SharedLeases,
+    Snapshot, Status, Step, StepStatus, Totals, Trouble, Undoing, Wait,
 };
 use crate::base::{Digest, Timestamp};
 use crate::plan::{Budget, Plan};
@@ -54,19 +54,12 @@ pub struct Machine {
     queues: Queues,
     calls: Calls,
     executing: usize,
-    drain: Option<Drain>,
+    /// That of the stop in progress.
+    goal: Option<Goal>,
 
     /// The active steps that differ from their records.
     changed: BTreeSet<u32>,
     next: Transition,
-}
-
-/// A stop in progress.
-struct Drain {
-    request: StopRequest,
-    noticed_at: Timestamp,
-    /// When the latest attempt ended.
-    drained_at: Timestamp,
 }
 
 /// A checkpoint: what to commit, and what to launch after that.
@@ -95,6 +88,15 @@ pub enum Phase {
 impl Machine {
     /// Takes over a run. A step that is still `running` was cut off with its previous owner.
     pub fn new(snapshot: Snapshot, now: Timestamp) -> Self {
+        Self::take_over(snapshot, None, now)
+    }
+
+    /// The same, for an owner that lives but could not store those steps, which `cause` blocks.
+    pub fn blocked_by(snapshot: Snapshot, cause: &Trouble, now: Timestamp) -> Self {
+        Self::take_over(snapshot, Some(cause), now)
+    }
+
+    fn take_over(snapshot: Snapshot, cause: Option<&Trouble>, now: Timestamp) -> Self {
         let plan = snapshot.working_plan();
         let (agenda, inputs) = (Agenda::new(&plan, &snapshot.steps), Inputs::new(&snapshot, &plan));
         let Snapshot { run, plan_hash, seed, overrides, steps, next_number, leases, mail, .. } =
@@ -120,19 +122,17 @@ impl Machine {
             queues: Queues::default(),
             calls: Calls::default(),
             executing: 0,
-            drain: None,
+            goal: None,
             changed: BTreeSet::new(),
             next: Transition::default(),
         };
-        machine.restore(steps, now);
+        machine.restore(steps, cause, now);
         machine.read(mail, now);
-        if let Some(request) = run.request {
-            machine.stop(request, now);
-        }
+        machine.goal = run.request.map(|request| request.goal);
         machine
     }
 
-    fn restore(&mut self, steps: Vec<Step>, now: Timestamp) {
+    fn restore(&mut self, steps: Vec<Step>, cause: Option<&Trouble>, now: Timestamp) {
         if steps.iter().any(|step| step.status == StepStatus::Running) {
             self.next.changes.push(Change::DoubtStarted(Effect::WORKER_LOST));
         }
@@ -149,7 +149,10 @@ impl Machine {
                     self.keep(step);
                 }
                 StepStatus::Running => {
-                    step.crash();
+                    match cause {
+                        Some(cause) => step.stop(cause.clone()),
+                        None => step.crash(),
+                    }
                     self.update(step, now);
                 }
                 _ => self.file(step),
@@ -160,14 +163,13 @@ impl Machine {
     }
 
     /// A stop was requested: from now on no round starts.
-    pub fn stop(&mut self, request: StopRequest, now: Timestamp) {
-        let drain = self.drain.get_or_insert(Drain { request, noticed_at: now, drained_at: now });
-        drain.request = request.merge(Some(drain.request));
+    pub fn stop(&mut self, goal: Goal) {
+        self.goal = self.goal.max(Some(goal));
     }
 
     /// An attempt has ended.
     pub fn attempted(&mut self, launch: &Launch, mut attempt: Attempt, now: Timestamp) {
-        let Some(mut step) = self.land(launch, now) else { return };
+        let Some(mut step) = self.land(launch) else { return };
         if let Ending::Stopped(trouble) = &mut attempt.ending
             && trouble.reason == Reason::OutOfFuel
             && launch.limits.fuel < self.overrides.apply(step.number, launch.task.limits).fuel
@@ -175,6 +177,12 @@ impl Machine {
             *trouble = out_of("fuel", self.budget.fuel);
         }
 
+        if let Ending::Done(result) = &attempt.ending {
+            match self.admit_output(launch, result) {
+                Ok(output) => step.output = Some(output),
+                Err(trouble) => attempt.ending = Ending::Stopped(trouble),
+            }
+        }
         let calls = self.admit(launch, &attempt.ending).unwrap_or_else(|over| {
             attempt.ending = Ending::Stopped(over.into());
             Vec::new()
@@ -190,6 +198,7 @@ impl Machine {
         self.next.spent += spent;
         self.next.changes.append(&mut attempt.unsaved);
         self.next.changes.extend(round.map(Change::Round));
+        self.block_if_in_doubt(&mut step);
         match attempt.ending {
             Ending::Calls { .. } => self.make_calls(step, calls, now),
             _ => self.update(step, now),
@@ -198,23 +207,21 @@ impl Machine {
 
     /// A launch was committed, but news has overtaken it, and it was not made.
     pub fn withdrawn(&mut self, launch: &Launch, now: Timestamp) {
-        let Some(mut step) = self.land(launch, now) else { return };
+        let Some(mut step) = self.land(launch) else { return };
         step.withdraw(launch.is_first);
         self.update(step, now);
     }
 
     /// The store found no room for a launch in its lane, and has stored the step as held.
-    pub fn held(&mut self, launch: &Launch, now: Timestamp) {
-        let Some(step) = self.land(launch, now) else { return };
+    pub fn held(&mut self, launch: &Launch) {
+        let Some(step) = self.land(launch) else { return };
         self.file(step.held(launch.is_first));
     }
 
-    fn land(&mut self, launch: &Launch, now: Timestamp) -> Option<Step> {
+    fn land(&mut self, launch: &Launch) -> Option<Step> {
         let step = self.active.remove(&launch.step.number)?;
         self.executing -= 1;
-        if let Some(drain) = &mut self.drain {
-            drain.drained_at = now;
-        }
+
         Some(step)
     }
 
@@ -282,7 +289,7 @@ impl Machine {
     }
 
     fn is_halted(&self) -> bool {
-        self.queues.first_in_trouble().is_some() || self.drain.is_some()
+        self.queues.first_in_trouble().is_some() || self.goal.is_some()
     }
 
     fn new_step(&mut self, path: String, lane: String) -> Step {

@@ -4,7 +4,9 @@
 
 use super::Machine;
 use crate::base::Timestamp;
-use crate::run::{Change, Claim, Invocation, Level, LogLine, Step, StepStatus, Wait};
+use crate::run::{
+    Change, Claim, Invocation, Level, LogLine, Reason, Step, StepStatus, Trouble, Wait,
+};
 
 impl Machine {
     /// If the call has a value that it has not claimed, this asks for it, and has the call wait.
@@ -12,7 +14,7 @@ impl Machine {
         let Some(Invocation { once: Some(key), has_claim: false, .. }) = call.call else {
             return true;
         };
-        self.next.changes.push(Change::Claim { step: call.number, key });
+        self.next.changes.push(Change::Claim { step: call.number, path: call.path.clone(), key });
         self.next.claims += 1;
         call.wait_for(Wait::Once(None));
         false
@@ -25,6 +27,12 @@ impl Machine {
         match claim {
             Claim::Granted => call.call.iter_mut().for_each(|call| call.has_claim = true),
             Claim::Taken { by } => call.wait_for(Wait::Once(Some(by))),
+            Claim::Circle(calls) => {
+                let circle = calls.join(", which waits for ");
+                let message =
+                    format!("its `once` value is held by {circle}, which waits for this call");
+                call.stop(Trouble::new(Reason::Deadlock, message));
+            }
             Claim::Settled { by, result } => {
                 let message = format!("run {by} has made this call, and its result stands");
                 let (step, round) = (call.path.clone(), call.round);

@@ -13,8 +13,8 @@ impl Machine {
     ///
     /// This changes nothing in the machine, so it can be asked again if a request or a letter gets
     /// into the store first.
-    pub fn release(&self, now: Timestamp) -> Vec<Change> {
-        let standing = self.standing(now);
+    pub fn release(&self, now: Timestamp, pause: Option<PauseReport>) -> Vec<Change> {
+        let standing = self.standing(now, pause);
         let mut changes: Vec<Change> =
             self.active.values().filter_map(|step| left(step, &standing)).collect();
         if standing.status.is_final() {
@@ -40,17 +40,15 @@ impl Machine {
             let counts = clearance.carry(self.epoch, self.epoch + EPOCHS_PER_SLEEP);
             counts.then(|| Change::Step(Step { clearance, ..step.clone() }))
         };
-        self.active.values().filter_map(carried).chain(self.release(now)).collect()
+        self.active.values().filter_map(carried).chain(self.release(now, None)).collect()
     }
 
-    fn standing(&self, now: Timestamp) -> Standing {
-        let drain = self.drain.as_ref().filter(|drain| drain.request.goal != Goal::HandBack);
-        let pause = drain.map(|d| PauseReport::new(&d.request, d.noticed_at, d.drained_at, now));
+    fn standing(&self, now: Timestamp, pause: Option<PauseReport>) -> Standing {
         let stopped = |status| Standing { pause, ..Standing::at_rest(status) };
         let ended = |status| self.undoing.map_or(status, |undoing| undoing.of);
         let trouble =
             self.queues.first_in_trouble().and_then(|at| self.active.get(&at)?.trouble.as_ref());
-        match (drain.map(|drain| drain.request.goal), trouble) {
+        match (self.goal, trouble) {
             // A stop that comes after the last step has lost the race.
             _ if self.agenda.is_complete() => {
                 Standing { ended_at: Some(now), ..Standing::at_rest(ended(Status::Done)) }

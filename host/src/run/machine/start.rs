@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::{Machine, Turn};
 use crate::base::Timestamp;
-use crate::plan::{Budget, StepPlan, Task, TaskId, Tool};
-use crate::run::{Change, Invocation, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key};
+use crate::plan::{Budget, Called, StepPlan, Task, TaskId, Tool};
+use crate::run::{
+    Change, Exhausted, Invocation, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key,
+};
 
 impl Machine {
     /// Starts what can start. The launches come with the next checkpoint.
@@ -58,7 +60,7 @@ impl Machine {
     }
 
     fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
-        if step.input.is_none() && self.inputs.skips(planned) {
+        if step.input.is_none() && self.inputs.skips(planned)? {
             step.status = StepStatus::Skipped;
             return Ok(false);
         }
@@ -79,7 +81,7 @@ impl Machine {
 
     fn give_input(&mut self, step: &mut Step, task: &Task) -> Result<(), Trouble> {
         if step.input.is_none() {
-            let input = self.inputs.render(&step.path, task)?;
+            let input = self.plan.with_plain_integers(task, self.inputs.render(&step.path, task)?);
             self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
             step.input = Some(input);
         }
@@ -89,9 +91,9 @@ impl Machine {
     /// A call that a step has made has its input from the start. One that is a whole run gets it here.
     fn give_run_input(&mut self, step: &mut Step, tool: &Tool) -> Result<(), Trouble> {
         if let (None, Some(call)) = (&step.input, &mut step.call) {
-            let (input, once) = self.inputs.render_call(&self.plan, tool, None)?;
+            let Called { input, once, given } = self.inputs.render_call(&self.plan, tool, None)?;
             self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
-            (step.input, call.once) = (Some(input), once);
+            (step.input, call.once, call.given) = (Some(input), once, given);
         }
         Ok(())
     }
@@ -143,5 +145,7 @@ impl Machine {
 /// The trouble of a run that has used all of one budget.
 pub fn out_of(what: &str, budget: Option<u64>) -> Trouble {
     let budget = budget.unwrap_or_default();
-    Trouble::new(Reason::Budget, format!("the run has used its budget of {what} = {budget}"))
+    let trouble =
+        Trouble::new(Reason::Budget, format!("the run has used its budget of {what} = {budget}"));
+    trouble.because(&Exhausted::Budget(what.to_owned()))
 }

@@ -50,7 +50,7 @@ fn checks_count_through_a_sleep_in_the_store_but_through_no_other_change_of_hand
     };
     assert_eq!(next_after(Machine::release_asleep, 2), "a");
     assert_eq!(next_after(Machine::release_asleep, 3), "a/check.c.1");
-    assert_eq!(next_after(Machine::release, 2), "a/check.c.1");
+    assert_eq!(next_after(|machine, now| machine.release(now, None), 2), "a/check.c.1");
 }
 
 #[test]

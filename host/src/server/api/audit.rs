@@ -37,7 +37,7 @@ pub async fn effects(
         lane: lane.map(|lane| lane.0),
         since: since.map(|age| Timestamp::now().earlier_by(age.0)),
         writes_only: writes,
-        unsettled_only: false,
+        ..EffectFilter::default()
     };
     Ok(Page::at(control.effects(filter, offset.reach(limit)).await?, offset, limit, &uri))
 }

@@ -2,10 +2,10 @@
 
 use axum::Json;
 use axum::extract::State;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::select::{Selectors, reached};
-use crate::control::{Control, EffectReport, Report, Summary, WaysOut};
+use crate::control::{Control, ResumeReport, Summary, WaysOut};
 use crate::plan::Budget;
 use crate::run::NewLimits;
 use crate::server::Shared;
@@ -22,6 +22,7 @@ pub struct Resume {
     timeout: Option<Timeout>,
     run_budget: RunBudget,
     restart: Vec<String>,
+    dry_run: bool,
     reason: Option<Reason>,
 }
 
@@ -33,24 +34,18 @@ struct RunBudget {
     fuel: Option<Count>,
 }
 
-#[derive(Serialize)]
-pub struct ResumedRun {
-    #[serde(flatten)]
-    run: Report,
-    /// The writes that a restart has set aside.
-    may_repeat: Vec<EffectReport>,
-}
-
 pub async fn one(
     State(Shared { app, .. }): State<Shared>,
     caller: Caller,
     NamedRun(id): NamedRun,
     Body(resume): Body<Resume>,
-) -> Answer<ResumedRun> {
+) -> Answer<ResumeReport> {
     let (control, ways) = resume.by(caller);
     let may_repeat = control.resume(id, &ways, app.worker.sandbox(), None).await??.may_repeat;
-    control.confirm_resumed(id).await??;
-    Ok(Json(ResumedRun { run: control.report(id, false).await?, may_repeat }))
+    if !ways.is_dry_run {
+        control.confirm_resumed(id).await??;
+    }
+    Ok(Json(control.report_resume(id, may_repeat).await?))
 }
 
 /// A run that is refused does not keep the others from going on. It is left out of the answer.
@@ -60,18 +55,20 @@ pub async fn selected(
     Query(selectors): Query<Selectors>,
     Body(resume): Body<Resume>,
 ) -> Answer<Vec<Summary>> {
-    let ((control, ways), mut resumed) = (resume.by(caller), Vec::new());
-    for id in control.resumable(selectors.selection()?).await? {
-        if control.resume(id, &ways, app.worker.sandbox(), None).await?.is_ok() {
-            resumed.push(id);
-        }
-    }
-    reached(&control, resumed).await
+    let (control, ways) = resume.by(caller);
+    let ids = control.resumable(selectors.selection()?).await?;
+    let resumed = control.resume_each(ids, &ways, app.worker.sandbox(), None).await?;
+    reached(
+        &control,
+        resumed.into_iter().filter_map(|(id, resumed)| resumed.ok().map(|_| id)).collect(),
+    )
+    .await
 }
 
 impl Resume {
     fn by(self, caller: Caller) -> (Control, WaysOut) {
-        let Self { force, fuel, memory, timeout, run_budget: total, restart, reason } = self;
+        let Self { force, fuel, memory, timeout, run_budget: total, restart, dry_run, reason } =
+            self;
         let bound = |count: Option<Count>| count.map(|count| count.0);
         let limits = NewLimits {
             fuel: fuel.map(|fuel| fuel.0),
@@ -83,6 +80,9 @@ impl Resume {
                 fuel: bound(total.fuel),
             },
         };
-        (caller.because(reason), WaysOut { limits, force, restart, ..WaysOut::default() })
+        (
+            caller.because(reason),
+            WaysOut { limits, force, restart, is_dry_run: dry_run, ..WaysOut::default() },
+        )
     }
 }

@@ -32,6 +32,8 @@ const REASONS = {
   "lease-expired": ["A lease has expired", "Find out whether another has had it."],
   "missing-secret": ["A secret is missing", "Set it where the run executes, then resume."],
   shortage: ["The machine ran short", "Free what ran out, then resume."],
+  deadlock: ["Calls wait for each other", "Skip or cancel one of them, then resume."],
+  restored: ["The store is a backup", "Find out what the run has sent since. Resume or cancel it."],
 };
 
 /**
@@ -86,7 +88,7 @@ function doubt(run, effect, canAct) {
 /** @param {Report} run */
 function stop({ reason, message, steps }) {
   if (!reason) return null;
-  if (reason === "in-doubt") {
+  if (reason === "in-doubt" || reason === "resolved") {
     const title = "Nothing is in doubt any more";
     return callout({ key: "stop", tone: "good", title }, note("Resume the run to go on."));
   }

@@ -23,6 +23,8 @@ pub enum Fault {
     Race,
     /// A lock was not to be had in time.
     Blocked,
+    /// The server's disk is full.
+    NoRoom,
     Other,
 }
 
@@ -110,6 +112,7 @@ impl Fault {
                 "40001" | "40P01" => Self::Race,
                 "23505" if error.constraint() == Some("runs_name_key") => Self::Race,
                 "55P03" => Self::Blocked,
+                "53100" => Self::NoRoom,
                 "25006" | "25P03" | "53300" | "57P01" | "57P02" | "57P03" | "57P05" => Self::Lost,
                 code if code.starts_with("08") => Self::Lost,
                 _ => Self::Other,

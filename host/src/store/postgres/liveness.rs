@@ -15,6 +15,9 @@ use crate::base::{Timestamp, machine};
 use crate::run::WorkerId;
 use crate::store::sql::{Db, Params, params};
 
+/// The class of the advisory locks that heartbeats hold: "STPX".
+const SESSION_LOCKS: u32 = 0x5354_5058;
+
 /// The heartbeat of this process. Its times are the database's.
 #[derive(Default)]
 pub struct Pulse {
@@ -90,9 +93,31 @@ fn live_among(
             server.pulse.lock().end_of_gap(now).map(|end| end + server.address.time_to_return());
         let latest = seen.max(excused.unwrap_or_default());
         let is_beating = latest + Duration::from_millis(timeout) > now;
-        (is_beating && !has_died_here(server, &worker)).then(|| (worker, Some(now - seen)))
+        (is_beating && is_alive_here(server, &worker) != Some(false))
+            .then(|| (worker, Some(now - seen)))
     });
     Ok(live.collect())
+}
+
+/// Makes a heartbeat's session show that its process is there. A process that is frozen keeps its
+/// connection, and the server's probes end that of a machine which is gone.
+pub fn mark_session(db: &dyn Db, worker: &WorkerId) -> Result<()> {
+    let sql = format!(
+        "SELECT pg_advisory_lock_shared({SESSION_LOCKS}, hashtext(?)), set_config('tcp_keepalives_idle', '10', FALSE),
+                set_config('tcp_keepalives_interval', '5', FALSE), set_config('tcp_keepalives_count', '4', FALSE)"
+    );
+    db.execute(&sql, params![worker]).map(drop)
+}
+
+/// Whether a worker's process may still be there, although it has missed its heartbeats.
+pub fn may_wake(server: &Server, db: &dyn Db, worker: &WorkerId) -> Result<bool> {
+    let sql = format!(
+        "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND classid = {SESSION_LOCKS} AND objid = hashtext(?)::oid"
+    );
+    match is_alive_here(server, worker) {
+        Some(is_alive) => Ok(is_alive),
+        None => Ok(is_alive(server, db, worker)? || db.exists(&sql, params![worker])?),
+    }
 }
 
 /// The folder may be shared with other machines, whose locks might not show.
@@ -100,7 +125,7 @@ pub fn is_from_here(worker: &WorkerId) -> bool {
     worker.0.rsplitn(3, '-').nth(2) == Some(machine::name())
 }
 
-fn has_died_here(server: &Server, worker: &WorkerId) -> bool {
-    let roster = server.roster.as_ref().filter(|_| is_from_here(worker));
-    roster.is_some_and(|roster| matches!(roster.is_alive(worker), Ok(Some(false))))
+/// `None` unless the worker has a lock on this machine.
+fn is_alive_here(server: &Server, worker: &WorkerId) -> Option<bool> {
+    server.roster.as_ref().filter(|_| is_from_here(worker))?.is_alive(worker).ok()?
 }

@@ -30,12 +30,9 @@ use self::presence::Member;
 use self::scribe::PostgresScribe;
 use self::session::Session;
 use super::roster::Roster;
-use super::sql::{Db, Engine, Sql, Work, params, tables};
-use super::{Location, Presence};
+use super::sql::{Db, Engine, READERS, Sql, Work, params, tables};
+use super::{IfAbsent, Location, Presence};
 use crate::base::folders;
-
-/// Connections for reading. Each is opened only once those before it are all busy.
-const READERS: usize = 4;
 
 /// What all connections to one database share.
 struct Server {
@@ -55,10 +52,15 @@ struct Postgres {
 }
 
 /// Unlike all that follows, this does not wait for a server that is out of reach.
-pub fn open(address: &Arc<Address>) -> Result<Sql> {
+pub fn open(address: &Arc<Address>, if_absent: IfAbsent) -> Result<Option<Sql>> {
     let open = || {
         let server = Arc::new(Server::new(address));
         let connection = Connection::open(&server, None)?;
+        if if_absent == IfAbsent::Fail
+            && schema::format_of(&Session::new(&server, &connection))? == 0
+        {
+            return Ok(None);
+        }
         schema::migrate(&connection, &Session::new(&server, &connection))?;
         let engine = Postgres {
             location: Location::Postgres(address.clone()),
@@ -66,7 +68,7 @@ pub fn open(address: &Arc<Address>) -> Result<Sql> {
             waits: AtomicUsize::new(0),
         };
         *server.readers[0].lock() = Some(connection);
-        Sql::new(engine, PostgresScribe::new(server)?)
+        Sql::new(engine, PostgresScribe::new(server)?).map(Some)
     };
     open().map_err(|error| fault::explain(address, &error))
 }

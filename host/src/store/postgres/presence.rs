@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::Server;
 use super::connection::Connection;
 use super::fault::Obstacle;
-use super::liveness::{in_millis, is_from_here};
+use super::liveness::{in_millis, is_from_here, mark_session};
 use super::session::Session;
 use crate::base::{machine, text, units};
 use crate::run::WorkerId;
@@ -98,7 +98,9 @@ impl Heart {
     /// A beat need not be synced: any commit that relies on it syncs it too.
     fn connect(&self) -> Result<Connection> {
         let connection = Connection::open(&self.server, Some(self.bell.clone()))?;
-        connection.run("SET synchronous_commit = off; LISTEN stepwell").map(|()| connection)
+        connection.run("SET synchronous_commit = off; LISTEN stepwell")?;
+        mark_session(&Session::new(&self.server, &connection), &self.id)?;
+        Ok(connection)
     }
 
     /// Gives up on a silent connection while there is time to beat on another.

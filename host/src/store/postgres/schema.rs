@@ -7,7 +7,7 @@ use crate::store::sql::{self, Db, params};
 use super::connection::Connection;
 
 /// Each takes a store from the format of its index to the next.
-const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 pub const FORMAT: usize = MIGRATIONS.len();
 const OLDEST_SERVER: u32 = 14;
 
@@ -45,7 +45,7 @@ pub fn migrate(connection: &Connection, db: &dyn Db) -> Result<()> {
     connection.run("SELECT pg_advisory_unlock(1398034519)")
 }
 
-fn format_of(db: &dyn Db) -> Result<usize> {
+pub fn format_of(db: &dyn Db) -> Result<usize> {
     let sql = "SELECT count(*), count(*) FILTER (WHERE tablename = 'format') FROM pg_tables
                WHERE schemaname = 'stepwell'";
     let (tables, is_marked): (u64, bool) = db.one(sql, params![])?;

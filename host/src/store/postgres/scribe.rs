@@ -133,6 +133,7 @@ impl Scribe for PostgresScribe {
                     self.connection = None;
                     return Err(Failure::Unavailable(explained));
                 }
+                Fault::NoRoom => return Err(Failure::Full(explained)),
                 _ => return Err(Failure::Rejected(explained)),
             }
         }

@@ -167,6 +167,10 @@ impl Db for Session<'_> {
         liveness::is_alive(self.server, self, worker)
     }
 
+    fn may_wake(&self, worker: &WorkerId) -> Result<bool> {
+        liveness::may_wake(self.server, self, worker)
+    }
+
     fn live_workers(&self) -> Result<Vec<(WorkerId, Option<Duration>)>> {
         liveness::live_workers(self.server, self)
     }

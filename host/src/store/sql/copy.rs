@@ -2,9 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::create::VISIBLE;
 use super::db::{ALL_RUNS, Db, Need, params};
 use super::value::ToValue;
 use super::{Sql, tables};
+use crate::base::Timestamp;
+use crate::run::Reason;
 use crate::store::Copied;
 
 /// The tables that number their rows, each with where its numbers may be found. A run's outlives
@@ -20,14 +23,26 @@ const NUMBERED: [(&str, &str); 4] = [
     ("acts", "acts"),
 ];
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The copy takes the place of a source that is quiet.
+    Move,
+    /// The source goes on, so the copy cannot know what its unfinished runs will do.
+    Backup,
+}
+
 /// Copies one moment of a store into an empty one, in one transaction. It blocks.
 ///
 /// A copy that fails must not pass for a backup. So the target is opened, which creates it, only
 /// for a source that will do, and an empty source will not.
-pub fn copy(from: &Sql, open_target: impl FnOnce() -> Result<Sql>) -> Result<Copied> {
+pub fn copy(
+    from: &Sql,
+    purpose: Purpose,
+    open_target: impl FnOnce() -> Result<Sql>,
+) -> Result<Copied> {
     from.engine.read(&mut |source| {
         ensure!(!is_empty(source)?, "it is empty, so there is nothing to copy; check its name");
-        check_quiet(source)
+        check_quiet(source, purpose)
     })?;
     let to = open_target()?;
     let mut outcome = Ok(Copied::default());
@@ -45,7 +60,7 @@ pub fn copy(from: &Sql, open_target: impl FnOnce() -> Result<Sql>) -> Result<Cop
         }
         let mut target_fault = None;
         let read = from.engine.read(&mut |source| {
-            let mut copy = Copy { source, target, target_fault: &mut target_fault };
+            let mut copy = Copy { source, target, purpose, target_fault: &mut target_fault };
             copy.all().map(|copied| outcome = Ok(copied))
         });
         match (target_fault, read) {
@@ -59,15 +74,31 @@ pub fn copy(from: &Sql, open_target: impl FnOnce() -> Result<Sql>) -> Result<Cop
 }
 
 /// A worker would go on with runs that the copy has too, and each would send their writes.
-fn check_quiet(source: &dyn Db) -> Result<()> {
-    match source.live_workers()?.first() {
+fn check_quiet(source: &dyn Db, purpose: Purpose) -> Result<()> {
+    match source.live_workers()?.first().filter(|_| purpose == Purpose::Move) {
         Some((worker, _)) => bail!(
             "it is not quiet: worker {} counts as alive; stop all workers, and copy once \
-             `stepwell workers` shows none alive",
+             `stepwell workers` shows none alive, or take a `store backup`",
             worker.0
         ),
         None => Ok(()),
     }
+}
+
+/// Blocks every unfinished run until an operator resumes it, and says how many there are. A cancel
+/// that was under way is still carried out then.
+fn hold_unfinished(db: &dyn Db) -> Result<u64> {
+    let message = format!(
+        "this store is a backup from {}, and does not know what the run has sent since",
+        Timestamp::now()
+    );
+    let sql = "UPDATE effects INDEXED BY effects_unsettled SET status = 'in-doubt', note = ?
+               WHERE unsettled AND status = 'started'";
+    db.execute(sql, params!["it was in flight when the backup was made"])?;
+    let sql = format!("UPDATE runs SET status = 'blocked', reason = ?, message = ?, awaits = NULL, worker = NULL, due_at = NULL,
+                         epoch = epoch + 1, request = CASE WHEN status = 'cancelling' THEN request END
+         WHERE status NOT IN ('done', 'cancelled') AND {VISIBLE}");
+    db.execute(&sql, params![Reason::Restored, message])
 }
 
 fn is_empty(db: &dyn Db) -> Result<bool> {
@@ -82,6 +113,7 @@ fn is_empty(db: &dyn Db) -> Result<bool> {
 struct Copy<'a> {
     source: &'a dyn Db,
     target: &'a dyn Db,
+    purpose: Purpose,
     target_fault: &'a mut Option<anyhow::Error>,
 }
 
@@ -91,7 +123,7 @@ impl Copy<'_> {
         for table in tables::all() {
             self.write(|db| db.execute(&format!("DELETE FROM {table}"), params![]))?;
         }
-        check_quiet(self.source)?;
+        check_quiet(self.source, self.purpose)?;
         self.source.require(Need::OneMoment)?;
         self.source.require(Need::Time)?;
         let mut copied = Copied::default();
@@ -105,6 +137,9 @@ impl Copy<'_> {
             if let Some(last) = self.source.one(&sql, params![])? {
                 self.write(|db| db.count_on_from(table, last))?;
             }
+        }
+        if self.purpose == Purpose::Backup {
+            copied.held = self.write(hold_unfinished)?;
         }
         Ok(copied)
     }

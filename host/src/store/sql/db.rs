@@ -40,6 +40,11 @@ pub trait Engine: Send + Sync {
     /// Gives back some of what deleted runs took, in a write, and says how many bytes that was.
     fn reclaim(&self, db: &dyn Db) -> Result<u64>;
 
+    /// Gives the disk some of the space that was set aside for when it is full, if any is left.
+    fn release_reserve(&self) -> bool {
+        false
+    }
+
     /// Follows the last [`reclaim`](Self::reclaim), outside of any transaction.
     fn tidy(&self) -> Result<()> {
         Ok(())
@@ -48,8 +53,8 @@ pub trait Engine: Send + Sync {
 
 /// The one connection through which a process writes.
 pub trait Scribe: Send {
-    /// Runs `work` in a transaction and syncs it. A worker that still stands in the way at
-    /// `deadline` is put out of it by force.
+    /// Runs `work` in a transaction and syncs it. A frozen worker that still stands in the way at
+    /// `deadline`, on the steady clock, is put out of it by force.
     fn write(&mut self, deadline: Option<Timestamp>, work: Work<'_>) -> Result<(), Failure>;
 
     /// The same, but only if it takes no waiting, which the runtime's threads cannot do.
@@ -63,7 +68,7 @@ pub const HEALTHY_COMMIT: Duration = Duration::from_millis(250);
 
 /// How long a write with this deadline waits for another.
 pub fn patience_until(deadline: Timestamp) -> Duration {
-    (deadline - Timestamp::now()).max(HEALTHY_COMMIT)
+    (deadline - Timestamp::steady()).max(HEALTHY_COMMIT)
 }
 
 /// Refuses a format that is newer than the `latest` that this version has.
@@ -83,6 +88,9 @@ pub enum Failure {
     /// Any other work would have fared the same.
     #[error("{0}")]
     Unavailable(String),
+    /// The disk has no room for it, though it may for other work.
+    #[error("{0}")]
+    Full(String),
     #[error("{0}")]
     Rejected(String),
 }
@@ -126,6 +134,11 @@ pub trait Db {
     fn summon(&self);
 
     fn is_alive(&self, worker: &WorkerId) -> Result<bool>;
+
+    /// Whether a worker's process may still be there, if only frozen.
+    fn may_wake(&self, worker: &WorkerId) -> Result<bool> {
+        self.is_alive(worker)
+    }
 
     /// Each with the age of its heartbeat, if it has one.
     fn live_workers(&self) -> Result<Vec<(WorkerId, Option<Duration>)>>;

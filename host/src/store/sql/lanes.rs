@@ -113,7 +113,12 @@ pub fn obey(tx: &mut Tx<'_>, LaneOrder { lane, run, change, act }: &LaneOrder) -
     match change {
         LaneChange::Pause(request) => {
             set_pause(Some(act))?;
-            announce_pause(tx, lane, run, *request)?;
+            announce_pause(
+                tx,
+                lane,
+                run,
+                request.for_store(Timestamp::now(), Timestamp::steady()),
+            )?;
         }
         LaneChange::Resume => set_pause(None)?,
         LaneChange::Limit(limit) => {

@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 
+use super::create::VISIBLE;
 use super::db::{Db, Params, params};
-use super::read::{EFFECT_HEAD, seq};
+use super::read::{EFFECT_HEAD, NO_EFFECT_TAIL, seq};
 use super::value::{FromRow, ToValue};
+use crate::base::caps::LISTED_OUTPUT_BYTES;
 use crate::run::{Act, Effect, Run, RunId, Status};
 use crate::store::{EffectFilter, LaneEffect, Listed, RunFilter, Selection};
 
@@ -15,8 +17,9 @@ const NEWEST_OF_FEW: &str = "seq + 0";
 pub fn runs(db: &dyn Db, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
     let select = |source: &str, condition: &str, values: Params<'_>, order: &str| {
         let sql = format!(
-            "SELECT runs.*, output FROM {source} JOIN run_data ON run = seq
-             WHERE {condition} ORDER BY {order} DESC LIMIT ?"
+            "SELECT runs.*, octet_length(output) AS output_bytes,
+                    CASE WHEN octet_length(output) <= {LISTED_OUTPUT_BYTES} THEN output END AS output
+             FROM {source} JOIN run_data ON run = seq WHERE {condition} AND {VISIBLE} ORDER BY {order} DESC LIMIT ?"
         );
         db.all(&sql, &[values, params![limit]].concat())
     };
@@ -80,7 +83,10 @@ fn conditions_of(selection: &Selection) -> (Vec<&str>, Vec<&dyn ToValue>) {
 }
 
 pub fn census(db: &dyn Db) -> Result<Vec<(Status, u64)>> {
-    db.all("SELECT status, count(*) FROM runs GROUP BY status", params![])
+    let sql = "SELECT status, count(*) - CASE WHEN status = 'queued' THEN
+                   (SELECT count(*) FROM runs WHERE batch IN (SELECT id FROM open_batches)) ELSE 0 END
+               FROM runs GROUP BY status";
+    db.all(sql, params![])
 }
 
 pub fn unsettled(db: &dyn Db, target: &str) -> Result<Vec<(RunId, Effect)>> {
@@ -94,8 +100,14 @@ pub fn effects(
     filter: &EffectFilter,
     limit: usize,
 ) -> Result<Vec<Listed<LaneEffect>>> {
-    let EffectFilter { run, plan, lane, since, writes_only, unsettled_only } = filter;
+    let EffectFilter { run, plan, lane, since, writes_only, unsettled_only, abandoned_files_only } =
+        filter;
     let source = match (run, unsettled_only) {
+        _ if *abandoned_files_only => {
+            "effects INDEXED BY effects_staged WHERE kind = 'file' AND witness IS NOT NULL AND status != 'done'
+             AND target IS NULL AND (run = ?1 OR ?1 IS NULL)
+             AND (aside OR (SELECT ended_at FROM runs WHERE runs.seq = effects.run) IS NOT NULL)"
+        }
         (Some(_), true) => "effects WHERE run = ?1 AND unsettled",
         (Some(_), false) => "effects WHERE run = ?1",
         (None, true) => {
@@ -105,7 +117,7 @@ pub fn effects(
     };
     let sql = format!(
         "SELECT effect.*, lane, id, name, plan_name
-         FROM (SELECT seq, run, {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM {source}) AS effect
+         FROM (SELECT seq, run, {EFFECT_HEAD}, {NO_EFFECT_TAIL} FROM {source}) AS effect
          CROSS JOIN runs CROSS JOIN steps
          WHERE runs.seq = effect.run AND (steps.run, number) = (effect.run, step) AND NOT continued
            AND (plan_name = ?2 OR ?2 IS NULL) AND (lane = ?3 OR ?3 IS NULL)
@@ -117,7 +129,7 @@ pub fn effects(
 }
 
 pub fn acts(db: &dyn Db, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
-    let sql = |condition| {
+    let sql = |condition: &str| {
         format!(
             "SELECT acts.*, id, name, plan_name FROM acts LEFT JOIN runs ON runs.seq = run
              WHERE {condition} ORDER BY acts.seq DESC LIMIT ?"
@@ -125,6 +137,8 @@ pub fn acts(db: &dyn Db, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<
     };
     match run {
         Some(id) => db.all(&sql("run = (SELECT seq FROM runs WHERE id = ?)"), params![id, limit]),
-        None => db.all(&sql("run IS NULL OR id IS NOT NULL"), params![limit]),
+        None => {
+            db.all(&sql(&format!("run IS NULL OR (id IS NOT NULL AND {VISIBLE})")), params![limit])
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod copy;
+mod create;
 mod db;
 mod evidence;
 mod lanes;
@@ -27,14 +28,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 
-pub use self::copy::copy;
+pub use self::copy::{Purpose, copy};
 pub(super) use self::db::params;
 pub use self::db::{
     ALL_RUNS, Db, Engine, Failure, HEALTHY_COMMIT, Need, Params, RunSeq, Scribe, Work,
     check_format, patience_until,
 };
 use self::plans::Plans;
+use self::tx::Tx;
 pub use self::value::{Damaged, Row, ToValue, Value};
 use self::writer::{Terms, Writer};
 use super::{
@@ -49,24 +52,35 @@ use crate::run::{
     Act, Effect, Letter, LogLine, Round, Run, RunId, Snapshot, Status, Step, WorkerId,
 };
 
+/// How many connections a process reads through, each on a thread of its own.
+pub const READERS: usize = 4;
+
 pub struct Sql {
     writer: Writer,
     /// After the writer, so that it is the last to let go of the database.
     engine: Arc<dyn Engine>,
     plans: Arc<Plans>,
     has_threads: bool,
+    /// A caller waits here for a connection, and not on one more thread.
+    readers: Semaphore,
 }
 
 impl Sql {
     pub fn new(engine: impl Engine + 'static, scribe: impl Scribe + 'static) -> Result<Self> {
-        let Self { writer, engine, plans, .. } = Self::without_threads(engine, scribe);
-        Ok(Self { writer: writer.with_thread()?, engine, plans, has_threads: true })
+        let store = Self::without_threads(engine, scribe);
+        Ok(Self { writer: store.writer.with_thread()?, has_threads: true, ..store })
     }
 
     /// A store whose callers do all the work, so that it can be used in virtual time.
     pub fn without_threads(engine: impl Engine + 'static, scribe: impl Scribe + 'static) -> Self {
         let (writer, engine) = (Writer::new(scribe), Arc::new(engine));
-        Self { writer, engine, plans: Arc::default(), has_threads: false }
+        Self {
+            writer,
+            engine,
+            plans: Arc::default(),
+            has_threads: false,
+            readers: Semaphore::new(READERS),
+        }
     }
 
     async fn ask<T: Send + 'static>(
@@ -76,7 +90,7 @@ impl Sql {
         if !self.has_threads {
             return question(&*self.engine);
         }
-        let engine = self.engine.clone();
+        let (engine, _reader) = (self.engine.clone(), self.readers.acquire().await?);
         let answer = move || {
             let _under_way = TRANSACTIONS.begin_blocking();
             question(&*engine)
@@ -94,6 +108,26 @@ impl Sql {
             answer.context("the store gave no answer")
         })
         .await
+    }
+
+    /// For a write that an operator needs most when the disk is full.
+    async fn write_with_reserve<T: Send + 'static>(
+        &self,
+        terms: Terms,
+        work: impl Fn(&mut Tx<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let work = Arc::new(work);
+        loop {
+            let work = work.clone();
+            let written = self.writer.write_on(terms, move |tx| work(tx)).await;
+            let is_full = matches!(
+                written.as_ref().map_err(|error| error.downcast_ref()),
+                Err(Some(Failure::Full(_)))
+            );
+            if !is_full || !self.ask(|engine| Ok(engine.release_reserve())).await? {
+                return written;
+            }
+        }
     }
 
     /// Tries a small query on this thread, since going to another would cost more than it does.
@@ -117,12 +151,15 @@ impl Store for Sql {
         plugins: Vec<(Digest, Bytes)>,
         runs: Vec<NewRun>,
     ) -> Result<bool> {
-        self.writer.write(move |tx| write::create(tx.db, &plan, &plugins, &runs)).await
+        self.create_all(plan, plugins, runs).await
     }
 
     async fn commit(&self, commit: Commit) -> Result<Receipt> {
         let terms = Terms { run: Some(commit.run), deadline: commit.deadline };
-        self.writer.write_on(terms, move |tx| write::commit(tx, &commit)).await
+        match terms.deadline {
+            Some(_) => self.write_with_reserve(terms, move |tx| write::commit(tx, &commit)).await,
+            None => self.writer.write_on(terms, move |tx| write::commit(tx, &commit)).await,
+        }
     }
 
     async fn claim(
@@ -134,8 +171,11 @@ impl Store for Sql {
         // Looking first keeps an idle worker from writing. One that comes back from the dead in
         // between loses its runs all the same, which their epochs make safe.
         let (asker, worker) = (worker.clone(), worker.clone());
-        let (dead, next_due) =
-            self.read(move |db| Ok((owners::dead(db, &asker)?, owners::next_due(db)?))).await?;
+        let look = move |db: &dyn Db| {
+            Ok((create::dead_batches(db)?, owners::dead(db, &asker)?, owners::next_due(db)?))
+        };
+        let (dead_batches, dead, next_due) = self.read(look).await?;
+        self.discard_batches(dead_batches).await?;
         if dead.is_empty() && next_due.is_none_or(|due_at| due_at > now) {
             return Ok(Vec::new());
         }
@@ -149,6 +189,25 @@ impl Store for Sql {
     async fn is_alive(&self, worker: &WorkerId) -> Result<bool> {
         let worker = worker.clone();
         self.read(move |db| db.is_alive(&worker)).await
+    }
+
+    async fn may_wake(&self, worker: &WorkerId) -> Result<bool> {
+        let worker = worker.clone();
+        self.read(move |db| db.may_wake(&worker)).await
+    }
+
+    async fn withdraw_sender(&self, id: RunId, worker: &WorkerId) -> Result<()> {
+        let worker = worker.clone();
+        self.writer.write(move |tx| progress::withdraw_sender(tx.db, id, &worker)).await
+    }
+
+    async fn add_claimer(&self, worker: &WorkerId) -> Result<()> {
+        let worker = worker.clone();
+        self.writer.write(move |tx| owners::add_claimer(tx.db, &worker)).await
+    }
+
+    async fn has_claimer(&self) -> Result<bool> {
+        self.read(owners::has_claimer).await
     }
 
     async fn workers(&self) -> Result<Vec<WorkerReport>> {
@@ -177,7 +236,8 @@ impl Store for Sql {
             LaneChange::Pause(request) => Some(request.depose_at),
             LaneChange::Resume | LaneChange::Limit(_) => None,
         };
-        self.writer.write_on(Terms { run: None, deadline }, move |tx| lanes::obey(tx, &order)).await
+        self.write_with_reserve(Terms { run: None, deadline }, move |tx| lanes::obey(tx, &order))
+            .await
     }
 
     async fn unstall_lanes(&self) -> Result<()> {
@@ -275,24 +335,6 @@ impl Store for Sql {
     }
 
     async fn prune(&self, ended_before: Timestamp, act: Act) -> Result<Pruned> {
-        let (writer, mut pruned) = (&self.writer, Pruned::default());
-        writer.write(move |tx| write::put_act(tx.db, None, &act)).await?;
-        loop {
-            let condemned = writer.write(move |tx| prune::condemn(tx, ended_before)).await?;
-            while writer.write(prune::collect).await? {}
-            pruned.runs += condemned;
-            if condemned < prune::CHUNK {
-                break;
-            }
-        }
-        pruned.plugins = writer.write(prune::drop_unused).await?;
-        let reclaim = || {
-            let engine = self.engine.clone();
-            writer.write(move |tx| engine.reclaim(tx.db))
-        };
-        while let freed @ 1.. = reclaim().await? {
-            pruned.freed_bytes += freed;
-        }
-        self.ask(|engine| engine.tidy()).await.map(|()| pruned)
+        self.prune_all(ended_before, act).await
     }
 }

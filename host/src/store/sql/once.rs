@@ -1,20 +1,29 @@
 //! Which call is made for each `once` value, and which wait for it.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::db::{Db, Need, RunSeq, params};
 use super::mail;
 use super::tx::Tx;
 use crate::base::Digest;
+use crate::plan::Role;
 use crate::run::{CallResult, Claim, Letter, RunId};
 
+/// A run, and the number of one of its steps.
+type Call = (RunSeq, u32);
+
 /// A call that has the value already gets it again, since only an operator can repeat one.
-pub fn claim(db: &dyn Db, run: RunSeq, step: u32, key: Digest) -> Result<Claim> {
+pub fn claim(db: &dyn Db, run: RunSeq, step: u32, path: &str, key: Digest) -> Result<Claim> {
     db.require(Need::Solitude)?;
     let sql =
         "SELECT run, step, handle, result FROM once_values WHERE key = ? AND (run, step) != (?, ?)";
     if let Some((other_run, other_step, by, result)) = db.optional(sql, params![key, run, step])? {
         let Some::<String>(result) = result else {
+            if let Some(calls) = circle(db, (run, path), (other_run, other_step))? {
+                return Ok(Claim::Circle(calls));
+            }
             let sql = "INSERT INTO once_waiters VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
             return db.execute(sql, params![key, run, step]).map(|_| Claim::Taken { by });
         };
@@ -30,6 +39,39 @@ pub fn claim(db: &dyn Db, run: RunSeq, step: u32, key: Digest) -> Result<Claim> 
                ON CONFLICT (key) DO UPDATE SET run = ?2, step = ?3, handle = ?4, result = NULL";
     db.execute(sql, params![key, run, step, id.handle(name.as_deref())])?;
     Ok(Claim::Granted)
+}
+
+/// The calls through which `holder` waits for `asker`, if it does. A call waits for those under
+/// it, and each of those for the call that has its value.
+fn circle(
+    db: &dyn Db,
+    (asker_run, asker_path): (RunSeq, &str),
+    holder: Call,
+) -> Result<Option<Vec<String>>> {
+    let describe = |(run, step): Call| {
+        let sql =
+            "SELECT path, id, name FROM steps JOIN runs ON seq = run WHERE run = ? AND number = ?";
+        let found: Option<(String, RunId, Option<String>)> =
+            db.optional(sql, params![run, step])?;
+        anyhow::Ok(found.map(|(path, id, name)| (path, id.handle(name.as_deref()))))
+    };
+    let (mut next, mut seen) = (vec![(holder, Vec::new())], HashSet::from([holder]));
+    while let Some((call, mut chain)) = next.pop() {
+        let Some((path, handle)) = describe(call)? else { continue };
+        chain.push(format!("{path} of run {handle}"));
+        if call.0 == asker_run && Role::of(asker_path).is_call_under(&path) {
+            return Ok(Some(chain));
+        }
+        let sql = "SELECT path, held.run, held.step FROM once_waiters AS waiter
+                   JOIN steps ON (steps.run, number) = (waiter.run, waiter.step)
+                   JOIN once_values AS held ON held.key = waiter.key WHERE waiter.run = ?";
+        for (waiter, run, step) in db.all::<(String, RunSeq, u32)>(sql, params![call.0])? {
+            if Role::of(&waiter).is_call_under(&path) && seen.insert((run, step)) {
+                next.push(((run, step), chain.clone()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Keeps the result of the call that has a value, or else sets the value free.

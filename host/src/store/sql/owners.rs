@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::create::VISIBLE;
 use super::db::{Db, RunSeq, params};
 use super::tx::Tx;
+use super::value::ToValue;
 use crate::base::Timestamp;
 use crate::run::{RunId, WorkerId};
 use crate::store::{RunLabel, WorkerReport};
@@ -26,11 +28,20 @@ pub fn dead(db: &dyn Db, asker: &WorkerId) -> Result<Vec<WorkerId>> {
     Ok(owners)
 }
 
+/// Holds for a run that waits for a worker alone. Its `due_at` may be from a clock that is ahead.
+const IS_READY: &str = "due_at IS NOT NULL AND (status != 'waiting' OR mail > mail_read)";
+
 pub fn next_due(db: &dyn Db) -> Result<Option<Timestamp>> {
-    db.optional(
-        "SELECT due_at FROM runs WHERE due_at IS NOT NULL ORDER BY due_at LIMIT 1",
-        params![],
-    )
+    let sql = format!(
+        "SELECT 1 FROM runs INDEXED BY runs_ready WHERE {IS_READY} AND {VISIBLE} ORDER BY due_at LIMIT 1"
+    );
+    if db.exists(&sql, params![])? {
+        return Ok(Some(Timestamp(0)));
+    }
+    let sql = format!(
+        "SELECT due_at FROM runs WHERE due_at IS NOT NULL AND {VISIBLE} ORDER BY due_at LIMIT 1"
+    );
+    db.optional(&sql, params![])
 }
 
 /// Orphans come first, since they were under way.
@@ -43,14 +54,23 @@ pub fn claim(
 ) -> Result<Vec<(RunId, u64)>> {
     let db = tx.db;
     let mut chosen: Vec<(RunSeq, RunId, u64)> = Vec::new();
-    for owner in dead {
-        let sql =
-            "SELECT seq, id, epoch + 1 FROM runs WHERE worker = ? LIMIT ? FOR UPDATE SKIP LOCKED";
-        chosen.extend(db.all::<(_, _, _)>(sql, params![owner, limit - chosen.len()])?);
-    }
-    let sql = "SELECT seq, id, epoch + 1 FROM runs WHERE due_at <= ? ORDER BY due_at LIMIT ?
-               FOR UPDATE SKIP LOCKED";
-    chosen.extend(db.all::<(_, _, _)>(sql, params![now, limit - chosen.len()])?);
+    let mut choose = |source: &str, value: &dyn ToValue, order: &str| {
+        let sql = format!(
+            "SELECT seq, id, epoch + 1 FROM {source} AND {VISIBLE} {order} LIMIT ? FOR UPDATE SKIP LOCKED"
+        );
+        let room = limit - chosen.len();
+        if room > 0 {
+            chosen.extend(db.all::<(_, _, _)>(&sql, params![value, room])?);
+        }
+        anyhow::Ok(())
+    };
+    dead.iter().try_for_each(|owner| choose("runs WHERE worker = ?", owner, ""))?;
+    choose("runs WHERE due_at <= ?", &now, "ORDER BY due_at")?;
+    choose(
+        &format!("runs INDEXED BY runs_ready WHERE {IS_READY} AND due_at > ?"),
+        &now,
+        "ORDER BY due_at",
+    )?;
 
     let take = |(run, id, epoch)| {
         tx.forget(run);
@@ -69,9 +89,10 @@ pub fn workers(db: &dyn Db) -> Result<Vec<WorkerReport>> {
         heartbeat_age_ms: None,
         runs: Vec::new(),
     };
-    let sql =
-        "SELECT worker, id, name, plan_name FROM runs WHERE worker IS NOT NULL ORDER BY seq + 0";
-    for (worker, id, name, plan) in db.all::<(WorkerId, _, _, _)>(sql, params![])? {
+    let sql = format!(
+        "SELECT worker, id, name, plan_name FROM runs WHERE worker IS NOT NULL AND {VISIBLE} ORDER BY seq + 0"
+    );
+    for (worker, id, name, plan) in db.all::<(WorkerId, _, _, _)>(&sql, params![])? {
         let holder = workers.entry(worker.0.clone()).or_insert_with(|| state(&worker));
         holder.runs.push(RunLabel { id, name, plan });
     }
@@ -80,4 +101,20 @@ pub fn workers(db: &dyn Db) -> Result<Vec<WorkerReport>> {
         (live.alive, live.heartbeat_age_ms) = (true, age.map(|age| age.as_millis() as u64));
     }
     Ok(workers.into_values().collect())
+}
+
+/// Also forgets those that have ended.
+pub fn add_claimer(db: &dyn Db, worker: &WorkerId) -> Result<()> {
+    let mut ended = claimers(db)?;
+    ended.retain(|claimer| matches!(db.may_wake(claimer), Ok(false)));
+    db.execute("DELETE FROM claimers WHERE worker = ANY (?)", params![ended])?;
+    db.execute("INSERT INTO claimers VALUES (?) ON CONFLICT DO NOTHING", params![worker]).map(drop)
+}
+
+pub fn has_claimer(db: &dyn Db) -> Result<bool> {
+    Ok(claimers(db)?.iter().any(|claimer| matches!(db.is_alive(claimer), Ok(true))))
+}
+
+fn claimers(db: &dyn Db) -> Result<Vec<WorkerId>> {
+    db.all("SELECT worker FROM claimers", params![])
 }

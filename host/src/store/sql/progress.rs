@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::columns::unless_default;
 use super::db::{Db, Need, Params, RunSeq, params};
-use crate::run::{Effect, EffectId, Round, RunId, Step, StepStatus};
+use super::tx::Tx;
+use crate::run::{Effect, EffectId, Round, RunId, Step, StepStatus, WorkerId};
 
 pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
     let trouble = step.trouble.as_ref();
@@ -83,8 +84,7 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             "effects",
             "run, step, round, ordinal, generation",
             "path, key, kind, grant_name, write, request, summary, body, open",
-            "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at,
-             answer, answer_body",
+            "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before, sender",
         );
         sql + ", open = excluded.open AND NOT effects.aside"
     });
@@ -119,18 +119,31 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             answer.map(|answer| answer.at),
             answer.map(|answer| &answer.head),
             answer.map(|answer| &answer.body),
+            effect.not_before,
+            effect.sender,
         ],
     )
 }
 
-pub fn put_proof(db: &dyn Db, run: RunId, effect: &Effect) -> Result<()> {
+pub fn put_proof(tx: &mut Tx<'_>, run: RunId, effect: &Effect) -> Result<()> {
+    let db = tx.db;
     db.require(Need::Solitude)?;
     let EffectId { step, round, ordinal, generation } = effect.id;
     let sql = "SELECT run FROM effects
                WHERE run = (SELECT seq FROM runs WHERE id = ?)
                  AND (step, round, ordinal, generation) = (?, ?, ?, ?) AND unsettled";
     let unsettled = db.optional(sql, params![run, step, round, ordinal, generation])?;
-    unsettled.into_iter().try_for_each(|run| put_effect(db, run, effect))
+    let Some(run) = unsettled else { return Ok(()) };
+    tx.forget(run);
+    db.defer(run, "UPDATE runs SET revision = revision + 1 WHERE seq = ?1", params![run])?;
+    put_effect(db, run, effect)
+}
+
+/// Notes that a worker will send nothing more for the intents that it has committed in a run.
+pub fn withdraw_sender(db: &dyn Db, run: RunId, worker: &WorkerId) -> Result<()> {
+    let sql = "UPDATE effects INDEXED BY effects_unsettled SET sender = NULL
+               WHERE run = (SELECT seq FROM runs WHERE id = ?) AND unsettled AND sender = ?";
+    db.execute(sql, params![run, worker]).map(drop)
 }
 
 /// Inserts the columns of all three lists, in order. A row with that key has the last list set.

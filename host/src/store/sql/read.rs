@@ -13,7 +13,12 @@ pub const WITH_INPUTS: &str =
     "LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number";
 /// Leaves out the checks that have ended and the retired calls, of which a run may have any number.
 const UNSPENT: &str = "steps INDEXED BY steps_unspent WHERE run = ?1 AND NOT spent";
-/// All of an effect but its two bodies.
+/// A run with its output, from `runs JOIN run_data`.
+const WHOLE_RUN: &str = "runs.*, output, octet_length(output) AS output_bytes";
+/// Stands for the columns of an effect that [`EFFECT_HEAD`] leaves out.
+pub const NO_EFFECT_TAIL: &str =
+    "NULL AS body, NULL AS answer_body, NULL AS not_before, NULL AS sender";
+/// All of an effect that comes before its two bodies.
 pub const EFFECT_HEAD: &str =
     "step, round, ordinal, generation, path, key, kind, grant_name, write,
     request, summary, status, impact, sends, take, at, note, target, witness, continued, aside,
@@ -28,7 +33,7 @@ pub fn seq(db: &dyn Db, id: RunId) -> Result<RunSeq> {
 }
 
 pub fn run(db: &dyn Db, id: RunId) -> Result<Run> {
-    by_id(db, "SELECT runs.*, output FROM runs JOIN run_data ON run = seq WHERE id = ?", id)
+    by_id(db, &format!("SELECT {WHOLE_RUN} FROM runs JOIN run_data ON run = seq WHERE id = ?"), id)
 }
 
 pub fn snapshot(db: &dyn Db, plans: &Plans, id: RunId) -> Result<Snapshot> {
@@ -55,7 +60,7 @@ pub fn snapshot_if_new(db: &dyn Db, plans: &Plans, id: RunId) -> Result<Option<S
 fn stepless(db: &dyn Db, plans: &Plans, id: RunId, input: &str) -> Result<(RunSeq, Snapshot)> {
     db.require(Need::OneMoment)?;
     let sql = format!(
-        "SELECT runs.*, output, plan, seed, overrides, {input} AS input,
+        "SELECT {WHOLE_RUN}, plan, seed, overrides, {input} AS input,
              (SELECT json FROM leases WHERE leases.run = seq) AS leases,
              (SELECT coalesce(max(number) + 1, 0) FROM steps WHERE steps.run = seq) AS next_number
          FROM runs JOIN run_data ON run = seq WHERE id = ?"
@@ -83,8 +88,8 @@ fn stepless(db: &dyn Db, plans: &Plans, id: RunId, input: &str) -> Result<(RunSe
 }
 
 pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<Detail> {
-    let (seq, Snapshot { run, plan, overrides, leases, mail, .. }) =
-        stepless(db, plans, id, "'null'")?;
+    let (seq, Snapshot { run, plan, input, overrides, leases, mail, .. }) =
+        stepless(db, plans, id, if latest > 0 { "input" } else { "'null'" })?;
     let steps = format!(
         "SELECT steps.*, input FROM steps {WITH_INPUTS} WHERE steps.run = ?1 AND number IN (
              SELECT number FROM {UNSPENT} AND status NOT IN ('done', 'skipped')
@@ -92,7 +97,7 @@ pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<De
          ) ORDER BY number"
     );
     let effects = format!(
-        "SELECT {EFFECT_HEAD}, NULL AS body, NULL AS answer_body FROM effects WHERE seq IN (
+        "SELECT {EFFECT_HEAD}, {NO_EFFECT_TAIL} FROM effects WHERE seq IN (
              SELECT seq FROM effects INDEXED BY effects_unsettled WHERE run = ?1 AND unsettled
              UNION SELECT * FROM (SELECT seq FROM effects INDEXED BY effects_by_run
                                   WHERE run = ?1 AND NOT continued ORDER BY seq DESC LIMIT ?2) AS latest
@@ -104,6 +109,7 @@ pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<De
     Ok(Detail {
         run,
         plan,
+        input,
         overrides,
         steps: db.all(&steps, params![seq, latest])?,
         begun: db.all(&format!("SELECT path, status FROM {UNSPENT}"), params![seq])?,
@@ -117,11 +123,10 @@ pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<De
 
 pub fn ledger(db: &dyn Db, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>> {
     let sql = format!(
-        "SELECT {EFFECT_HEAD}, body, NULL AS answer_body FROM effects INDEXED BY effects_open
+        "SELECT {EFFECT_HEAD}, body, NULL AS answer_body, not_before, sender FROM effects INDEXED BY effects_open
          WHERE run = ?1 AND step = ?2 AND open AND round < ?3
          UNION ALL
-         SELECT {EFFECT_HEAD}, body, answer_body FROM effects
-         WHERE run = ?1 AND step = ?2 AND round = ?3
+         SELECT {EFFECT_HEAD}, body, answer_body, not_before, sender FROM effects WHERE run = ?1 AND step = ?2 AND round = ?3
          ORDER BY round, ordinal, generation"
     );
     db.all(&sql, params![seq(db, id)?, step, round])

@@ -18,6 +18,8 @@ impl FromRow for Run {
             reason: row.get("reason")?,
             message: row.get("message")?,
             output: row.get("output")?,
+            output_bytes: row.get("output_bytes")?,
+            revision: row.get("revision")?,
             worker: row.get("worker")?,
             epoch: row.get("epoch")?,
             request: row.get("request")?,
@@ -120,6 +122,8 @@ impl FromRow for Effect {
             note: row.get("note")?,
             target: row.get("target")?,
             witness: row.get("witness")?,
+            not_before: row.get("not_before")?,
+            sender: row.get("sender")?,
             continued: row.get("continued")?,
             is_aside: row.get("aside")?,
         })

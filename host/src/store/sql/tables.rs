@@ -18,7 +18,9 @@ pub const OF_RUNS: [(&str, &str); 14] = [
     ("run_data", "run"),
 ];
 
-const OTHERS: [&str; 10] = [
+/// Without `claimers`, which is about live processes alone.
+const OTHERS: [&str; 11] = [
+    "open_batches",
     "runs",
     "pruned",
     "plans",

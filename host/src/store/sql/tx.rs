@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::db::{Db, RunSeq, params};
 use super::lanes::Rules;
 use super::value::ToValue;
-use crate::run::{RunId, Totals};
+use crate::run::{RunId, Status, Totals};
 use crate::store::Mark;
 
 pub struct Tx<'a> {
@@ -21,6 +21,8 @@ pub struct Tx<'a> {
 pub struct Held {
     pub seq: RunSeq,
     pub mark: Mark,
+    pub revision: u64,
+    pub status: Status,
     pub totals: Totals,
 }
 
@@ -48,13 +50,15 @@ impl<'a> Tx<'a> {
 
     fn take(&mut self, condition: &str, ids: &dyn ToValue) -> Result<()> {
         let sql = format!(
-            "SELECT id, seq, epoch, request, mail, rounds, effects, fuel, EXISTS (SELECT 1 FROM lane_rules)
+            "SELECT id, seq, epoch, request, mail, rounds, effects, fuel, EXISTS (SELECT 1 FROM lane_rules),
+                    revision, status
              FROM runs WHERE {condition} FOR UPDATE"
         );
         self.db.query(&sql, params![ids], &mut |row| {
             let mark = Mark { epoch: row.at(2)?, request: row.at(3)?, mail: row.at(4)? };
             let totals = Totals { rounds: row.at(5)?, effects: row.at(6)?, fuel: row.at(7)? };
-            self.held.insert(row.at(0)?, Held { seq: row.at(1)?, mark, totals });
+            let (revision, status) = (row.at(9)?, row.at(10)?);
+            self.held.insert(row.at(0)?, Held { seq: row.at(1)?, mark, revision, status, totals });
             self.rules.are_none = !row.at(8)?;
             Ok(())
         })

@@ -1,64 +1,28 @@
-//! The statements that create runs and apply commits.
-
-use std::collections::HashMap;
+//! The statements that apply commits.
 
 use anyhow::Result;
-use bytes::Bytes;
 
 use super::db::{ALL_RUNS, Db, Params, RunSeq, params};
 use super::progress::{put_effect, put_proof, put_round, put_step};
 use super::tx::{Held, Tx};
 use super::{lanes, mail, meters, once, plans};
-use crate::base::{Digest, Timestamp};
-use crate::plan::Plan;
-use crate::run::{Act, Change, EffectId, RunId, Standing, Totals};
-use crate::store::{Commit, FIRST_EPOCH, NewRun, Receipt};
-
-pub fn create(
-    db: &dyn Db,
-    plan: &Plan,
-    plugins: &[(Digest, Bytes)],
-    runs: &[NewRun],
-) -> Result<bool> {
-    let names: Vec<_> = runs.iter().filter_map(|run| run.name.as_ref()).collect();
-    if !names.is_empty() && db.exists("SELECT 1 FROM runs WHERE name = ANY (?)", params![names])? {
-        return Ok(false);
-    }
-    let (plan_name, steps, plan) = (&plan.name, plan.steps.len(), plans::keep(db, plan, plugins)?);
-    for NewRun { id, name, standing, act: Act { at, .. }, .. } in runs {
-        let reversed: String = id.to_string().chars().rev().collect();
-        let Standing { status, owner, due_at, .. } = standing;
-        db.defer(
-            ALL_RUNS,
-            "INSERT INTO runs (id, id_reversed, name, plan_name, created_at, changed_at, status, worker,
-                 epoch, due_at, steps)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![id, reversed, name, plan_name, at, at, status, owner, FIRST_EPOCH, due_at, steps],
-        )?;
-        due_at.inspect(|_| db.summon());
-    }
-    let ids: Vec<_> = runs.iter().map(|run| run.id).collect();
-    let created = db.all("SELECT id, seq FROM runs WHERE id = ANY (?)", params![ids])?;
-    let created: HashMap<RunId, RunSeq> = created.into_iter().collect();
-    for NewRun { id, input, seed, act, .. } in runs {
-        let (run, sql) =
-            (created[id], "INSERT INTO run_data (run, plan, seed, input) VALUES (?, ?, ?, ?)");
-        db.defer(run, sql, params![run, plan, seed, input])?;
-        put_act(db, Some(run), act)?;
-    }
-    Ok(true)
-}
+use crate::base::Timestamp;
+use crate::run::{Act, Change, EffectId, Standing, Status, StopRequest};
+use crate::store::{Commit, Mark, Receipt};
 
 pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
     let db = tx.db;
-    let Held { seq: run, mark: found, ref mut totals } = *tx.hold(commit.run)?;
-    if !commit.guard.holds(found) {
+    let Held { seq: run, mark: found, status, ref mut revision, ref mut totals } =
+        *tx.hold(commit.run)?;
+    if !commit.guard.holds(found, *revision, status) {
         return Ok(Receipt { applied: false, found, held: Vec::new(), claims: Vec::new() });
     }
-    if commit.spent != Totals::default() {
+    if commit.changes.iter().any(Change::revises) || commit.spent != Default::default() {
+        *revision += 1;
         *totals += commit.spent;
-        let sql = "UPDATE runs SET rounds = ?2, effects = ?3, fuel = ?4 WHERE seq = ?1";
-        db.defer(run, sql, params![run, totals.rounds, totals.effects, totals.fuel])?;
+        let sql =
+            "UPDATE runs SET revision = ?2, rounds = ?3, effects = ?4, fuel = ?5 WHERE seq = ?1";
+        db.defer(run, sql, params![run, *revision, totals.rounds, totals.effects, totals.fuel])?;
     }
     let (mut held, mut claims) = (Vec::new(), Vec::new());
     for change in &commit.changes {
@@ -67,7 +31,10 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
                 put_step(db, run, &step.clone().held(*is_first))?;
                 held.push(step.number);
             }
-            &Change::Claim { step, key } => claims.push((step, once::claim(db, run, step, key)?)),
+            &Change::Claim { step, ref path, key } => {
+                claims.push((step, once::claim(db, run, step, path, key)?))
+            }
+            &Change::Request(request) => add_request(tx, run, request, found)?,
             change => apply(tx, run, change)?,
         }
     }
@@ -88,14 +55,7 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             "UPDATE runs SET status = ?2, awaits = ?3, changed_at = ?4 WHERE seq = ?1 AND request IS NULL",
             params![run, status, awaits, Timestamp::now()],
         ),
-        Change::Request(request) => {
-            tx.forget(run);
-            db.summon();
-            write(
-                "UPDATE runs SET request = ?2, status = ?3, awaits = NULL, changed_at = ?4 WHERE seq = ?1",
-                params![run, request, request.status(), Timestamp::now()],
-            )
-        }
+
         Change::Overrides(overrides) => {
             write("UPDATE run_data SET overrides = ?2 WHERE run = ?1", params![run, overrides])
         }
@@ -136,20 +96,25 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             "UPDATE steps SET spent = TRUE WHERE run = ? AND number >= ? AND number < ?",
             params![run, numbers.start, numbers.end],
         ),
-        // `commit` deals with it, since it has an answer.
-        Change::Claim { .. } => Ok(()),
+        // `commit` deals with these.
+Change::Claim { .. } | Change::Request(_) => Ok(()),
         Change::Settle { step, key, result } => once::settle(tx, (run, *step), *key, result),
         Change::Metered { grant, amount, at } => meters::add(db, run, grant, *amount, *at),
         Change::Reset(step) => ["step_inputs", "past_inputs", "rounds"].iter().try_for_each(|table| {
             db.defer(run, &format!("DELETE FROM {table} WHERE run = ? AND step = ?"), params![run, step])
         }),
+        Change::Rewind { step, round } => {
+            tx.forget(run);
+            write("DELETE FROM rounds WHERE (run, step, round) = (?, ?, ?)", params![run, step, round])?;
+            write("UPDATE runs SET rounds = rounds - 1 WHERE seq = ?1", params![run])
+        }
         Change::SetAside { step, from_round } => write(
             "UPDATE effects SET aside = TRUE, open = FALSE WHERE run = ? AND step = ? AND round >= ?",
             params![run, step, from_round],
         ),
         Change::Effect(effect) => put_effect(db, run, effect),
         Change::Continued(EffectId { step, round, ordinal, generation }) => write(
-            "UPDATE effects SET continued = TRUE, open = FALSE
+            "UPDATE effects SET continued = TRUE, open = FALSE, unsettled = FALSE, status = 'done', note = NULL
              WHERE (run, step, round, ordinal, generation) = (?, ?, ?, ?, ?)",
             params![run, step, round, ordinal, generation],
         ),
@@ -158,7 +123,12 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
              WHERE run = ? AND unsettled AND status = 'started'",
             params![note, run],
         ),
-        Change::Proof { run, effect } => put_proof(db, *run, effect),
+        Change::DoubtOpen { step } => write(
+            "UPDATE effects INDEXED BY effects_open SET status = 'in-doubt', unsettled = TRUE, note = ?
+             WHERE run = ? AND step = ? AND open",
+            params!["its answer does not say whether it took effect", run, step],
+        ),
+        Change::Proof { run, effect } => put_proof(tx, *run, effect),
         Change::Post { letter, id } => mail::post(tx, run, letter, id.as_deref()),
         Change::MailRead(number) => {
             write("UPDATE runs SET mail_read = ?2 WHERE seq = ?1", params![run, number])
@@ -174,6 +144,16 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
     }
 }
 
+fn add_request(tx: &mut Tx<'_>, run: RunSeq, request: StopRequest, found: Mark) -> Result<()> {
+    let now = Timestamp::now();
+    let request = request.for_store(now, Timestamp::steady()).added_to(found.request, found.epoch);
+    tx.forget(run);
+    tx.db.summon();
+    let sql = "UPDATE runs SET request = ?2, status = ?3, awaits = NULL, changed_at = ?4,
+                               due_at = CASE WHEN worker IS NULL THEN ?4 ELSE due_at END WHERE seq = ?1";
+    tx.db.defer(run, sql, params![run, request, request.status(), now])
+}
+
 fn transfer(tx: &mut Tx<'_>, run: RunSeq, standing: &Standing) -> Result<()> {
     let Standing { owner, status, awaits, reason, message, request, due_at, ended_at, pause } =
         standing;
@@ -187,7 +167,13 @@ fn transfer(tx: &mut Tx<'_>, run: RunSeq, standing: &Standing) -> Result<()> {
              changed_at = ?11
          WHERE seq = ?1",
         params![run, owner, status, awaits, reason, message, request, due_at, ended_at, pause, now],
-    )
+    )?;
+    if owner.is_none() && *status == Status::Waiting {
+        // A letter that came after this was decided must still wake the run.
+        let sql = "UPDATE runs SET due_at = ?2 WHERE seq = ?1 AND mail > mail_read";
+        tx.db.defer(run, sql, params![run, now])?;
+    }
+    Ok(())
 }
 
 pub fn put_act(db: &dyn Db, run: Option<RunSeq>, act: &Act) -> Result<()> {

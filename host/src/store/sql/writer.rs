@@ -161,7 +161,7 @@ fn write(scribe: &mut dyn Scribe, mut batch: Batch) {
     drop(under_way);
     match written {
         // One run's fault must not be the others'.
-        Err(Failure::Rejected(_)) if batch.len() > 1 => {
+        Err(Failure::Rejected(_) | Failure::Full(_)) if batch.len() > 1 => {
             batch.into_iter().for_each(|job| write(scribe, vec![job]));
         }
         _ => batch.into_iter().for_each(|job| job.finish(written.clone())),

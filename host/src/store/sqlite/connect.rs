@@ -14,7 +14,7 @@ pub const FILE_NAME: &str = "stepwell.db";
 /// "STPW", which tells a store from any other SQLite file.
 const APPLICATION_ID: i32 = 0x5354_5057;
 /// Each takes a store from the format of its index to the next.
-const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 /// A checkpoint changes one small row in each of several tables, and syncs each one's whole page.
 pub const PAGE_BYTES: u32 = 2048;
 /// How long another process may hold the write lock before that is an error.

@@ -3,6 +3,7 @@
 mod connect;
 mod evict;
 mod presence;
+mod reserve;
 mod scribe;
 mod session;
 mod turnstile;
@@ -15,8 +16,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-pub use self::connect::FILE_NAME;
-use self::connect::{connect, explain, migrate, sync_ancestors};
+use self::connect::{FILE_NAME, connect, explain, migrate, sync_ancestors};
 use self::presence::Member;
 use self::scribe::SqliteScribe;
 use self::session::Session;
@@ -24,26 +24,35 @@ use self::turnstile::Turnstile;
 use self::wal::Wal;
 use super::roster::Roster;
 use super::sql::{Db, Engine, Sql, Work, params};
-use super::{Location, Presence};
+use super::{IfAbsent, Location, Presence};
 use crate::base::folders;
 
 /// Free pages that one transaction gives back.
-const RECLAIMED_PAGES: u32 = 2000;
+const RECLAIMED_PAGES: u32 = 250;
 
 struct Sqlite {
     location: Location,
     folder: PathBuf,
     /// Apart from the writer, so that looking works while another process holds the write lock.
-    reader: Mutex<Connection>,
+    /// There is one for each caller at a time, so a long read holds up no other.
+    idle_readers: Mutex<Vec<Connection>>,
     roster: Roster,
     /// Set for a scratch store. Last, so that it is removed once the database is closed.
     _scratch: Option<TempDir>,
 }
 
-pub fn open(folder: &Path) -> Result<Sql> {
+pub fn open(folder: &Path, if_absent: IfAbsent) -> Result<Option<Sql>> {
     let folder = std::path::absolute(folder)?;
+    // A process that starts runs would only fill the reserve's space too.
+    if if_absent == IfAbsent::Fail {
+        if matches!(folder.join(FILE_NAME).try_exists(), Ok(false)) {
+            return Ok(None);
+        }
+        reserve::make_room_to_open(&folder).ok();
+    }
     let (engine, scribe) = open_in(&folder, None).map_err(|error| explain(&folder, &error))?;
-    Sql::new(engine, scribe)
+    reserve::refill(&folder).ok();
+    Sql::new(engine, scribe).map(Some)
 }
 
 pub fn scratch() -> Result<Sql> {
@@ -64,7 +73,7 @@ fn open_in(folder: &Path, scratch: Option<TempDir>) -> Result<(Sqlite, SqliteScr
     let engine = Sqlite {
         location: Location::Folder(folder.to_owned()),
         folder: folder.to_owned(),
-        reader: Mutex::new(connect(folder, is_durable)?),
+        idle_readers: Mutex::new(vec![connect(folder, is_durable)?]),
         roster: roster.clone(),
         _scratch: scratch,
     };
@@ -73,8 +82,27 @@ fn open_in(folder: &Path, scratch: Option<TempDir>) -> Result<(Sqlite, SqliteScr
 }
 
 impl Sqlite {
-    fn read_on(&self, reader: &Connection, work: Work<'_>) -> Result<()> {
-        work(&Session::new(reader, &self.roster)).map_err(|error| explain(&self.folder, &error))
+    fn with_reader(
+        &self,
+        reader: Option<Connection>,
+        work: impl FnOnce(&Connection) -> Result<()>,
+    ) -> Result<()> {
+        let done = reader.map_or_else(|| connect(&self.folder, true), Ok).and_then(|reader| {
+            let done = work(&reader);
+            self.idle_readers.lock().push(reader);
+            done
+        });
+        done.map_err(|error| explain(&self.folder, &error))
+    }
+
+    fn fold_wal(&self) {
+        let fold =
+            |reader: &Connection| Ok(reader.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?);
+        self.with_reader(self.idle_reader(), fold).ok();
+    }
+
+    fn idle_reader(&self) -> Option<Connection> {
+        self.idle_readers.lock().pop()
     }
 }
 
@@ -84,11 +112,13 @@ impl Engine for Sqlite {
     }
 
     fn read(&self, work: Work<'_>) -> Result<()> {
-        self.read_on(&self.reader.lock(), work)
+        self.with_reader(self.idle_reader(), |reader| work(&Session::new(reader, &self.roster)))
     }
 
     fn read_at_once(&self, work: Work<'_>) -> Option<Result<()>> {
-        Some(self.read_on(&*self.reader.try_lock()?, work))
+        Some(self.with_reader(Some(self.idle_reader()?), |reader| {
+            work(&Session::new(reader, &self.roster))
+        }))
     }
 
     fn enlist(&self) -> Result<Box<dyn Presence>> {
@@ -111,9 +141,17 @@ impl Engine for Sqlite {
         Ok(pages * db.one::<u64>("PRAGMA page_size", params![])?)
     }
 
+    /// Folding the WAL in lets it start over, and may be what needs the room.
+    fn release_reserve(&self) -> bool {
+        let is_released = reserve::release(&self.folder).unwrap_or(false);
+        self.fold_wal();
+        is_released
+    }
+
     /// The file shrinks when the WAL is folded in. If a reader is in the way, that comes later.
     fn tidy(&self) -> Result<()> {
-        self.reader.lock().execute_batch("PRAGMA wal_checkpoint(PASSIVE)").ok();
+        self.fold_wal();
+        reserve::refill(&self.folder).ok();
         Ok(())
     }
 }

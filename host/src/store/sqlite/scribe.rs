@@ -1,10 +1,10 @@
 //! Getting SQLite's one write lock, and committing under it.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 use super::connect::{LOCK_PATIENCE, explain, set_patience};
 use super::evict::evict;
@@ -14,7 +14,7 @@ use super::turnstile::Turnstile;
 use super::wal::Wal;
 use crate::base::Timestamp;
 use crate::store::roster::Roster;
-use crate::store::sql::{Db, Failure, Scribe, Work, params, patience_until};
+use crate::store::sql::{Db, Failure, HEALTHY_COMMIT, Scribe, Work, params, patience_until};
 
 const TURN_PATIENCE: Duration = Duration::from_millis(20);
 
@@ -28,14 +28,18 @@ pub struct SqliteScribe {
 
 impl Scribe for SqliteScribe {
     fn write(&mut self, deadline: Option<Timestamp>, work: Work<'_>) -> Result<(), Failure> {
-        if let Some(deadline) = deadline {
-            if self.begin(patience_until(deadline).min(LOCK_PATIENCE)).is_ok() {
-                return self.complete(work);
-            }
+        let since = Instant::now();
+        let mut begun =
+            self.begin(deadline.map_or(LOCK_PATIENCE, patience_until).min(LOCK_PATIENCE));
+        while begun.as_ref().is_err_and(is_locked)
+            && deadline.is_some()
+            && since.elapsed() < LOCK_PATIENCE + HEALTHY_COMMIT
+        {
             // If this fails, so does the next try, with the better message.
             evict(&self.folder, &self.roster).ok();
+            begun = self.begin(HEALTHY_COMMIT);
         }
-        self.begin(LOCK_PATIENCE).map_err(|error| Failure::Unavailable(self.explain(&error)))?;
+        begun.map_err(|error| self.failure(&error))?;
         self.complete(work)
     }
 
@@ -60,16 +64,29 @@ impl SqliteScribe {
         let session = Session::new(&self.connection, &self.roster);
         work(&session)
             .and_then(|()| session.execute("COMMIT", params![]))
-            .map_err(|error| Failure::Rejected(self.explain(&error)))?;
+            .map_err(|error| self.failure(&error))?;
         if session.has_summoned.get() {
             summon_all(&self.roster);
         }
         Ok(())
     }
 
-    fn explain(&self, error: &Error) -> String {
-        explain(&self.folder, error).to_string()
+    fn failure(&self, error: &Error) -> Failure {
+        let explained = explain(&self.folder, error).to_string();
+        match code_of(error) {
+            Some(ErrorCode::DiskFull) => Failure::Full(explained),
+            _ if is_locked(error) => Failure::Unavailable(explained),
+            _ => Failure::Rejected(explained),
+        }
     }
+}
+
+fn is_locked(error: &Error) -> bool {
+    code_of(error) == Some(ErrorCode::DatabaseBusy)
+}
+
+fn code_of(error: &Error) -> Option<ErrorCode> {
+    error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
 }
 
 fn begin(connection: &mut Connection, patience: Duration) -> Result<()> {

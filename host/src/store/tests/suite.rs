@@ -26,7 +26,10 @@ struct Fixture {
 impl Fixture {
     async fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        Self { store: open(location(folder.path())).await.unwrap(), _folder: folder }
+        Self {
+            store: open(location(folder.path()), IfAbsent::Create).await.unwrap(),
+            _folder: folder,
+        }
     }
 
     async fn try_create(&self, runs: Vec<NewRun>) -> bool {
@@ -84,6 +87,8 @@ fn effect(round: u32, ordinal: u32, status: EffectStatus) -> Effect {
         note: Some(AWKWARD.to_owned()),
         target: Some("file".to_owned()),
         witness: Some(AWKWARD.to_owned()),
+        not_before: Some(NOW),
+        sender: Some(WorkerId("sender".to_owned())),
         continued: false,
         is_aside: false,
     }
@@ -429,7 +434,7 @@ async fn processes_that_race_never_share_a_name_or_a_run() {
     let fixture = Fixture::new().await;
     let mut racers = tokio::task::JoinSet::new();
     for _ in 0..4 {
-        let store = open(fixture.store.location().clone()).await.unwrap();
+        let store = open(fixture.store.location().clone(), IfAbsent::Fail).await.unwrap();
         racers.spawn(async move {
             let (me, mut created, mut claimed) = (store.enlist().await.unwrap(), 0, Vec::new());
             for name in 0..40 {
@@ -448,4 +453,23 @@ async fn processes_that_race_never_share_a_name_or_a_run() {
     assert_eq!(epochs.collect::<Vec<_>>(), [1; 40]);
     let workers = fixture.store.workers().await.unwrap();
     assert_eq!((workers.len(), workers.iter().map(|worker| worker.runs.len()).sum()), (4, 40));
+}
+
+#[tokio::test]
+async fn an_act_loses_to_any_commit_since_it_was_decided_but_not_to_a_letter() {
+    let fixture = Fixture::new().await;
+    let (id, store) = (fixture.paused("r").await, &fixture.store);
+    let act_on = async |run: &Run| {
+        let changes = vec![Change::Effect(effect(0, 0, EffectStatus::Done))];
+        store.commit(Commit::decided_on(run, changes)).await.unwrap().applied
+    };
+    let seen = store.run(id).await.unwrap();
+    let letter = Change::Post { letter: Letter::Skip { path: "a".to_owned() }, id: None };
+    assert!(store.commit(Commit::posted_to(&seen, vec![letter])).await.unwrap().applied);
+    assert_eq!([act_on(&seen).await, act_on(&seen).await], [true, false]);
+
+    // A worker that had the run already does a round, and keeps it.
+    let seen = store.run(id).await.unwrap();
+    fixture.apply(id, Vec::new()).await;
+    assert!(!act_on(&seen).await);
 }

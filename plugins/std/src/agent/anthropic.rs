@@ -1,7 +1,7 @@
 //! Anthropic's messages.
 
 use serde_json::{Value, json};
-use stepwell_sdk::{EffectError, http};
+use stepwell_sdk::{EffectError, http, json};
 
 use super::dialect::{Asked, Dialect, Ids, Object, Prompt, Reply, Stop, Usage, text_in};
 use super::memory::{Exchange, Turn};
@@ -41,16 +41,14 @@ impl Dialect for Messages {
     fn send(&self, url: &str, request: &Object) -> Result<http::Response, EffectError> {
         let request = http::post(url).json(request);
         match request.clone().header(VERSION_HEADER, VERSION).send() {
-            // The grant has a version of its own.
-            Err(error) if error.code == "denied" && error.message.contains(VERSION_HEADER) => {
-                request.send()
-            }
+            // The grant may have a version of its own. Any other denial just comes again.
+            Err(error) if error.code == "denied" => request.send(),
             sent => sent,
         }
     }
 
     fn read(&self, body: &str, turns: u32) -> Result<Reply, String> {
-        let reply: Value = serde_json::from_str(body).map_err(|why| why.to_string())?;
+        let reply: Value = json::from_str(body).map_err(|why| why.to_string())?;
         let mut blocks = reply["content"].as_array().ok_or("it has no content")?.clone();
         // The API refuses these, although it may have sent them.
         blocks.retain(|block| {

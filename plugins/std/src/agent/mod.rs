@@ -30,6 +30,7 @@ const QUOTED_BYTES: usize = 300;
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Job {
     /// The whole endpoint, like `http://model.grant/chat/completions`.
+    #[schemars(extend("format" = "uri"))]
     url: String,
     model: String,
     task: String,
@@ -111,7 +112,7 @@ fn ask(job: &Job, memory: &Memory, toolbox: &Toolbox) -> Result<Reply> {
     request.extend(job.options.clone());
 
     let answer = dialect.send(&job.url, &request)?.ok()?;
-    let body = text::decode(&answer.body).unwrap_or_default();
+    let body = answer.text();
     let quoted = text::clip(body.trim(), QUOTED_BYTES);
     let reply = dialect.read(&body, memory.turns).map_err(|why| {
         Failure::retry(format!("the model's reply is not {} ({why}): {quoted}", dialect.name()))

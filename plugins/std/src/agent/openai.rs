@@ -1,6 +1,7 @@
 //! OpenAI's chat completions, which most model servers speak.
 
 use serde_json::{Value, json};
+use stepwell_sdk::json;
 
 use super::dialect::{Asked, Dialect, Ids, Object, Prompt, Reply, Stop, Usage, text_in};
 use super::memory::{Exchange, Turn};
@@ -34,7 +35,7 @@ impl Dialect for ChatCompletions {
     }
 
     fn read(&self, body: &str, turns: u32) -> Result<Reply, String> {
-        let completion: Value = serde_json::from_str(body).map_err(|why| why.to_string())?;
+        let completion: Value = json::from_str(body).map_err(|why| why.to_string())?;
         let choice = &completion["choices"][0];
         let mut message = choice["message"].as_object().ok_or("it has no message")?.clone();
         // Some servers refuse the nulls and empty lists that they have sent themselves.
@@ -84,7 +85,7 @@ fn read_call(call: &mut Value, ids: &mut Ids) -> Option<Asked> {
         Some(Value::String(_) | Value::Null) | None => "{}".to_owned(),
         Some(value) => value.to_string(),
     };
-    let is_object = serde_json::from_str::<Object>(&arguments).is_ok();
+    let is_object = json::from_str::<Object>(&arguments).is_ok();
     function.insert("arguments".to_owned(), if is_object { &arguments } else { "{}" }.into());
     Some(Asked { id, tool: function.get("name")?.as_str()?.to_owned(), arguments })
 }
