@@ -56,6 +56,8 @@ fn a_busy_or_missing_source_and_a_used_target_are_refused() {
     let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]").on_sqlite();
     let url = Cluster::shared().database();
     site.stepwell(&format!("store copy store {url}")).exits(2).says("there is no store at");
+    site.stepwell(&format!("store copy {url} backup")).exits(2).says("there is no store at");
+    site.stepwell(&format!("worker --until-idle --store {url}")).exits(0);
     site.stepwell(&format!("store copy {url} backup")).exits(2).says("nothing to copy");
     for (from, to) in [("store", url.as_str()), (&url, "backup")] {
         site.stepwell(&format!("run plan.toml --store {from}")).exits(0);

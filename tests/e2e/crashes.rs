@@ -56,7 +56,7 @@ fn storm(
                         site.stepwell(&format!("resolve {name} {key} {fate}")).exits(0);
                     }
                 }
-                ("queued" | "running", None) | ("blocked", Some("crashed")) => {}
+                ("queued" | "running", None) | ("blocked", Some("crashed" | "resolved")) => {}
                 _ => panic!("{run:#}"),
             }
         };

@@ -8,6 +8,7 @@ use crate::{column, text};
 #[test]
 fn it_warns_of_a_plan_that_has_not_been_drilled_for_thirty_days() {
     let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]");
+    site.create_store();
     site.stepwell("doctor").exits(0).says("ok: ");
     site.run(json!({})).exits(0);
     site.stepwell("doctor").exits(0).says("the plan plan has never been drilled");

@@ -1,5 +1,8 @@
 //! Every way out that a process can see lets its writes in flight end first.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use serde_json::{Value, json};
 
 use crate::column;
@@ -29,6 +32,13 @@ pub fn calling_over_mcp(site: &Site, redirections: &str) -> Job {
     ))
 }
 
+/// Whoever has started the tests may have had these ignored, which every child would inherit.
+fn stop_ignoring_signals() {
+    for signal in [libc::SIGHUP, libc::SIGQUIT] {
+        signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false))).unwrap();
+    }
+}
+
 fn effects(site: &Site) -> Value {
     column(&site.stepwell("effects --json").exits(0).json(), "status")
 }
@@ -39,6 +49,7 @@ fn statuses(site: &Site) -> Value {
 
 #[test]
 fn a_hang_up_drains_every_command_that_executes_runs() {
+    stop_ignoring_signals();
     let detach = "run plan.toml --name r --detach";
     for (before, command, note, code) in [
         (&[][..], "run plan.toml", "pausing", 3),
@@ -72,6 +83,7 @@ fn a_hang_up_drains_every_command_that_executes_runs() {
 #[test]
 fn any_signal_that_would_kill_pauses_and_two_at_once_are_one() {
     use Signal as S;
+    stop_ignoring_signals();
     for signals in [&[S::QUIT][..], &[S::USR1], &[S::ALARM], &[S::XCPU], &[S::INT, S::TERM]] {
         let (server, latch) = Server::holding(0);
         let site = two_writes(&server);
@@ -119,7 +131,9 @@ fn batch() -> (Site, Server, Latch) {
 
 fn await_pausing(site: &Site) {
     crate::support::eventually("the other runs are pausing", || {
-        statuses(site).as_array().unwrap()[..BATCH - 1].iter().all(|status| status == "pausing")
+        let statuses = statuses(site);
+        statuses.as_array().unwrap().iter().filter(|status| *status == "pausing").count()
+            == BATCH - 1
     });
 }
 

@@ -39,6 +39,7 @@ fn a_days_cap_spans_the_runs_of_one_plan_and_outlives_them() {
     let server = costing(60);
     let site =
         Site::scripted(Some((&server, "meter = { field = 'usage.total', per-day = 100 }")), "");
+    site.create_store();
     // Of three runs, one meets the cap even if midnight falls between them.
     let blocked = (0..3).find_map(|_| {
         site.stepwell("prune --older-than 0s").exits(0);

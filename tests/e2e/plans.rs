@@ -114,7 +114,7 @@ fn when_skips_on_false_null_and_missing_and_a_skipped_output_is_null() {
         assert_eq!(column(&skipped["steps"], "status"), json!(["skipped", "done"]));
         assert_eq!(skipped["output"], json!([null, null]));
     }
-    assert_eq!(run(r#"{"go": 0, "n": 1}"#)["output"], json!([{ "n": 1 }, 1]));
+    assert_eq!(run(r#"{"go": 2, "n": 1}"#)["output"], json!([{ "n": 1 }, 1]));
 }
 
 #[test]

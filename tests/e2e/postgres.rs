@@ -79,7 +79,6 @@ fn a_wrong_address_gets_its_cause_and_never_its_password() {
         (url.replace(PASSWORD, &format!("not-{PASSWORD}")), "refuses the login"),
         (url.replace(&format!(":{PASSWORD}"), ""), "asks for a password"),
         (format!("{server}/missing"), "createdb"),
-        (format!("{server}/latin"), "its encoding is LATIN1"),
         (format!("postgres://u:{PASSWORD}@{closed}/d"), "that PostgreSQL is running"),
         (format!("postgres://{closed}/d?password={PASSWORD}"), "cannot be reached"),
         (ancient_server(), "`9.6.24`, and stepwell needs PostgreSQL 14"),
@@ -101,6 +100,9 @@ fn a_wrong_address_gets_its_cause_and_never_its_password() {
         let refused = list(&site, &url).exits(2).says(cause);
         assert!(!refused.all().contains(PASSWORD), "{}", refused.all());
     }
+    site.stepwell(&format!("worker --store {server}/latin"))
+        .exits(2)
+        .says("its encoding is LATIN1");
     assert_eq!(std::fs::read_dir(site.path("")).unwrap().count(), 0);
 }
 
@@ -152,7 +154,7 @@ fn workers_that_start_together_make_the_schema_once() {
 fn both_databases_have_the_same_columns_and_indexes() {
     let (site, url) = (Site::new().on_sqlite(), Cluster::shared().database());
     site.create_store();
-    list(&site, &url).exits(0);
+    site.stepwell(&format!("worker --until-idle --store {url}")).exits(0);
     let in_folder = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
                      WHERE t.type = 'table' AND t.name != 'sqlite_sequence'
                      UNION SELECT name FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL ORDER BY 1";

@@ -140,9 +140,10 @@ fn a_send_waits_while_the_process_has_no_file_to_spare() {
     let site = Site::scripted(Some((&server, "")), "");
     site.run(json!({ "ops": [] })).exits(0);
     site.write("inputs", format!("{}\n", json!({ "ops": [post("x")] })).repeat(100));
-    let batch =
+    let mut batch =
         site.shell("ulimit -n 64; exec stepwell run plan.toml --inputs inputs --concurrency 100");
     eventually("a send has found no file", || {
+        assert!(!batch.has_ended(), "{}", batch.notes());
         site.stepwell("effects --json")
             .json()
             .as_array()

@@ -200,7 +200,7 @@ fn a_run_whose_commit_fails_is_not_kept_by_a_process_that_lives_on() {
     site.create_store();
     site.begin_outage("steps");
     let mcp = crate::draining::calling_over_mcp(&site, ">answers");
-    crate::support::eventually("the call has failed", || site.read("answers").contains("outage"));
+    mcp.await_note("outage");
     site.end_outage();
     let _worker = site.spawn("worker");
     crate::support::eventually("another has finished the run", || {

@@ -217,9 +217,12 @@ impl Site {
         }
     }
 
-    /// Makes every commit fail that updates a row of this table, until `end_outage`.
+    /// Makes every commit fail that updates a row of this table, until `end_outage`. An effect's
+    /// intent still passes.
     pub fn begin_outage(&self, table: &str) {
-        let trigger = format!("CREATE TRIGGER outage BEFORE UPDATE ON {table} FOR EACH ROW");
+        let trigger = format!(
+            "CREATE TRIGGER outage BEFORE UPDATE ON {table} FOR EACH ROW WHEN (NEW.status != 'started')"
+        );
         self.sql(&match self.url {
             Some(_) => format!(
                 "CREATE FUNCTION outage() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'outage'; END$$;

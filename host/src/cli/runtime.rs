@@ -3,7 +3,7 @@
 use std::panic;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use tokio::runtime::Builder;
 
 use super::signals;
@@ -13,7 +13,7 @@ use crate::base::shortage::Shortage;
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    // tokio panics if the system refuses it its first thread.
+    // tokio may panic if the system refuses it its first thread.
     let report_panic = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
     let built = panic::catch_unwind(|| {
@@ -22,7 +22,9 @@ pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         builder.enable_all().event_interval(7).thread_keep_alive(KEEP_ALIVE).build()
     });
     panic::set_hook(report_panic);
-    let runtime = built.map_err(|_| Shortage::Threads)?.context("cannot start")?;
+    let runtime = built.map_err(|_| Shortage::Threads)?.map_err(|error| {
+        Shortage::behind(&error).map_or_else(|| anyhow!("cannot start: {error}"), Into::into)
+    })?;
 
     // Of any later thread that is refused, tokio says nothing, and its work waits for another. So
     // there must always be one, and if the thread for signals starts after it, so has that.

@@ -25,10 +25,8 @@ impl Permits<'_> {
         if args.iter().any(|argument| argument.contains('\0')) {
             return Err(Refusal::new(Invalid, "an argument holds a NUL"));
         }
-        let is_allowed = |argument: &&String| {
-            grant.args.as_ref().is_some_and(|pattern| pattern.matches(argument))
-        };
-        if let Some(argument) = args.iter().find(|argument| !is_allowed(argument)) {
+
+        if let Some(argument) = args.iter().find(|argument| !grant.allows(argument)) {
             let argument = text::clip(argument, 200);
             let allowed = grant
                 .args

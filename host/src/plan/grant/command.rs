@@ -23,6 +23,10 @@ pub struct CommandGrant {
     pub argv: Vec<SecretText>,
     /// What each argument that a step adds must match, if it may add any.
     pub args: Option<Pattern>,
+    /// Whether an option needs its `-` spelt out in `args`. A run of format 1 began without that
+    /// rule, and its ledger may hold options that the rule would deny.
+    #[serde(default)]
+    guards_options: bool,
     pub cwd: PathBuf,
     pub env: Vec<(String, SecretText)>,
     pub delivery: Delivery,
@@ -64,15 +68,11 @@ impl Pattern {
         Regex::new(&format!(r"\A(?:{source})\z"))
     }
 
-    pub fn matches(&self, argument: &str) -> bool {
-        let mut argument = argument.as_bytes().to_vec();
-        if let Some(first @ b'-') = argument.first_mut() {
-            *first = OPTION_MARK;
-        }
+    fn matches(&self, argument: &[u8]) -> bool {
         self.compiled
             .get_or_init(|| self.compile().ok())
             .as_ref()
-            .is_some_and(|regex| regex.is_match(&argument))
+            .is_some_and(|regex| regex.is_match(argument))
     }
 }
 
@@ -134,12 +134,22 @@ impl CommandGrant {
         Ok(Self {
             argv,
             args: table.optional("args", Pattern::read)?,
+            guards_options: true,
             cwd: table
                 .optional("cwd", |node| read_path(node, vars, folder))?
                 .unwrap_or_else(|| folder.to_owned()),
             env: table.section("env")?.iter().map(variable).collect::<Result<_, _>>()?,
             delivery: Delivery::read(table, vars)?,
         })
+    }
+
+    /// Whether a step may add this argument.
+    pub fn allows(&self, argument: &str) -> bool {
+        let mut argument = argument.as_bytes().to_vec();
+        if let Some(first @ b'-') = argument.first_mut().filter(|_| self.guards_options) {
+            *first = OPTION_MARK;
+        }
+        self.args.as_ref().is_some_and(|pattern| pattern.matches(&argument))
     }
 
     /// The command with a step's arguments, as people would write it, and with no secret in it.

@@ -92,10 +92,8 @@ async fn a_pause_for_one_run_and_a_pause_for_all_are_lifted_apart() {
     fixture.order(None, LaneChange::Pause(request)).await;
     assert!(!fixture.begins(other).await);
     fixture.order(None, LaneChange::Resume).await;
-    assert_eq!(
-        fixture.letters(other).await,
-        [Letter::LanePaused { step: 0, request }, Letter::LaneOpen { step: 0 }]
-    );
+    assert!(matches!(fixture.letters(other).await[..],
+[Letter::LanePaused { step: 0, request: told }, Letter::LaneOpen { step: 0 }] if spans(told) == spans(request)));
     assert_eq!(fixture.letters(one).await, []);
     fixture.order(Some(one), LaneChange::Resume).await;
     assert_eq!(fixture.letters(one).await, [Letter::LaneOpen { step: 0 }]);

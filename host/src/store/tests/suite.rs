@@ -56,6 +56,12 @@ impl Fixture {
     }
 }
 
+/// What a store keeps of a request, whose times it puts on its own clock.
+fn spans(request: StopRequest) -> (Goal, [Duration; 4]) {
+    let StopRequest { goal, at, cut_at, drop_at, depose_at, ends_at, .. } = request;
+    (goal, [cut_at, drop_at, depose_at, ends_at].map(|time| time - at))
+}
+
 fn act() -> Act {
     Act { at: NOW, actor: AWKWARD.to_owned(), action: "run".to_owned(), reason: None }
 }
@@ -176,7 +182,8 @@ async fn a_commit_whose_guard_fails_changes_nothing_and_says_what_it_found() {
         .apply(run, vec![Change::Transfer(Standing::queued(None, NOW)), Change::Request(request)])
         .await;
 
-    let found = Mark { epoch: 1, request: Some(request), mail: 0 };
+    let found = Mark::of(&fixture.store.run(run).await.unwrap());
+    assert_eq!((found.epoch, found.request.map(spans)), (1, Some(spans(request))));
     let stale =
         [Mark { epoch: 0, ..found }, Mark { request: None, ..found }, Mark { mail: 1, ..found }];
     for guard in stale.map(Guard::Unchanged).into_iter().chain([Guard::Epoch(0)]) {
@@ -234,7 +241,8 @@ async fn a_claim_takes_orphans_and_due_runs_once_and_raises_their_epochs() {
     let (me, doomed) = (store.enlist().await.unwrap(), store.enlist().await.unwrap());
     let due = fixture.create("due", Standing::queued(None, NOW)).await;
     let owned = fixture.create("owned", Standing::queued(Some(doomed.id().clone()), NOW)).await;
-    fixture.create("later", Standing::queued(None, Timestamp(5000))).await;
+    let asleep = Standing { due_at: Some(Timestamp(5000)), ..Standing::at_rest(Status::Waiting) };
+    fixture.create("later", asleep).await;
     fixture.paused("paused").await;
 
     assert_eq!(store.claim(me.id(), 10, NOW).await.unwrap(), [(due, 1)]);
@@ -255,10 +263,8 @@ async fn a_request_summons_the_worker_and_is_listed_for_it() {
     if cfg!(target_os = "linux") {
         tokio::time::timeout(std::time::Duration::from_secs(60), me.summoned()).await.unwrap();
     }
-    assert_eq!(
-        fixture.store.notices(me.id()).await.unwrap(),
-        [(run, Mark { epoch: 0, request: Some(request), mail: 0 })]
-    );
+    let [(id, mark)] = fixture.store.notices(me.id()).await.unwrap()[..] else { panic!("not one") };
+    assert_eq!((id, mark.epoch, mark.request.map(spans)), (run, 0, Some(spans(request))));
 }
 
 #[tokio::test]
