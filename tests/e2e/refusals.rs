@@ -137,9 +137,9 @@ fn no_write_goes_into_a_connection_that_the_target_may_be_closing() {
 #[test]
 fn a_send_waits_while_the_process_has_no_file_to_spare() {
     let (server, latch) = Server::holding(0);
-    let site = Site::scripted(Some((&server, "")), "");
-    site.run(json!({ "ops": [] })).exits(0);
-    site.write("inputs", format!("{}\n", json!({ "ops": [post("x")] })).repeat(100));
+    let site = crate::draining::two_writes(&server);
+    site.stepwell("check plan.toml").exits(0);
+    site.write("inputs", "1\n".repeat(100));
     let mut batch =
         site.shell("ulimit -n 64; exec stepwell run plan.toml --inputs inputs --concurrency 100");
     eventually("a send has found no file", || {
@@ -153,5 +153,5 @@ fn a_send_waits_while_the_process_has_no_file_to_spare() {
     });
     latch.open();
     batch.finish().exits(0);
-    assert_eq!(server.count(), 100);
+    assert_eq!(server.count(), 200);
 }

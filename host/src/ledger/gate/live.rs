@@ -71,7 +71,7 @@ impl<'a> LiveGate<'a> {
                     self.throttled.insert(request, courier.not_before);
                 })?;
                 match self.book.after_saved_refusal(&courier.entry, call, Timestamp::now()) {
-                    Some(anew) => entry = Box::new(anew),
+                    Some(anew) => *entry = anew,
                     None => {
                         self.book.note(courier.entry.effect);
                         return Ok(answer);
