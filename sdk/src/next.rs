@@ -9,28 +9,28 @@ use crate::tools::Call;
 /// Made by [`done`] and [`again`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Next<S, O>(pub(crate) Turn<S, O>);
+pub struct Next<S, O>(pub(crate) Decision<S, O>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Turn<S, O> {
+pub(crate) enum Decision<S, O> {
     Done(O),
     Again { state: S, sleep: Option<Duration>, signals: Vec<String>, calls: Option<Vec<Call>> },
 }
 
 /// Ends the step with its output.
 pub fn done<S, O>(output: O) -> Next<S, O> {
-    Next(Turn::Done(output))
+    Next(Decision::Done(output))
 }
 
 /// Saves `state` in a checkpoint, and passes it to the next round.
 pub fn again<S, O>(state: S) -> Next<S, O> {
-    Next(Turn::Again { state, sleep: None, signals: Vec::new(), calls: None })
+    Next(Decision::Again { state, sleep: None, signals: Vec::new(), calls: None })
 }
 
 impl<S, O> Next<S, O> {
     /// Sleeps before the next round, if there is one. The sleep outlives pauses and crashes.
     pub fn after(mut self, delay: Duration) -> Self {
-        if let Turn::Again { sleep, .. } = &mut self.0 {
+        if let Decision::Again { sleep, .. } = &mut self.0 {
             *sleep = Some(delay);
         }
         self
@@ -40,7 +40,7 @@ impl<S, O> Next<S, O> {
     /// [`Context::wake`](crate::Context::wake). Call this again for more names. Together with
     /// [`after`](Self::after), the wait ends with whichever comes first.
     pub fn on_signal(mut self, name: impl Into<String>) -> Self {
-        if let Turn::Again { signals, .. } = &mut self.0 {
+        if let Decision::Again { signals, .. } = &mut self.0 {
             signals.push(name.into());
         }
         self
@@ -50,7 +50,7 @@ impl<S, O> Next<S, O> {
     /// and finds their results in its [`Context::wake`](crate::Context::wake). A round that calls
     /// tools waits for nothing else.
     pub fn calling(mut self, more: impl IntoIterator<Item = Call>) -> Self {
-        if let Turn::Again { calls, .. } = &mut self.0 {
+        if let Decision::Again { calls, .. } = &mut self.0 {
             calls.get_or_insert_default().extend(more);
         }
         self

@@ -11,7 +11,7 @@ use crate::bindings::exports::stepwell::plugin::steps::{
     self, Checkpoint, Outcome, SignalWait, ToolCall, Wait,
 };
 use crate::context::{CURRENT, Context, Signal, Wake};
-use crate::next::{Turn, millis};
+use crate::next::{Decision, millis};
 use crate::tools::{Call, Output};
 use crate::{Failure, Next, Result, done, log, schema};
 
@@ -80,8 +80,8 @@ impl Step {
         let round = move |input: &str, state: Option<&str>| {
             let state = state.map(|state| decode("saved state", state)).transpose()?;
             Ok(match function(decode("input", input)?, state)?.0 {
-                Turn::Done(output) => Outcome::Done(encode("output", &output)?),
-                Turn::Again { state, sleep, signals, calls } => Outcome::Again(Checkpoint {
+                Decision::Done(output) => Outcome::Done(encode("output", &output)?),
+                Decision::Again { state, sleep, signals, calls } => Outcome::Again(Checkpoint {
                     state: encode("state", &state)?,
                     wait: wait(sleep.map(millis), signals, calls),
                 }),

@@ -30,7 +30,7 @@ const RUN: &str = "run plan.toml --name r --input @input";
 /// The step was cut at two thirds of a budget of 6 s, by its own worker.
 #[track_caller]
 fn assert_cut_in_time(paused: &Value) {
-    assert!((3000..60_000).contains(&paused["pause"]["total_ms"].as_u64().unwrap()), "{paused}");
+    assert!((3000..6000).contains(&paused["pause"]["total_ms"].as_u64().unwrap()), "{paused}");
     assert_eq!(column(&paused["history"], "action"), json!(["run", "pause"]));
 }
 

@@ -24,7 +24,7 @@ fn the_json_has_exactly_the_documented_fields() {
     );
     assert_eq!(
         keys(&run),
-        "created_at effects history id input leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
+        "advice created_at effects history id input leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
     );
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(

@@ -91,16 +91,13 @@ fn pause_now_lets_the_effect_in_flight_finish_and_starts_no_other() {
 
 #[test]
 fn a_spinning_step_is_cut_at_once_with_now_and_otherwise_at_two_thirds_of_the_budget() {
-    for (flags, least_ms) in [("--now", 0), ("--budget 3s", 2000)] {
+    for (flags, expected_ms) in [("--now", 0..2000), ("--budget 6s", 4000..6000)] {
         let site = Site::scripted(None, "fuel = 9_000_000_000_000_000");
         let run = site.start(json!({ "ops": [{ "log": "spinning" }, "spin-forever"] }));
         site.await_log("spinning");
         let paused = site.stepwell(&format!("pause r --json {flags}")).exits(0).json();
         run.finish().exits(3);
-        assert!(
-            (least_ms..20_000).contains(&paused["pause"]["total_ms"].as_u64().unwrap()),
-            "{paused}"
-        );
+        assert!(expected_ms.contains(&paused["pause"]["total_ms"].as_u64().unwrap()), "{paused}");
         assert_eq!(paused["totals"]["fuel"], 0, "a cut attempt is not charged");
     }
 }

@@ -15,33 +15,69 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn the_committed_std_is_built_from_the_current_source() {
     let current = Command::new(repo("plugins/std/source-hash")).output().unwrap().stdout;
-    let built_from = fs::read(repo("host/std/source.sha256")).unwrap();
-    assert!(current == built_from, "host/std/std.wasm is out of date; run plugins/std/rebuild");
+    let built_from = fs::read(repo("host/engine/std/source.sha256")).unwrap();
+    assert!(
+        current == built_from,
+        "host/engine/std/std.wasm is out of date; run plugins/std/rebuild"
+    );
 }
 
 #[test]
-fn each_layer_uses_only_those_below_it() {
-    let layers = [
-        "cli", "server", "mcp", "drill", "control", "worker", "sandbox", "ledger", "store", "run",
-        "plan", "base",
+fn each_module_uses_only_those_below_it() {
+    let crates = [
+        ("host/src", "cli server mcp build"),
+        ("host/engine/src", "drill control worker load ledger effect store os"),
+        ("host/rules/src", "run plan effect syntax base"),
     ];
-    for (depth, layer) in layers.iter().enumerate() {
-        for file in rust_files(&repo("host/src").join(layer)) {
-            let source = fs::read_to_string(&file).unwrap();
-            for above in &layers[..depth] {
-                assert!(
-                    !source.contains(&format!("crate::{above}")),
-                    "{} uses {above}",
-                    file.display()
-                );
+    for (folder, modules) in crates {
+        let modules: Vec<_> = modules.split(' ').collect();
+        for (depth, module) in modules.iter().enumerate() {
+            let files = rust_files(&repo(folder).join(module));
+            for file in files.iter().filter(|file| !file.ends_with("tests.rs")) {
+                let source = fs::read_to_string(file).unwrap();
+                for above in &modules[..depth] {
+                    let is_used = source.contains(&format!("crate::{above}"));
+                    assert!(!is_used, "{} uses {above}", file.display());
+                }
             }
-            let is_impure =
-                ["Timestamp::now", "std::fs", "tokio::"].iter().any(|io| source.contains(io));
-            assert!(
-                !(is_impure && ["run", "plan"].contains(layer)),
-                "{} is not pure",
-                file.display()
-            );
+        }
+    }
+}
+
+#[test]
+fn each_crate_does_without_what_belongs_above_it() {
+    let barred = [
+        ("stepwell-rules", "tokio wasmtime reqwest rusqlite clap axum"),
+        ("stepwell-sandbox", "reqwest rusqlite tokio-postgres clap axum"),
+        ("stepwell-engine", "clap axum signal-hook"),
+    ];
+    for (package, names) in barred {
+        let arguments = "tree --locked --offline --edges normal --prefix none --package".split(' ');
+        let mut cargo = Command::new(env!("CARGO"));
+        let tree = cargo.args(arguments).arg(package).current_dir(repo("")).output().unwrap();
+        let tree = String::from_utf8(tree.stdout).unwrap();
+        let used: Vec<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
+        assert_eq!(used.first(), Some(&package));
+        for name in names.split(' ') {
+            assert!(!used.contains(&name), "{package} depends on {name}");
+        }
+    }
+}
+
+#[test]
+fn the_rules_do_no_io_and_the_engine_leaves_its_process_alone() {
+    let barred = [
+        ("host/rules/src", &["SystemTime::now", "Instant::now", "std::fs", "env::var"][..]),
+        ("host/sandbox/src", &["env::var(", "env::var_os(", "dirs::"]),
+        ("host/engine/src", &["env::var(", "env::var_os(", "dirs::", "libc::"]),
+    ];
+    for (folder, calls) in barred {
+        for file in rust_files(&repo(folder)) {
+            let source = fs::read_to_string(&file).unwrap();
+            let source = source.split("mod tests {").next().unwrap();
+            for call in calls {
+                assert!(!source.contains(call), "{} has {call}", file.display());
+            }
         }
     }
 }

@@ -10,28 +10,32 @@
 mod observer;
 mod operator;
 mod process;
+#[path = "../../host/src/build/rust.rs"]
+mod rust;
 mod scenario;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
+use stepwell_rules::base::Timestamp;
+use stepwell_rules::base::caps::HostCaps;
+use stepwell_rules::plan::Catalogue;
+use stepwell_sandbox::clock::in_virtual_time;
+use stepwell_sandbox::helper::Helper;
 use tokio::task::JoinSet;
 
 use self::observer::Observer;
 use self::operator::Operator;
 use self::scenario::Scenario;
-use crate::base::Timestamp;
-use crate::base::time::in_virtual_time;
-use crate::control::{Control, build};
-use crate::plan::Catalogue;
-use crate::sandbox::Sandbox;
-use crate::store;
+use crate::control::Stepwell;
+use crate::{Loader, Settings};
 
 const START: Timestamp = Timestamp(1_800_000_000_000);
 /// A history takes a fraction of a second.
@@ -39,8 +43,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// What all parts of one history share.
 struct History {
-    control: Control,
-    sandbox: Arc<Sandbox>,
+    stepwell: Stepwell,
+
     scenario: Scenario,
     dice: Mutex<fastrand::Rng>,
     /// Once this is off, nothing goes wrong any more, and every run must reach its end.
@@ -70,20 +74,16 @@ impl History {
 }
 
 /// Gives the observer, with its trace and its complaints.
-fn play(seed: u64, sandbox: &Arc<Sandbox>, catalogue: &Arc<Catalogue>) -> Observer {
+fn play(seed: u64, loader: &Loader, catalogue: &Arc<Catalogue>) -> Observer {
     let history = async {
         let mut dice = fastrand::Rng::with_seed(seed);
         let scenario = Scenario::roll(&mut dice, catalogue);
-        let control = Control {
-            store: store::scratch().unwrap(),
-            actor: "operator".to_owned(),
-            reason: None,
-        };
-        scenario.create_runs(&*control.store).await;
+        let stepwell = Stepwell::scratch(loader.clone()).unwrap().acting_as("operator");
+        scenario.create_runs(&stepwell).await;
         let observer = Observer::new(&scenario).into();
         let history = Arc::new(History {
-            control,
-            sandbox: sandbox.clone(),
+            stepwell,
+
             scenario,
             dice: dice.into(),
             is_stormy: true.into(),
@@ -116,11 +116,19 @@ fn chosen_seeds() -> Option<Range<u64>> {
 
 #[test]
 fn no_history_breaks_a_promise() {
-    let actor =
-        build::make(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/plugins/actor")).unwrap();
-    let sandbox = Arc::new(Sandbox::new(1).unwrap());
+    let project = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../tests/plugins/actor")
+        .canonicalize()
+        .unwrap();
+    let cache = std::env::var_os("STEPWELL_CACHE_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("stepwell")));
+    let (actor, _) = rust::build(&project, cache.as_deref(), HostCaps::DEFAULT.component).unwrap();
+    // A test's executable cannot be a helper.
+    let loader = Loader::new(Settings { concurrency: 1, ..Settings::new(Helper::at("")) });
+    let sandbox = loader.sandbox().unwrap();
     let catalogue =
-        in_virtual_time(START, sandbox.load_trusted(&actor.component)).unwrap().catalogue.clone();
+        in_virtual_time(START, sandbox.load_trusted(&actor)).unwrap().unwrap().catalogue.clone();
 
     let (seeds, since) = (chosen_seeds(), Instant::now());
     let is_wanted = |seed| {
@@ -135,9 +143,9 @@ fn no_history_breaks_a_promise() {
     loop {
         let idle_cores = std::thread::available_parallelism().unwrap().get() - playing.len();
         for seed in unplayed.by_ref().take(idle_cores) {
-            let (done, sandbox, catalogue) = (done.clone(), sandbox.clone(), catalogue.clone());
+            let (done, loader, catalogue) = (done.clone(), loader.clone(), catalogue.clone());
             let thread = std::thread::Builder::new().name(format!("SEEDS={seed}"));
-            thread.spawn(move || done.send((seed, play(seed, &sandbox, &catalogue))).ok()).unwrap();
+            thread.spawn(move || done.send((seed, play(seed, &loader, &catalogue))).ok()).unwrap();
             playing.insert(seed);
         }
         let Some(oldest) = playing.first() else { break };

@@ -5,10 +5,11 @@ use std::fmt::Arguments;
 use std::time::Duration;
 
 use serde_json::Value;
+use stepwell_rules::base::{Digest, Timestamp};
+use stepwell_sandbox::clock;
 
 use super::START;
 use super::scenario::{Scenario, Sender};
-use crate::base::{Digest, Timestamp};
 
 /// As it goes over the wire. The body starts with a label: `RUN STEP ROUND INDEX|`.
 pub struct Request {
@@ -69,7 +70,7 @@ impl Observer {
 
     pub fn note(&mut self, kind: &'static str, what: Arguments<'_>) {
         self.count(kind);
-        self.trace.push(format!("{:>6} {what}", (Timestamp::now() - START).as_millis()));
+        self.trace.push(format!("{:>6} {what}", (clock::now() - START).as_millis()));
     }
 
     pub fn complain(&mut self, complaint: String) {
@@ -88,12 +89,12 @@ impl Observer {
     }
 
     pub fn worker_freezes(&mut self, span: Duration) {
-        self.thaw_at = self.thaw_at.max(Timestamp::now() + span);
+        self.thaw_at = self.thaw_at.max(clock::now() + span);
     }
 
     /// The manual gives a thawed worker a fifth of a second to find out what it has lost.
     pub fn may_have_zombie(&self) -> bool {
-        Timestamp::now() <= self.thaw_at + Duration::from_millis(210)
+        clock::now() <= self.thaw_at + Duration::from_millis(210)
     }
 
     pub fn has_landed(&self, key: &str) -> bool {

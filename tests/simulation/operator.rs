@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, to_value};
+use stepwell_rules::run::{
+    Awaited, EffectStatus, Goal, Reason, Resolution, RunId, Signal, Status, StopRequest,
+};
+use stepwell_sandbox::clock;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::History;
 use super::scenario::{LANES, pick};
-use crate::base::Timestamp;
-use crate::control::{Report, WaysOut};
-use crate::run::{
-    Awaited, EffectStatus, Goal, Reason, Resolution, RunId, Signal, Status, StopRequest,
-};
+use crate::control::{Report, ResumeOptions};
 
 const MOST_ACTS: u32 = 25;
 /// How often the operator comes back, once the storm is over, before a run counts as stuck.
@@ -53,14 +53,14 @@ impl Operator {
             sleep(Duration::from_millis(400)).await;
         }
         let runs = history
-            .control
+            .stepwell
             .list(crate::store::RunFilter::Ids(history.scenario.runs.clone()), 9)
             .await?;
         bail!("a run is stuck: {}", to_value(runs)?)
     }
 
     async fn act(self) -> Result<()> {
-        let (history, control) = (&self.0, &self.0.control);
+        let (history, stepwell) = (&self.0, &self.0.stepwell);
         let (id, step, lane, choice) = {
             let (dice, scenario) = (&mut history.dice(), &history.scenario);
             let (id, step) =
@@ -75,25 +75,28 @@ impl Operator {
             17 => {
                 let limit = pick(&mut history.dice(), [None, Some(1), Some(2)]);
                 history.observer().note("limits", format_args!("lane limit {lane} {limit:?}"));
-                control.limit_lane(lane, limit).await?;
+                stepwell.limit_lane(lane, limit).await?;
             }
             18..21 => self.signal(id).await?,
             21 => {
                 history.observer().edits(id);
-                let steps = control.report(id, false).await?.steps;
+                let steps = stepwell.report(id, false).await?.steps;
                 let calls =
                     steps.iter().filter(|step| step.tool.is_some() && !step.status.is_finished());
                 let paths: Vec<_> = calls.map(|call| &call.path).chain([step]).collect();
                 let step = history.dice().choice(paths).unwrap();
-                let verdict = control.skip(id, step).await?;
+                let verdict = stepwell.skip(id, step).await?;
                 history
                     .observer()
                     .note("skips", format_args!("skip {} {step}: {verdict:?}", id.handle(None)));
             }
             22 | 23 => {
                 history.observer().edits(id);
-                self.resume(id, WaysOut { restart: vec![step.clone()], ..WaysOut::default() })
-                    .await?;
+                self.resume(
+                    id,
+                    ResumeOptions { restart: vec![step.clone()], ..ResumeOptions::default() },
+                )
+                .await?;
             }
             _ => drop(self.help(id).await?),
         }
@@ -101,7 +104,7 @@ impl Operator {
     }
 
     async fn show(&self, id: RunId) -> Result<Report> {
-        let report = self.0.control.report(id, true).await?;
+        let report = self.0.stepwell.report(id, true).await?;
         self.0.observer().see(to_value(&report)?);
         Ok(report)
     }
@@ -111,12 +114,12 @@ impl Operator {
             let dice = &mut self.0.dice();
             (pick(dice, [40, 300, 2000]), dice.bool())
         };
-        StopRequest::new(goal, Timestamp::steady(), Duration::from_millis(budget), at_once)
+        StopRequest::new(goal, clock::steady(), Duration::from_millis(budget), at_once)
     }
 
     fn expect_in_time(&self, request: StopRequest) {
         self.0.observer().expect(
-            Timestamp::now() <= request.ends_at + SLACK,
+            clock::now() <= request.ends_at + SLACK,
             format_args!("{request:?} took too long"),
         );
     }
@@ -127,7 +130,7 @@ impl Operator {
             "stops",
             format_args!("{goal:?} {run} within {:?}", request.ends_at - request.at),
         );
-        let verdict = self.0.control.stop(id, request, "stop").await?;
+        let verdict = self.0.stepwell.stop(id, request).await?;
         self.expect_in_time(request);
         let status = self.show(id).await?.summary.status;
         let mut observer = self.0.observer();
@@ -143,7 +146,7 @@ impl Operator {
             "lane pauses",
             format_args!("lane pause {lane} within {:?}", request.ends_at - request.at),
         );
-        let verdict = self.0.control.pause_lane(lane, None, request).await?;
+        let verdict = self.0.stepwell.pause_lane(lane, None, request).await?;
         self.expect_in_time(request);
         if let Ok(stop) = verdict {
             let mut observer = self.0.observer();
@@ -158,7 +161,7 @@ impl Operator {
     async fn resume_lane(&self, lane: &str) -> Result<()> {
         self.0.observer().note("lane resumes", format_args!("lane resume {lane}"));
         self.0.observer().set_lane(lane, false);
-        self.0.control.resume_lane(lane, None).await.map(drop)
+        self.0.stepwell.resume_lane(lane, None).await.map(drop)
     }
 
     async fn signal(&self, id: RunId) -> Result<()> {
@@ -166,7 +169,7 @@ impl Operator {
         let signal = Signal { name: "go".to_owned(), payload: Value::from(payload).into() };
         for _ in 0..2 {
             if matches!(
-                self.0.control.signal(id, signal.clone(), Some(payload.to_string())).await?,
+                self.0.stepwell.signal(id, signal.clone(), Some(payload.to_string())).await?,
                 Ok(true)
             ) {
                 self.0
@@ -178,9 +181,9 @@ impl Operator {
         Ok(())
     }
 
-    async fn resume(&self, id: RunId, ways: WaysOut) -> Result<()> {
+    async fn resume(&self, id: RunId, options: ResumeOptions) -> Result<()> {
         self.0.observer().resumes(id);
-        let resumed = self.0.control.resume(id, &ways, &self.0.sandbox, None).await?;
+        let resumed = self.0.stepwell.resume_with(id, &options, None).await?;
         let mut observer = self.0.observer();
         observer.resumes(id);
         observer.note(
@@ -188,7 +191,7 @@ impl Operator {
             format_args!(
                 "resume {} {:?}: {:?}",
                 id.handle(None),
-                ways.restart,
+                options.restart,
                 resumed.as_ref().err()
             ),
         );
@@ -201,12 +204,12 @@ impl Operator {
 
     /// Looks at a run, and does what it asks for.
     async fn help(&self, id: RunId) -> Result<Status> {
-        let (Report { summary, steps, effects, queued_signals, .. }, control) =
-            (self.show(id).await?, &self.0.control);
+        let (Report { summary, steps, effects, queued_signals, .. }, stepwell) =
+            (self.show(id).await?, &self.0.stepwell);
         for step in &steps {
             if step.waits_for == Some(Awaited::Approval) {
                 self.0.observer().approves(id, &step.path);
-                control.decide(id, &step.path, "", true).await?.ok();
+                stepwell.decide(id, &step.path, "", true).await?.ok();
             } else if step.waits_for == Some(Awaited::Signal) && queued_signals.is_empty() {
                 self.signal(id).await?;
             }
@@ -221,7 +224,10 @@ impl Operator {
         }
         self.resume(
             id,
-            WaysOut { force: summary.reason == Some(Reason::LeaseExpired), ..WaysOut::default() },
+            ResumeOptions {
+                force: summary.reason == Some(Reason::LeaseExpired),
+                ..ResumeOptions::default()
+            },
         )
         .await?;
         Ok(summary.status)
@@ -235,7 +241,7 @@ impl Operator {
             self.0.observer().denies_write(key.clone());
             pick(&mut self.0.dice(), [Resolution::Resend, Resolution::Resend, Resolution::Fail])
         };
-        let verdict = self.0.control.resolve(id, &key, resolution.clone()).await?;
+        let verdict = self.0.stepwell.resolve(id, &key, resolution.clone()).await?;
         self.0
             .observer()
             .note("resolves", format_args!("resolve {} {resolution:?}: {verdict:?}", &key[..8]));

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use stepwell_rules::run::{Goal, StopRequest};
+use stepwell_sandbox::clock;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::History;
 use super::target::Target;
-use crate::base::Timestamp;
+use crate::WorkerOptions;
 use crate::ledger::StopSignal;
-use crate::run::{Goal, StopRequest};
-use crate::store::{Commit, Receipt, Store, Tap, Tapped};
-use crate::worker::{Settings, Worker};
+use crate::store::{Commit, CommitHook, Receipt, Store};
+use crate::worker::Worker;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Life {
@@ -40,16 +41,12 @@ pub async fn supervise(history: Arc<History>, name: &'static str) -> Result<()> 
             life,
             leave: StopSignal::default(),
         });
-        let store = Arc::new(Tapped { store: history.control.store.clone(), tap: process.clone() });
+        let store = history.stepwell.store.with_hook(process.clone());
         let (concurrency, patience) = (history.dice().usize(1..=2), Duration::from_millis(500));
-        let settings = Settings { concurrency, patience, observer: Box::new(|_, _| {}) };
-        let worker = Worker::start(
-            store,
-            history.sandbox.clone(),
-            Arc::new(Target(process.clone())),
-            settings,
-        )
-        .await?;
+        let options = WorkerOptions { patience, ..WorkerOptions::default() };
+        let (sandbox, target) =
+            (history.stepwell.loader.sandbox()?, Arc::new(Target(process.clone())));
+        let worker = Worker::start(store, sandbox, target, concurrency, options).await?;
         let mut life = process.life.subscribe();
         tokio::select! {
             biased;
@@ -107,7 +104,7 @@ impl Process {
                 _ => {
                     self.leave.raise(StopRequest::new(
                         Goal::HandBack,
-                        Timestamp::now(),
+                        clock::now(),
                         history.some_time(4000),
                         false,
                     ));
@@ -121,12 +118,12 @@ impl Process {
 }
 
 #[async_trait]
-impl Tap for Process {
+impl CommitHook for Process {
     async fn enter(&self) {
         self.run_on().await;
     }
 
-    async fn commit(&self, store: &dyn Store, commit: Commit) -> Result<Receipt> {
+    async fn commit(&self, store: &Store, commit: Commit) -> Result<Receipt> {
         let history = &self.history;
         sleep(Duration::from_millis(1)).await;
         self.risk().await;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use stepwell_rules::base::{Digest, Json};
+use stepwell_rules::plan::{Catalogue, Draft, Given, Plan};
+use stepwell_rules::run::{RunId, Standing, Verb};
+use stepwell_rules::syntax::Source;
 
-use crate::base::{Digest, Json, Timestamp};
-use crate::plan::{Catalogue, Draft, Given, Plan, Source};
-use crate::run::{Act, RunId, Standing};
-use crate::store::{NewRun, Store};
+use crate::Stepwell;
+use crate::store::NewRun;
 
 pub const LANES: [&str; 2] = ["left", "right"];
 
@@ -77,13 +79,8 @@ impl Scenario {
         }
     }
 
-    pub async fn create_runs(&self, store: &dyn Store) {
-        let act = Act {
-            at: Timestamp::now(),
-            actor: String::new(),
-            action: "run".to_owned(),
-            reason: None,
-        };
+    pub async fn create_runs(&self, stepwell: &Stepwell) {
+        let (store, act) = (&stepwell.store, stepwell.act(Verb::Run, ""));
         let new = |&id: &RunId| {
             let (seed, standing) = (Digest::of(id.to_string()), Standing::queued(None, act.at));
             NewRun { id, name: None, input: Json::null(), seed, standing, act: act.clone() }

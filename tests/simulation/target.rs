@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use stepwell_rules::effect::{Call, ErrorCode, Head, Impact, Refusal};
+use stepwell_rules::run::Effect;
 use tokio::time::sleep;
 
 use super::observer::Request;
 use super::process::Process;
 use super::scenario::pick;
-use crate::ledger::{Call, Channel, Outside, Refusal, Sent, Unopened};
-use crate::run::{Effect, ErrorCode, Head, Impact};
+use crate::effect::{Channel, Outside, Sent, Unopened};
 
 pub struct Target(pub Arc<Process>);
 

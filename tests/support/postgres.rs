@@ -15,7 +15,13 @@ pub struct Cluster {
 }
 
 pub fn script() -> Command {
-    Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/postgres"))
+    // Crates at several depths include this file.
+    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    Command::new(
+        folders
+            .find_map(|folder| Some(folder.join("tests/postgres")).filter(|script| script.exists()))
+            .unwrap(),
+    )
 }
 
 impl Cluster {

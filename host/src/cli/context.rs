@@ -6,23 +6,33 @@ use std::ffi::OsString;
 use anyhow::{Context as _, Result};
 use clap::Args;
 use serde::Serialize;
+use stepwell_engine::operator::{IfAbsent, RunFilter};
+use stepwell_engine::{Loader, Location, Report, Settings, Stepwell, Verdict};
+use stepwell_rules::base::caps::HostCaps;
+use stepwell_rules::base::text;
+use stepwell_rules::run::{Objection, RunId};
 
+use super::exit::Exit;
+use super::out;
 use super::render::{self, Shell};
-use super::{Exit, out};
-use crate::base::{folders, text};
-use crate::control::{Control, Forbidden, Report};
-use crate::run::RunId;
-use crate::store::{self, Absent, IfAbsent, Location, RunFilter};
+use crate::environment;
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
-pub struct Context {
+pub struct Flags {
     /// A folder or a postgres:// URL [default: $STEPWELL_STORE, or else in the user's data folder]
     #[arg(long, global = true, value_name = "STORE")]
     store: Option<OsString>,
     /// Print results as JSON, and the log of a worker or a server as JSON lines
     #[arg(long, global = true)]
+    json: bool,
+}
+
+/// What every command works with.
+pub struct Context {
+    store: Option<OsString>,
     pub json: bool,
+    pub loader: Loader,
 }
 
 /// The flag of every command that acts on a run.
@@ -34,56 +44,69 @@ pub struct Why {
 }
 
 impl Context {
+    pub fn new(Flags { store, json }: Flags, settings: Settings) -> Self {
+        Self { store, json, loader: Loader::new(settings) }
+    }
+
+    pub fn caps(&self) -> &HostCaps {
+        &self.loader.settings().caps
+    }
+
     /// Opens the store to look at it.
-    pub async fn open(&self) -> Result<Control> {
+    pub async fn open(&self) -> Result<Stepwell> {
         self.open_to_act(&Why { reason: None }).await
     }
 
-    pub async fn open_to_act(&self, why: &Why) -> Result<Control> {
+    pub async fn open_to_act(&self, why: &Why) -> Result<Stepwell> {
         self.open_with(why.reason.clone(), IfAbsent::Fail).await
     }
 
     /// For a command that may be the first on its store.
-    pub async fn open_or_create(&self, why: Option<&Why>) -> Result<Control> {
+    pub async fn open_or_create(&self, why: Option<&Why>) -> Result<Stepwell> {
         self.open_with(why.and_then(|why| why.reason.clone()), IfAbsent::Create).await
     }
 
     /// The same as [`open`](Self::open), but the usual store is only empty if it is not there yet.
-    pub async fn open_or_empty(&self) -> Result<Control> {
+    pub async fn open_or_empty(&self) -> Result<Stepwell> {
         match self.open().await {
-            Err(error) if error.is::<Absent>() && self.store.is_none() => {
+            Err(error)
+                if matches!(error.downcast_ref(), Some(Objection::Unknown(_)))
+                    && self.store.is_none() =>
+            {
                 out::note(text::escape(&error.to_string()));
-                Ok(Control { store: store::scratch()?, actor: actor(), reason: None })
+                Stepwell::scratch(self.loader.clone())
             }
             opened => opened,
         }
     }
 
     pub fn location(&self) -> Result<Location> {
-        let from_env = || env::var_os("STEPWELL_STORE").filter(|store| !store.is_empty());
+        let from_env = || environment::variable("STEPWELL_STORE");
         Ok(match self.store.clone().or_else(from_env) {
-            Some(typed) => match Location::parse(&typed)? {
+            Some(typed) => match Location::parse(&typed, &environment::variable)? {
                 Location::Folder(folder) => Location::Folder(std::path::absolute(folder)?),
                 database @ Location::Postgres(_) => database,
             },
             None => Location::Folder(
-                folders::default_store()
+                dirs::data_dir()
+                    .map(|data| data.join("stepwell"))
                     .context("this user has no data folder; name a store with --store")?,
             ),
         })
     }
 
-    async fn open_with(&self, reason: Option<String>, if_absent: IfAbsent) -> Result<Control> {
-        Ok(Control {
-            store: store::open(self.location()?, if_absent).await?,
-            actor: actor(),
-            reason,
-        })
+    async fn open_with(&self, reason: Option<String>, if_absent: IfAbsent) -> Result<Stepwell> {
+        let opened = Stepwell::open_with(self.location()?, if_absent, self.loader.clone()).await?;
+        Ok(opened.acting_as(actor()).because(reason))
     }
 
     /// Writes commands that reach the same store as this one did.
     pub fn shell(&self) -> Shell {
-        Shell::new(self.store.as_deref().and_then(|typed| Location::parse(typed).ok()))
+        Shell::new(
+            self.store
+                .as_deref()
+                .and_then(|typed| Location::parse(typed, &environment::variable).ok()),
+        )
     }
 
     /// Prints where a run stands, why, and what to type next.
@@ -122,9 +145,9 @@ impl Context {
     }
 
     /// Prints the runs that an act on a selection reached.
-    pub async fn print_selection(&self, control: &Control, ids: Vec<RunId>) -> Result<()> {
-        let runs = control.list(RunFilter::Ids(ids), usize::MAX).await?;
-        let doubts = control.effects_in_doubt(&runs).await?;
+    pub async fn print_selection(&self, stepwell: &Stepwell, ids: Vec<RunId>) -> Result<()> {
+        let runs = stepwell.list(RunFilter::Ids(ids), usize::MAX).await?;
+        let doubts = stepwell.effects_in_doubt(&runs).await?;
         if !doubts.is_empty() {
             out::note(format_args!(
                 "These effects are in doubt, and may still land:\n{}",
@@ -141,15 +164,19 @@ impl Context {
     /// Prints what came of an act on a run.
     pub async fn print_verdict(
         &self,
-        control: &Control,
+        stepwell: &Stepwell,
         id: RunId,
-        verdict: Result<(), Forbidden>,
+        verdict: Verdict<()>,
     ) -> Result<Exit> {
-        if let Err(Forbidden(why)) = &verdict {
-            out::note(text::escape(why));
-        }
-        self.print_standing(&control.report(id, false).await?)?;
-        Ok(if verdict.is_ok() { Exit::Ok } else { Exit::Refused })
+        let exit = match verdict {
+            Ok(()) => Exit::Ok,
+            Err(Objection::Forbidden(why)) => {
+                out::note(text::escape(&why));
+                Exit::Refused
+            }
+            Err(mistake) => return Err(mistake.into()),
+        };
+        self.print_standing(&stepwell.report(id, false).await?).map(|()| exit)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Exit codes.
 
-use crate::run::Status;
+use stepwell_rules::run::Status;
 
 pub const HELP: &str = "\
 Exit codes of run, resume and wait: 0 done, 1 failed, 3 paused, 4 cancelled, 5 blocked.

@@ -5,22 +5,22 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
+use stepwell_engine::drill::live;
+use stepwell_engine::operator::stop_request;
+use stepwell_engine::{Started, Stepwell, Summary, Worker, WorkerOptions};
+use stepwell_rules::base::text;
+use stepwell_rules::run::{Change, Goal, RunId, Status, StopRequest, WorkerId};
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::context::Context;
+use super::exit::Exit;
 use super::progress::Progress;
-use super::signals::{self, Interrupt, Interrupts};
-use super::{Context, Exit, out, render};
-use crate::base::text;
-use crate::control::{Control, Started, Summary};
-use crate::drill::live;
-use crate::run::{Change, Goal, RunId, Status, StopRequest, WorkerId};
-use crate::sandbox::Sandbox;
-use crate::store::{RunFilter, Store};
-use crate::worker::{Settings, Worker};
+use super::signals::{Interrupt, Interrupts};
+use super::{out, render};
 
 /// A worker for the runs that this command names, and for no others.
 pub struct Foreground {
-    control: Control,
+    stepwell: Stepwell,
     worker: Arc<Worker>,
     interrupts: Interrupts,
     /// Set once the run whose steps are to be shown is known.
@@ -35,28 +35,16 @@ pub struct Foreground {
 
 impl Foreground {
     /// From here on, a signal pauses instead of killing.
-    pub async fn start(
-        control: &Control,
-        sandbox: Arc<Sandbox>,
-        concurrency: usize,
-    ) -> Result<Self> {
-        Self::start_on(control.store.clone(), control, sandbox, concurrency).await
+    pub async fn start(stepwell: &Stepwell) -> Result<Self> {
+        Self::start_for(stepwell, false).await
     }
 
     /// The same, for the run of a live drill.
-    pub async fn start_drill(control: &Control, sandbox: Arc<Sandbox>) -> Result<Self> {
-        Ok(Self {
-            is_drill: true,
-            ..Self::start_on(live::stuttering(control), control, sandbox, 1).await?
-        })
+    pub async fn start_drill(stepwell: &Stepwell) -> Result<Self> {
+        Self::start_for(stepwell, true).await
     }
 
-    async fn start_on(
-        store: Arc<dyn Store>,
-        control: &Control,
-        sandbox: Arc<Sandbox>,
-        concurrency: usize,
-    ) -> Result<Self> {
+    async fn start_for(stepwell: &Stepwell, is_drill: bool) -> Result<Self> {
         let shown = Arc::<OnceLock<Arc<Progress>>>::default();
         let progress = shown.clone();
         let observer = Box::new(move |_, change: &Change| {
@@ -64,17 +52,21 @@ impl Foreground {
                 progress.step(step);
             }
         });
-        let settings = Settings { concurrency, patience: Duration::MAX, observer };
-        let worker = Worker::start_live(store, sandbox, settings).await?;
+        let options = WorkerOptions { patience: Duration::MAX, observer };
+        let worker = if is_drill {
+            live::worker(stepwell, options).await?
+        } else {
+            stepwell.worker(options).await?
+        };
         Ok(Self {
-            control: control.clone(),
+            stepwell: stepwell.clone(),
             worker,
             interrupts: Interrupts::catch()?,
             shown,
             attending: VecDeque::new(),
             pauses: JoinSet::new(),
             failure: None,
-            is_drill: false,
+            is_drill,
         })
     }
 
@@ -84,15 +76,15 @@ impl Foreground {
 
     /// Stays with one run until it stops, and prints how it did.
     pub async fn one(self, context: &Context, run: Started) -> Result<Exit> {
-        let control = self.control.clone();
+        let stepwell = self.stepwell.clone();
         let summary = self.stay(context, run).await?;
-        print_stop(context, &control, run.id).await?;
+        print_stop(context, &stepwell, run.id).await?;
         Ok(if run.owned_at.is_some() { summary.progress() } else { summary.outcome() }.into())
     }
 
     /// Stays with one run until it stops, and shows its steps meanwhile.
     pub async fn stay(mut self, context: &Context, run: Started) -> Result<Summary> {
-        let report = self.control.report(run.id, false).await?;
+        let report = self.stepwell.report(run.id, false).await?;
         out::note(render::introduction(&report.summary));
         let progress = Arc::new(Progress::of_run(&report, context.shell()));
         self.shown.get_or_init(|| progress.clone());
@@ -140,19 +132,20 @@ impl Foreground {
     }
 
     fn attend(&mut self, run: Started) {
-        let (control, worker, is_drill) =
-            (self.control.clone(), self.worker.clone(), self.is_drill);
+        let (stepwell, worker, is_drill) =
+            (self.stepwell.clone(), self.worker.clone(), self.is_drill);
         let attend = async move {
             if is_drill {
-                live::attend(&control, &worker, run).await
+                live::attend(&stepwell, &worker, run).await
             } else {
-                control.attend(&worker, run).await
+                stepwell.attend(&worker, run).await
             }
         };
         self.attending.push_back((run.id, tokio::spawn(attend)));
     }
 
-    /// Waits for the first of the attended runs to stop, and pauses them all on a signal or an error.
+    /// Waits for the first of the attended runs to stop, and pauses them all on a signal or an
+    /// error.
     /// To return early instead would drop their writes in flight.
     async fn next_stopped(&mut self, progress: &Progress) -> Option<Summary> {
         while let Some((_, first)) = self.attending.front_mut() {
@@ -170,7 +163,7 @@ impl Foreground {
                     // A pause goes through the store, and a hand-back stops the runs without it.
                     if let Err(error) = paused.map_err(Error::from).flatten() {
                         self.failure.get_or_insert(error);
-                        self.worker.leave(signals::request(Goal::HandBack, true));
+                        self.worker.leave(stop_request(Goal::HandBack, None, true));
                     }
                 }
                 () = self.worker.overstayed() => break,
@@ -180,38 +173,31 @@ impl Foreground {
     }
 
     fn heed(&mut self, &Interrupt { request, is_urgent }: &Interrupt, progress: &Progress) {
-        let (note, action) = match is_urgent {
-            false => (
-                "pausing: rounds in flight may finish; interrupt again to cut them",
-                "pause (signal)",
-            ),
-            true => ("pausing now: effects in flight may finish", "pause --now (signal)"),
-        };
-        progress.note(note);
-        self.pause_all(request, action);
+        progress.note(match is_urgent {
+            false => "pausing: rounds in flight may finish; interrupt again to cut them",
+            true => "pausing now: effects in flight may finish",
+        });
+        self.pause_all(request, "(signal)");
     }
 
     fn fail(&mut self, error: Error, progress: &Progress) {
         if self.failure.is_none() && !self.attending.is_empty() {
             progress.note("pausing after an error: rounds in flight may finish");
-            self.pause_all(signals::request(Goal::Pause, false), "pause (error)");
+            self.pause_all(stop_request(Goal::Pause, None, false), "(error)");
         }
         self.failure.get_or_insert(error);
     }
 
-    fn pause_all(&mut self, request: StopRequest, action: &'static str) {
+    fn pause_all(&mut self, request: StopRequest, cause: &'static str) {
         let unfinished = self.attending.iter().filter(|(_, task)| !task.is_finished());
-        let (control, ids) = (self.control.clone(), unfinished.map(|(id, _)| *id).collect());
-        self.pauses.spawn(async move {
-            let runs = control.store.runs(RunFilter::Ids(ids), usize::MAX).await?;
-            control.stop_each(runs, request, action).await.map(drop)
-        });
+        let (stepwell, ids) = (self.stepwell.clone(), unfinished.map(|(id, _)| *id).collect());
+        self.pauses.spawn(async move { stepwell.stop_listed(ids, request, cause).await });
     }
 }
 
 /// Prints a run that has stopped. The result of one that is done is its output alone.
-pub async fn print_stop(context: &Context, control: &Control, id: RunId) -> Result<()> {
-    let report = control.report(id, false).await?;
+pub async fn print_stop(context: &Context, stepwell: &Stepwell, id: RunId) -> Result<()> {
+    let report = stepwell.report(id, false).await?;
     match &report.summary.output {
         Some(output) if !context.json && report.summary.undo.is_none() => {
             out::note(render::standing(&report, &context.shell()));

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use stepwell_engine::LoadedPlan;
+use stepwell_engine::operator::Admitted;
+use stepwell_engine::os::files;
+use stepwell_rules::base::caps::{Cap, Caps, HostCaps};
+use stepwell_rules::base::{Json, names, text};
 
 use super::out;
-use crate::base::caps::{Cap, Caps};
-use crate::base::{Json, caps, names, text};
-use crate::control::Order;
-use crate::plan::Checked;
 
 pub fn parse_var(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it like NAME=VALUE")?;
@@ -36,17 +37,21 @@ pub fn read_json(what: &str, argument: &str, size: Cap, depth: Cap) -> Result<Js
         return Json::parse_within(argument, size, depth)
             .with_context(|| format!("{what} is refused{help}"));
     };
-    let text = text::read(Path::new(path), size)?;
+    let text = files::read_text(Path::new(path), size)?;
     Json::parse_within(&text, size, depth).with_context(|| format!("{what} in {path} is refused"))
 }
 
-/// An order for each line of a file that is not blank, once the plan has admitted them all.
-pub fn read_batch(path: &Path, name: Option<&str>, plan: &Checked) -> Result<Vec<Order>> {
-    let (text, shown) = (text::read(path, caps::host().inputs)?, path.display());
+/// A run for each line of a file that is not blank, once the plan has admitted them all.
+pub fn read_batch(
+    path: &Path,
+    name: Option<&str>,
+    plan: &LoadedPlan,
+    host: &HostCaps,
+) -> Result<Vec<Admitted>> {
+    let (text, shown) = (files::read_text(path, host.inputs)?, path.display());
     let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    let (count, Caps { input: size, json_depth, .. }) = (lines().count(), plan.plan.caps);
-    caps::host()
-        .batch_runs
+    let (count, Caps { input: size, json_depth, .. }) = (lines().count(), plan.plan().caps);
+    host.batch_runs
         .check("the number of its inputs", count)
         .with_context(|| format!("{shown} is refused"))?;
     if count == 0 {
@@ -55,11 +60,11 @@ pub fn read_batch(path: &Path, name: Option<&str>, plan: &Checked) -> Result<Vec
             text::escape(&shown.to_string())
         ));
     }
-    let order = |(number, line): (usize, &str)| {
+    let admit = |(number, line): (usize, &str)| {
         let input = Json::parse_within(line, size, json_depth)
             .with_context(|| format!("{shown}:{number}: each line must be one JSON value"))?;
-        plan.admit(&input).with_context(|| format!("{shown}:{number}"))?;
-        Ok(Order { name: name.map(|name| format!("{name}-{number}")), input })
+        let name = name.map(|name| format!("{name}-{number}"));
+        plan.admit(input, name).with_context(|| format!("{shown}:{number}"))
     };
-    lines().map(order).collect()
+    lines().map(admit).collect()
 }

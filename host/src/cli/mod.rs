@@ -1,4 +1,4 @@
-//! The command line. It parses, calls `control` and renders, and has no rules of its own.
+//! The command line. It parses, calls the engine and renders, and has no rules of its own.
 
 mod commands;
 mod context;
@@ -18,11 +18,11 @@ mod streams;
 
 use std::process::ExitCode;
 
-use anyhow::anyhow;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use stepwell_engine::Settings;
 
 use self::commands::Command;
-use self::context::Context;
+use self::context::{Context, Flags};
 use self::exit::Exit;
 
 /// Runs an agent's job as sandboxed steps that can be paused, killed and resumed without doing
@@ -33,14 +33,17 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    context: Context,
+    flags: Flags,
 }
 
-pub fn main() -> ExitCode {
-    let Cli { command, context } = Cli::parse();
+pub fn main(mut settings: Settings) -> ExitCode {
+    let Cli { command, flags } = Cli::parse();
+    settings.concurrency = command.concurrency();
+    let suspension = settings.suspension.clone();
+    let context = Context::new(flags, settings);
     let is_service = matches!(command, Command::Worker(_) | Command::Serve(_) | Command::Mcp(_));
     log::start(is_service, context.json);
-    let done = runtime::run(command.execute(&context));
+    let done = runtime::run(suspension, command.execute(&context, Cli::command));
     let done = done.and_then(|exit| out::flush(signals::has_come).map(|()| exit));
     let exit = done.unwrap_or_else(|error| {
         out::error(&error);
@@ -51,8 +54,8 @@ pub fn main() -> ExitCode {
 }
 
 /// Ends a process that cannot even begin.
-pub fn refuse(why: &str) -> ExitCode {
-    out::error(&anyhow!("{why}"));
+pub fn refuse(error: &anyhow::Error) -> ExitCode {
+    out::error(error);
     ExitCode::from(Exit::Error as u8)
 }
 

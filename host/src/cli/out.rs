@@ -6,10 +6,10 @@ use std::io;
 use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 use serde::Serialize;
+use stepwell_rules::base::text;
 
 pub use super::streams::stop_blocking;
 use super::streams::{self, STDOUT_FAILURE, Stream};
-use crate::base::text;
 
 /// Whether the reader of stdout is known to have left.
 pub fn is_unread() -> bool {

@@ -5,15 +5,17 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
+use stepwell_engine::Report;
+use stepwell_engine::operator::StepReport;
+use stepwell_engine::os::clock;
+use stepwell_rules::base::text;
+use stepwell_rules::base::units::Span;
+use stepwell_rules::plan::Role;
+use stepwell_rules::run::{Awaited, RunId, Step, StepStatus, Wait};
 
 use super::out;
 use super::render::{self, Shell};
 use super::screen::Screen;
-use crate::base::units::Span;
-use crate::base::{Timestamp, text};
-use crate::control::{Report, StepReport};
-use crate::plan::Role;
-use crate::run::{Awaited, RunId, Step, StepStatus, Wait};
 
 /// A long step reports its round in a pipe no more often than this.
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -103,7 +105,7 @@ impl Progress {
         let doing = doing(step);
         let is_under_way =
             matches!(step.status, StepStatus::Queued | StepStatus::Running | StepStatus::Waiting);
-        let sleeps_long = step.wake_at.is_some_and(|time| time - Timestamp::now() >= LINE_INTERVAL);
+        let sleeps_long = step.wake_at.is_some_and(|time| time - clock::now() >= LINE_INTERVAL);
         let previous = active.get(&step.path);
         let is_due = previous.is_none_or(|(_, told)| told.elapsed() >= LINE_INTERVAL);
         let is_change = previous.is_none_or(|(before, _)| *before != doing);
@@ -156,7 +158,7 @@ async fn keep_turning(bar: ProgressBar) {
 
 fn doing(step: &StepReport) -> String {
     // Rounded up to a tenth of a second, since the commit has used a moment of it.
-    let left = (step.wake_at.unwrap_or_default() - Timestamp::now()).as_millis() as u64;
+    let left = (step.wake_at.unwrap_or_default() - clock::now()).as_millis() as u64;
     let wait = Span(Duration::from_millis(left.next_multiple_of(100)));
     match (step.reason, &step.message, step.waits_for) {
         (Some(reason), ..) => format!("{} ({reason})", step.status),

@@ -2,12 +2,16 @@
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::Selection;
+use stepwell_rules::run::Status;
 
-use super::commands::RUN;
 use super::out;
-use crate::control::Control;
-use crate::run::Status;
-use crate::store::Selection;
+
+/// The help for every RUN argument.
+pub const RUN: &str = "A run's name, its id, or the unique start or end of its id";
+/// The help for every PATH argument.
+pub const PATH: &str = "A step's id, or its path as `show` prints it";
 
 #[derive(Args)]
 #[group(id = "selectors", multiple = true)]
@@ -27,11 +31,12 @@ pub struct Selectors {
 }
 
 impl Selectors {
-    /// A name that selects nothing is no error, since a script cannot know. It may be a slip, though.
-    pub async fn selection(self, control: &Control) -> Result<Selection> {
+    /// A name that selects nothing is no error, since a script cannot know. It may be a slip,
+    /// though.
+    pub async fn selection(self, stepwell: &Stepwell) -> Result<Selection> {
         let Self { all: _, plan, status, paused_by } = self;
         let selection = Selection { plan, statuses: status, paused_by, ..Selection::default() };
-        control.unknown_names(selection.clone()).await?.iter().for_each(|slip| out::warning(slip));
+        stepwell.unknown_names(selection.clone()).await?.iter().for_each(|slip| out::warning(slip));
         Ok(selection)
     }
 }

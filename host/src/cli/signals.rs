@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::{Handle, Signals};
+use stepwell_engine::operator::stop_request;
+use stepwell_engine::os::suspension::{self, Suspension};
+use stepwell_engine::os::threads;
+use stepwell_rules::run::{Goal, StopRequest};
 use tokio::sync::watch;
 
 use super::job_control::{JobControl, has_default_action};
 use super::out;
-use crate::base::{Timestamp, suspension, threads};
-use crate::run::{Goal, StopRequest};
 
 /// Signals this close together are one. `timeout` signals the process and then its group, and a
 /// wrapper passes on what the terminal has sent to both.
@@ -23,9 +25,9 @@ static LISTENER: OnceLock<Handle> = OnceLock::new();
 static COUNT: LazyLock<watch::Sender<u32>> = LazyLock::new(watch::Sender::default);
 
 /// Starts the thread that takes all signals, so that they are timed however busy the runtime is.
-pub fn listen() -> Result<()> {
+pub fn listen(suspension: Suspension) -> Result<()> {
     let signals = Signals::new([SIGCONT]).context("cannot listen for signals")?;
-    let job_control = JobControl::catch(LISTENER.get_or_init(|| signals.handle()))?;
+    let job_control = JobControl::catch(LISTENER.get_or_init(|| signals.handle()), suspension)?;
     threads::start("signals", move || take(signals, &job_control)).map(drop)
 }
 
@@ -85,7 +87,8 @@ impl Interrupts {
         let listener = LISTENER.get().context("nothing listens for signals")?;
         // With a handler for SIGXFSZ, a write past `ulimit -f` fails as on a full disk.
         for signal in fatal_signals().chain([SIGXFSZ]) {
-            // What `nohup` ignores stays ignored. A shell ignores SIGINT for a background job unasked.
+            // What `nohup` ignores stays ignored. A shell ignores SIGINT for a background job
+            // unasked.
             if [SIGINT, SIGTERM].contains(&signal) || has_default_action(signal) {
                 listener.add_signal(signal)?;
             }
@@ -97,13 +100,8 @@ impl Interrupts {
         COUNT.subscribe().wait_for(|count| *count > self.seen).await.ok();
         self.seen = *COUNT.borrow();
         let is_urgent = self.seen > 1;
-        Interrupt { request: request(goal, is_urgent), is_urgent }
+        Interrupt { request: stop_request(goal, None, is_urgent), is_urgent }
     }
-}
-
-/// A request with the default budget, which starts now.
-pub fn request(goal: Goal, is_urgent: bool) -> StopRequest {
-    StopRequest::new(goal, Timestamp::steady(), StopRequest::DEFAULT_BUDGET, is_urgent)
 }
 
 /// For work that has to clean up after itself: tells whether a signal has come.

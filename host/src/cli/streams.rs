@@ -3,16 +3,16 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{LazyLock, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::fs::{Stat, fstat};
 use rustix::io::Errno;
+use stepwell_engine::os::threads;
 use tokio::sync::watch;
-
-use crate::base::threads;
 
 /// So much of stderr is kept for a reader who has fallen behind. Nothing of stdout is dropped.
 const BACKLOG_BYTES: usize = 1 << 20;

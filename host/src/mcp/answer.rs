@@ -2,10 +2,9 @@
 
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
-
-use crate::base::Json;
-use crate::control::Summary;
-use crate::run::{Awaited, RunId, Status};
+use stepwell_engine::Summary;
+use stepwell_rules::base::Json;
+use stepwell_rules::run::{Awaited, RunId, Status};
 
 /// For a call that has started no run.
 pub fn refusal(why: String) -> CallToolResult {

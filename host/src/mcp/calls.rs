@@ -6,26 +6,25 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rmcp::model::CallToolResult;
+use stepwell_engine::operator::{Poller, RunFilter};
+use stepwell_engine::{LoadedPlan, Started, Stepwell, Summary, Worker};
+use stepwell_rules::base::{Digest, Json};
+use stepwell_rules::run::{Awaited, RunId, Status};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::answer;
 use super::offer::Offer;
-use crate::base::{Digest, Json};
-use crate::control::{Control, LoadedPlan, Order, Pace, Started, Summary};
-use crate::run::{Awaited, RunId, Status};
-use crate::store::RunFilter;
-use crate::worker::Worker;
 
 /// A call that waits for the same call in another run is reported as held after this long.
 const ONCE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Calls {
-    control: Control,
+    stepwell: Stepwell,
     worker: Arc<Worker>,
     plan: LoadedPlan,
     /// The runs of calls that were answered or given up before their end, by a hash of the call. A
@@ -35,12 +34,12 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn new(control: Control, worker: Arc<Worker>, plan: LoadedPlan) -> Self {
-        Self { control, worker, plan, unheard: Mutex::default(), attending: Mutex::default() }
+    pub fn new(stepwell: Stepwell, worker: Arc<Worker>, plan: LoadedPlan) -> Self {
+        Self { stepwell, worker, plan, unheard: Mutex::default(), attending: Mutex::default() }
     }
 
-    /// Waits until the call's run has stopped or is held, or the call is `given_up`. The run goes on
-    /// here in any case.
+    /// Waits until the call's run has stopped or is held, or the call is `given_up`. The run goes
+    /// on here in any case.
     pub(super) async fn make(
         &self,
         offer: &Offer,
@@ -51,9 +50,7 @@ impl Calls {
         let run = match self.oldest_unheard(call).await? {
             Some(id) => Started::found(id),
             None => {
-                let (order, owner) = ([Order { name: None, input }], Some(self.worker.id()));
-                let runs = self.control.start_as(&offer.plan, &self.plan, &order, owner).await?;
-                runs.into_iter().next().context("no run was started")?
+                self.stepwell.start_call(&self.plan, &offer.plan, input, self.worker.id()).await?
             }
         };
         self.attend(run);
@@ -74,7 +71,7 @@ impl Calls {
     async fn oldest_unheard(&self, call: Digest) -> Result<Option<RunId>> {
         let oldest = self.unheard.lock().get(&call).and_then(BTreeSet::first).copied();
         let Some(id) = oldest else { return Ok(None) };
-        if self.control.list(RunFilter::Ids(vec![id]), 1).await?.is_empty() {
+        if self.stepwell.list(RunFilter::Ids(vec![id]), 1).await?.is_empty() {
             self.forget(call, id);
             bail!(
                 "this call was run {id}, which has ended and been pruned; calling again starts another"
@@ -93,25 +90,25 @@ impl Calls {
     }
 
     fn attend(&self, run: Started) {
-        let (control, worker) = (self.control.clone(), self.worker.clone());
+        let (stepwell, worker) = (self.stepwell.clone(), self.worker.clone());
         let mut attending = self.attending.lock();
         attending.retain(|_, task| !task.is_finished());
         let attend = async move {
-            let attended = control.attend(&worker, run).await;
+            let attended = stepwell.attend(&worker, run).await;
             attended.inspect_err(|error| tracing::error!(run = %run.id, "{error:#}"))
         };
         attending.entry(run.id).or_insert_with(|| tokio::spawn(attend));
     }
 
     async fn watch(&self, id: RunId) -> Result<Summary> {
-        let (pace, since) = (Pace::start(), Instant::now());
+        let (poller, since) = (Poller::start(), Instant::now());
         loop {
             let is_unattended = self.attending.lock().get(&id).is_none_or(JoinHandle::is_finished);
-            let run = self.control.summary(id).await?;
+            let run = self.stepwell.summary(id).await?;
             let is_held = match run.waits_for {
                 Some(Awaited::Approval | Awaited::Signal) => true,
                 Some(Awaited::Lane) => {
-                    self.control.report(id, false).await?.held_by_pause().next().is_some()
+                    self.stepwell.report(id, false).await?.held_by_pause().next().is_some()
                 }
                 Some(Awaited::Once) => since.elapsed() > ONCE_PATIENCE,
                 Some(Awaited::Timer | Awaited::Checks | Awaited::Calls) | None => false,
@@ -119,7 +116,7 @@ impl Calls {
             if is_held || is_unattended || run.status.is_stopped() {
                 return Ok(run);
             }
-            pace.wait().await;
+            poller.wait().await;
         }
     }
 

@@ -16,13 +16,13 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use stepwell_rules::base::{names, text};
+use stepwell_rules::plan::Plan;
 
 pub use self::calls::Calls;
 use self::lines::Lines;
 use self::offer::Offer;
 use self::wire::{Arguments, Wire};
-use crate::base::{names, text};
-use crate::plan::Plan;
 
 /// What a line may hold besides a call's input.
 const ENVELOPE_BYTES: usize = 1 << 20;

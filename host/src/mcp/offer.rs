@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rmcp::model::{self, JsonObject};
 use serde_json::{Value, json};
+use stepwell_rules::base::Json;
+use stepwell_rules::plan::{Plan, Tool};
 
 use super::wire::Members;
-use crate::base::Json;
-use crate::plan::{Plan, Tool};
 
 /// Holds an input that is no object.
 const WRAPPER_KEY: &str = "input";

@@ -13,10 +13,10 @@ use rmcp::model::{
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::value::{RawValue, to_raw_value};
+use stepwell_rules::base::Json;
+use stepwell_rules::base::json::without_lone_surrogates;
 
 use super::lines::{Line, Lines};
-use crate::base::Json;
-use crate::base::json::without_lone_surrogates;
 
 /// One level of an object.
 pub type Members<'a> = BTreeMap<String, &'a RawValue>;

@@ -8,11 +8,10 @@ use axum::middleware::Next;
 use axum::response::Response;
 use http::StatusCode;
 use http::header::AUTHORIZATION;
+use stepwell_rules::base::Digest;
 use subtle::ConstantTimeEq;
 
-use super::Shared;
-use super::failure::Failure;
-use crate::base::Digest;
+use super::error::ApiError;
 
 const FULL: &str = "STEPWELL_TOKEN";
 const READ_ONLY: &str = "STEPWELL_READ_TOKEN";
@@ -24,6 +23,7 @@ pub enum Access {
 }
 
 /// Only their hashes are compared, so that the time it takes does not even tell their length.
+#[derive(Clone)]
 pub struct Tokens {
     full: Digest,
     read_only: Option<Digest>,
@@ -73,21 +73,21 @@ fn token_in(variable: &str) -> Result<Option<Digest>> {
 
 /// Lets a request pass if its token allows it, with its [`Access`] attached.
 pub async fn guard(
-    State(Shared { app, .. }): State<Shared>,
+    State(tokens): State<Tokens>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Failure> {
-    let unauthorized = |why: &str| Failure::new(StatusCode::UNAUTHORIZED, why);
+) -> Result<Response, ApiError> {
+    let unauthorized = |why: &str| ApiError::new(StatusCode::UNAUTHORIZED, why);
     let token = bearer(&request)
         .ok_or_else(|| unauthorized("a token is needed; send `Authorization: Bearer TOKEN`"))?;
-    let access = app.tokens.access_of(token).ok_or_else(|| {
+    let access = tokens.access_of(token).ok_or_else(|| {
         unauthorized(
             "the token is wrong; use STEPWELL_TOKEN, or the file that the server's log names",
         )
     })?;
     if access == Access::ReadOnly && !request.method().is_safe() {
         let why = format!("this token is read-only; to act, use {FULL}");
-        return Err(Failure::new(StatusCode::FORBIDDEN, why));
+        return Err(ApiError::new(StatusCode::FORBIDDEN, why));
     }
     request.extensions_mut().insert(access);
     Ok(next.run(request).await)

@@ -12,11 +12,10 @@ use axum::response::Response;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use stepwell_rules::base::caps::{HostCaps, OverCap};
 use tokio::sync::Semaphore;
 
-use super::Shared;
-use super::failure::Failure;
-use crate::base::caps::{self, HostCaps, OverCap};
+use super::error::ApiError;
 
 /// Clients that leave free their connections, so the cap on those does not bound the acts.
 const AT_ONCE: u32 = 1024;
@@ -24,33 +23,36 @@ const BODY: &str = "the request's body";
 
 /// The acts that are under way.
 #[derive(Clone)]
-pub struct Acts(Arc<Semaphore>);
+pub struct Acts {
+    places: Arc<Semaphore>,
+    caps: HostCaps,
+}
 
 impl Acts {
-    pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(AT_ONCE as usize)))
+    pub fn new(caps: HostCaps) -> Self {
+        Self { places: Arc::new(Semaphore::new(AT_ONCE as usize)), caps }
     }
 
     /// Waits for them all, and lets no more begin.
     pub async fn finish(&self) {
-        let _all = self.0.acquire_many(AT_ONCE).await;
-        self.0.close();
+        let _all = self.places.acquire_many(AT_ONCE).await;
+        self.places.close();
     }
 }
 
 /// Gives a request that changes something a task of its own.
 pub async fn detach(
-    State(Shared { acts, .. }): State<Shared>,
+    State(acts): State<Acts>,
     request: Request,
     next: Next,
-) -> Result<Response, Failure> {
+) -> Result<Response, ApiError> {
     if request.method().is_safe() {
         return Ok(next.run(request).await);
     }
     let (head, body) = request.into_parts();
-    let request = Request::from_parts(head, receive(body).await?.into());
-    let turn = acts.0.acquire_owned().await.map_err(|_| {
-        Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the server is closing, and did nothing")
+    let request = Request::from_parts(head, receive(body, acts.caps).await?.into());
+    let turn = acts.places.acquire_owned().await.map_err(|_| {
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is closing, and did nothing")
     })?;
     let act = tokio::spawn(async move {
         let _turn = turn;
@@ -59,9 +61,11 @@ pub async fn detach(
     Ok(act.await.context("the act did not finish")?)
 }
 
-async fn receive(body: Body) -> Result<Bytes, Failure> {
-    let HostCaps { api_body, api_wait, .. } = *caps::host();
-    let too_large = |over: OverCap| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, over.to_string());
+async fn receive(
+    body: Body,
+    HostCaps { api_body, api_wait, .. }: HostCaps,
+) -> Result<Bytes, ApiError> {
+    let too_large = |over: OverCap| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, over.to_string());
     let announced = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
     api_body.check(BODY, announced).map_err(too_large)?;
 
@@ -71,9 +75,9 @@ async fn receive(body: Body) -> Result<Bytes, Failure> {
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             Err(too_large(api_body.passed_by(BODY)))
         }
-        Ok(Err(error)) => Err(Failure::malformed(format!("{BODY} broke off: {error}"))),
+        Ok(Err(error)) => Err(ApiError::malformed(format!("{BODY} broke off: {error}"))),
         Err(_) => {
-            Err(Failure::new(StatusCode::REQUEST_TIMEOUT, api_wait.passed_by(BODY).to_string()))
+            Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, api_wait.passed_by(BODY).to_string()))
         }
     }
 }

@@ -12,12 +12,11 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use stepwell_rules::base::caps::HostCaps;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Sleep, sleep, timeout};
-
-use crate::base::caps;
 
 /// What a connection holds of a request's head, and of answers that are not taken yet.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -31,8 +30,13 @@ const LINGER: Duration = Duration::from_secs(2);
 pub struct Peer(pub IpAddr);
 
 /// Serves connections until `closing` changes. Those past the cap wait in the system's queue.
-pub async fn accept(listener: TcpListener, router: Router, mut closing: watch::Receiver<()>) {
-    let places = Arc::new(Semaphore::new(caps::host().api_connections.amount));
+pub async fn accept(
+    listener: TcpListener,
+    router: Router,
+    caps: HostCaps,
+    mut closing: watch::Receiver<()>,
+) {
+    let places = Arc::new(Semaphore::new(caps.api_connections.amount));
     loop {
         let next = async { (places.clone().acquire_owned().await, listener.accept().await) };
         let (place, accepted) = tokio::select! {
@@ -42,7 +46,8 @@ pub async fn accept(listener: TcpListener, router: Router, mut closing: watch::R
         match accepted {
             Ok((stream, from)) => {
                 let peer = Peer(from.ip().to_canonical());
-                let served = serve(stream, peer, router.clone(), closing.clone());
+                let served =
+                    serve(stream, peer, router.clone(), caps.api_wait.duration(), closing.clone());
                 tokio::spawn(async move {
                     let _place = place;
                     served.await;
@@ -61,6 +66,7 @@ async fn serve(
     mut stream: TcpStream,
     peer: Peer,
     router: Router,
+    patience: Duration,
     mut closing: watch::Receiver<()>,
 ) {
     stream.set_nodelay(true).ok();
@@ -73,10 +79,10 @@ async fn serve(
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(caps::host().api_wait.duration())
+                .header_read_timeout(patience)
                 .max_buf_size(BUFFER_BYTES)
                 .serve_connection(
-                    TokioIo::new(Impatient { stream: &mut stream, stall: None }),
+                    TokioIo::new(WithWriteTimeout { stream: &mut stream, patience, stall: None }),
                     service
                 )
         );
@@ -95,12 +101,13 @@ async fn serve(
 }
 
 /// A stream on which a write fails once the peer has taken nothing for too long.
-struct Impatient<'a> {
+struct WithWriteTimeout<'a> {
     stream: &'a mut TcpStream,
+    patience: Duration,
     stall: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Impatient<'_> {
+impl AsyncRead for WithWriteTimeout<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -110,7 +117,7 @@ impl AsyncRead for Impatient<'_> {
     }
 }
 
-impl AsyncWrite for Impatient<'_> {
+impl AsyncWrite for WithWriteTimeout<'_> {
     fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -121,8 +128,8 @@ impl AsyncWrite for Impatient<'_> {
             self.stall = None;
             return written;
         }
-        let patience = || Box::pin(sleep(caps::host().api_wait.duration()));
-        ready!(self.stall.get_or_insert_with(patience).as_mut().poll(context));
+        let patience = self.patience;
+        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(context));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

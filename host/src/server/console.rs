@@ -8,8 +8,6 @@ use http::header::{
 };
 use http::{HeaderName, HeaderValue};
 
-use super::Shared;
-
 /// With trusted types required and none allowed, no script can turn a plugin's text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -40,7 +38,7 @@ const FILES: &[(&str, &str, &str)] = files! {
         "standing.js", "timeline.js";
 };
 
-pub fn router() -> Router<Shared> {
+pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let page = ("/", "text/html; charset=utf-8", include_str!("console/index.html"));
     FILES.iter().copied().chain([page]).fold(Router::new(), |router, (path, media_type, text)| {
         router.route(path, get(move || async move { ([(CONTENT_TYPE, media_type)], text) }))

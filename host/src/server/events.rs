@@ -9,22 +9,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::body::Body;
-use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::RunFilter;
+use stepwell_rules::base::Digest;
+use stepwell_rules::run::RunId;
 use tokio::sync::Mutex;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::broadcast::{self, Receiver, Sender};
 use tokio::time::{Instant, sleep};
 
-use super::Shared;
-use super::failure::Failure;
-use crate::base::{Digest, caps};
-use crate::control::Control;
-use crate::run::RunId;
-use crate::store::RunFilter;
+use super::error::ApiError;
 
 pub const CONTENT_TYPE: &str = "text/event-stream";
 
@@ -42,36 +40,43 @@ const RESET: Bytes = Bytes::from_static(b"event: reset\ndata: {}\n\n");
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// Batches of events, ready to be sent. There is a sender exactly while the task runs.
-#[derive(Clone, Default)]
-pub struct Feed(Arc<Mutex<Option<Sender<Bytes>>>>);
-
-/// A stream begins with `reset`, and no change after that is missed.
-pub async fn stream(State(shared): State<Shared>) -> Result<Response, Failure> {
-    let batches = shared.feed.subscribe(&shared.app.control).await?;
-    let batches = stream::unfold(batches, |mut batches| async {
-        match batches.recv().await {
-            Ok(batch) => Some((batch, batches)),
-            Err(RecvError::Lagged(_)) => Some((RESET, batches.resubscribe())),
-            Err(RecvError::Closed) => None,
-        }
-    });
-    let body = Body::from_stream(stream::iter([RESET]).chain(batches).map(Ok::<_, Infallible>));
-    Ok(([("content-type", CONTENT_TYPE), ("x-accel-buffering", "no")], body).into_response())
+#[derive(Clone)]
+pub struct Feed {
+    stepwell: Stepwell,
+    sender: Arc<Mutex<Option<Sender<Bytes>>>>,
 }
 
 impl Feed {
-    async fn subscribe(&self, control: &Control) -> Result<Receiver<Bytes>, Failure> {
-        let mut sender = self.0.lock().await;
+    pub fn new(stepwell: Stepwell) -> Self {
+        Self { stepwell, sender: Arc::default() }
+    }
+
+    /// A stream begins with `reset`, and no change after that is missed.
+    pub async fn stream(&self) -> Result<Response, ApiError> {
+        let batches = self.subscribe().await?;
+        let batches = stream::unfold(batches, |mut batches| async {
+            match batches.recv().await {
+                Ok(batch) => Some((batch, batches)),
+                Err(RecvError::Lagged(_)) => Some((RESET, batches.resubscribe())),
+                Err(RecvError::Closed) => None,
+            }
+        });
+        let body = Body::from_stream(stream::iter([RESET]).chain(batches).map(Ok::<_, Infallible>));
+        Ok(([("content-type", CONTENT_TYPE), ("x-accel-buffering", "no")], body).into_response())
+    }
+
+    async fn subscribe(&self) -> Result<Receiver<Bytes>, ApiError> {
+        let mut sender = self.sender.lock().await;
         if let Some(sender) = &*sender {
             // Dashboards must leave connections for an operator who needs to stop something.
-            let cap = caps::host().api_connections;
+            let cap = self.stepwell.loader().settings().caps.api_connections;
             if sender.receiver_count() >= cap.amount * 3 / 4 {
                 let why = format!("too many event streams are open; {} sets it", cap.setting());
-                return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
+                return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
             }
             return Ok(sender.subscribe());
         }
-        let mut watch = Watch { control: control.clone(), seen: HashMap::new() };
+        let mut watch = Watch { stepwell: self.stepwell.clone(), seen: HashMap::new() };
         watch.changes().await?;
         tokio::spawn(self.clone().run(watch));
         Ok(sender.insert(broadcast::channel(BACKLOG).0).subscribe())
@@ -79,7 +84,7 @@ impl Feed {
 
     /// Ends all streams.
     pub async fn close(&self) {
-        self.0.lock().await.take();
+        self.sender.lock().await.take();
     }
 
     async fn run(self, mut watch: Watch) {
@@ -97,7 +102,7 @@ impl Feed {
             let batch = changes.ok().filter(|batch| !batch.is_empty());
             let batch = batch.or_else(|| (sent_at.elapsed() > LONGEST_SILENCE).then_some(COMMENT));
 
-            let mut sender = self.0.lock().await;
+            let mut sender = self.sender.lock().await;
             sender.take_if(|sender| sender.receiver_count() == 0);
             let Some(sender) = &*sender else { return };
             if let Some(batch) = batch {
@@ -109,7 +114,7 @@ impl Feed {
 }
 
 struct Watch {
-    control: Control,
+    stepwell: Stepwell,
     /// A hash of each summary in the window.
     seen: HashMap<RunId, Digest>,
 }
@@ -117,7 +122,7 @@ struct Watch {
 impl Watch {
     /// The events since the last call, oldest first.
     async fn changes(&mut self) -> Result<Bytes> {
-        let runs = self.control.list(RunFilter::LatelyChanged, WINDOW).await?;
+        let runs = self.stepwell.list(RunFilter::LatelyChanged, WINDOW).await?;
         let (mut seen, mut events, mut changed) = (HashMap::new(), String::new(), 0);
         for run in runs.iter().rev() {
             let json = serde_json::to_string(run)?;

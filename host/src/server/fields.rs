@@ -1,20 +1,35 @@
 //! Values in queries and bodies, read by the same rules as the flags of commands.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+use stepwell_engine::operator::{self, check_input_hash};
+use stepwell_rules::base::units::{self, MAX_COUNT, positive};
+use stepwell_rules::base::{caps, names};
+use stepwell_rules::run::{Goal, RunId, Status, StopRequest};
 use uuid::Uuid;
-
-use crate::base::units::{self, MAX_COUNT, positive};
-use crate::base::{Timestamp, caps, names};
-use crate::control::check_input_hash;
-use crate::run::{Goal, RunId, Status, StopRequest};
 
 /// Defines types that are read as one type, and then parsed or checked.
 macro_rules! fields {
     ($($(#[$doc:meta])* $name:ident($inner:ty) = |$raw:ident: $from:ty| $parse:expr;)+) => {$(
         $(#[$doc])*
         pub struct $name(pub $inner);
+
+        impl JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                <$from>::json_schema(generator)
+            }
+        }
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
@@ -47,8 +62,7 @@ fields! {
 
 /// A request to stop whose budget starts now.
 pub fn stop_request(goal: Goal, budget: Option<Span>, now: bool) -> StopRequest {
-    let budget = budget.map_or(StopRequest::DEFAULT_BUDGET, |budget| budget.0);
-    StopRequest::new(goal, Timestamp::steady(), budget, now)
+    operator::stop_request(goal, budget.map(|budget| budget.0), now)
 }
 
 impl std::ops::Deref for Name {

@@ -2,24 +2,17 @@
 //! the whole store, read at each scrape.
 
 use anyhow::Result;
-use async_trait::async_trait;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use http::header::CONTENT_TYPE;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use tokio::time::Instant;
-
-use super::Shared;
-use super::failure::Failure;
-use crate::base::{Timestamp, text};
-use crate::control::{Control, LaneReport};
-use crate::run::{Change, PauseReport, Status};
-use crate::store::{Commit, EffectFilter, Receipt, Store, Tap};
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::{Committed, EffectFilter, LaneReport};
+use stepwell_engine::os::clock;
+use stepwell_rules::base::text;
+use stepwell_rules::run::{PauseReport, Status};
 
 /// How many lanes, and how many plans, have series of their own.
 const NAMED: usize = 100;
@@ -34,11 +27,6 @@ pub struct Metrics {
     effects: Counter,
     commit_seconds: Histogram,
     pause_seconds: By<Histogram>,
-}
-
-pub async fn scrape(State(Shared { app, .. }): State<Shared>) -> Result<Response, Failure> {
-    let text = app.metrics.render(&app.control).await?;
-    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
 }
 
 impl Metrics {
@@ -63,6 +51,14 @@ impl Metrics {
         self.pause_seconds.get_or_create_owned(&[("layer", layer.to_owned())])
     }
 
+    pub fn observe(&self, &Committed { took, spent, pause }: &Committed) {
+        self.commit_seconds.observe(took.as_secs_f64());
+        self.rounds.inc_by(spent.rounds);
+        self.fuel.inc_by(spent.fuel);
+        self.effects.inc_by(spent.effects);
+        pause.into_iter().for_each(|pause| self.observe_pause(pause));
+    }
+
     fn observe_pause(&self, pause: PauseReport) {
         let millis = [pause.signal_ms, pause.drain_ms, pause.checkpoint_ms, pause.total_ms];
         for (layer, millis) in LAYERS.into_iter().zip(millis) {
@@ -70,48 +66,28 @@ impl Metrics {
         }
     }
 
-    async fn render(&self, control: &Control) -> Result<String> {
+    pub async fn render(&self, stepwell: &Stepwell) -> Result<String> {
         let mut registry = Registry::with_prefix("stepwell");
         registry.register("rounds", "Rounds that have ended", self.rounds.clone());
         registry.register("fuel", "Fuel that steps have burnt", self.fuel.clone());
         registry.register("effects", "Effects that were recorded", self.effects.clone());
         registry.register("commit_seconds", "Time to commit", self.commit_seconds.clone());
         registry.register("pause_seconds", "Time to pause or cancel", self.pause_seconds.clone());
-        add_runs(&mut registry, control).await?;
-        add_lanes(&mut registry, &control.lanes().await?);
-        add_drills(&mut registry, control).await?;
+        add_runs(&mut registry, stepwell).await?;
+        add_lanes(&mut registry, &stepwell.lanes().await?);
+        add_drills(&mut registry, stepwell).await?;
         let mut text = String::new();
         prometheus_text::encode(&mut text, &registry)?;
         Ok(text)
     }
 }
 
-#[async_trait]
-impl Tap for Metrics {
-    async fn commit(&self, store: &dyn Store, commit: Commit) -> Result<Receipt> {
-        let pause = commit.changes.iter().find_map(|change| match change {
-            Change::Transfer(standing) => standing.pause,
-            _ => None,
-        });
-        let (spent, since) = (commit.spent, Instant::now());
-        let receipt = store.commit(commit).await?;
-        self.commit_seconds.observe(since.elapsed().as_secs_f64());
-        if receipt.applied {
-            self.rounds.inc_by(spent.rounds);
-            self.fuel.inc_by(spent.fuel);
-            self.effects.inc_by(spent.effects);
-            pause.into_iter().for_each(|pause| self.observe_pause(pause));
-        }
-        Ok(receipt)
-    }
-}
-
-async fn add_runs(registry: &mut Registry, control: &Control) -> Result<()> {
+async fn add_runs(registry: &mut Registry, stepwell: &Stepwell) -> Result<()> {
     let statuses = Status::UNFINISHED.into_iter().chain([Status::Done, Status::Cancelled]);
-    let counts = statuses.map(|status| (status, 0)).chain(control.store.census().await?);
+    let counts = statuses.map(|status| (status, 0)).chain(stepwell.census().await?);
     let runs = gauges("status", counts.map(|(status, count)| (status.as_str(), count)));
     registry.register("runs", "Runs in the store", runs);
-    let doubts = control.doubts(EffectFilter::default()).await?.len();
+    let doubts = stepwell.doubts(EffectFilter::default()).await?.len();
     registry.register(
         "effects_in_doubt",
         "Effects that may or may not have happened",
@@ -136,8 +112,8 @@ fn add_lanes(registry: &mut Registry, lanes: &[LaneReport]) {
 }
 
 /// If there are too many plans, those whose drills are oldest matter most.
-async fn add_drills(registry: &mut Registry, control: &Control) -> Result<()> {
-    let (plans, now) = (control.store.drills().await?, Timestamp::now());
+async fn add_drills(registry: &mut Registry, stepwell: &Stepwell) -> Result<()> {
+    let (plans, now) = (stepwell.drills().await?, clock::now());
     let mut drills: Vec<_> = plans
         .iter()
         .filter_map(|(plan, drill)| Some((drill.as_ref()?.at, plan.as_str())))

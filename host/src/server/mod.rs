@@ -1,17 +1,22 @@
-//! The HTTP front: the API, its event stream, metrics and the console. It parses, calls `control`
+//! The HTTP front: the API, its event stream, metrics and the console. It parses, calls the engine
 //! and renders, and has no rules of its own.
 
 mod access;
 mod acts;
 mod api;
+mod app;
 mod connection;
 mod console;
+#[cfg(test)]
+mod console_types;
+mod describe;
+mod error;
 mod events;
 mod extract;
-mod failure;
+
 mod fields;
 mod metrics;
-mod openapi;
+
 mod page;
 mod plans;
 mod routes;
@@ -25,33 +30,15 @@ use tokio::sync::watch;
 
 pub use self::access::Tokens;
 use self::acts::Acts;
+pub use self::app::App;
+use self::app::Shared;
 use self::events::Feed;
 pub use self::metrics::Metrics;
 pub use self::plans::Plans;
 pub use self::token_file::keep_token;
-use crate::control::Control;
-use crate::worker::Worker;
 
 /// How long a server that closes gives its clients to take their last answers.
 const LAST_CALL: Duration = Duration::from_secs(1);
-
-/// What a server is made of.
-pub struct App {
-    /// For looking. An act has its own, with the caller as the actor.
-    pub control: Control,
-    pub worker: Arc<Worker>,
-    pub plans: Plans,
-    pub tokens: Tokens,
-    pub metrics: Arc<Metrics>,
-}
-
-/// What all requests have in common.
-#[derive(Clone)]
-struct Shared {
-    app: Arc<App>,
-    acts: Acts,
-    feed: Feed,
-}
 
 pub struct Server {
     shared: Shared,
@@ -61,9 +48,14 @@ pub struct Server {
 
 impl Server {
     pub fn start(listener: TcpListener, app: App) -> Self {
-        let shared = Shared { app: Arc::new(app), acts: Acts::new(), feed: Feed::default() };
+        let caps = app.stepwell.loader().settings().caps;
+        let shared = Shared {
+            acts: Acts::new(caps),
+            feed: Feed::new(app.stepwell.clone()),
+            app: Arc::new(app),
+        };
         let (closing, notice) = watch::channel(());
-        tokio::spawn(connection::accept(listener, routes::router(shared.clone()), notice));
+        tokio::spawn(connection::accept(listener, routes::router(shared.clone()), caps, notice));
         Self { shared, closing }
     }
 

@@ -4,12 +4,14 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::Uri;
 use http::header::LINK;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
 /// How many items a page may have.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "usize")]
+#[schemars(inline, extend("minimum" = 1, "maximum" = Limit::MOST, "default" = Limit::default().0))]
 pub struct Limit(usize);
 
 impl Limit {
@@ -39,8 +41,9 @@ impl TryFrom<usize> for Limit {
 }
 
 /// How many items come before a page, in a list that has no cursor. They are all read.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "usize")]
+#[schemars(inline, extend("maximum" = Offset::MOST))]
 pub struct Offset(usize);
 
 impl Offset {

@@ -4,11 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::base::names;
-use crate::control::{LoadedPlan, Mistake, load_plan};
-use crate::plan::Given;
-use crate::sandbox::Sandbox;
+use stepwell_engine::{LoadedPlan, Loader};
+use stepwell_rules::base::names;
+use stepwell_rules::run::Objection;
 
 const ENDING: &str = ".toml";
 
@@ -36,22 +34,24 @@ impl Plans {
     }
 
     /// A name is made into a path only once the folder has been seen to list it.
-    pub async fn load(&self, name: &str, sandbox: &Sandbox) -> Result<LoadedPlan> {
+    pub async fn load(&self, name: &str, loader: &Loader) -> Result<LoadedPlan> {
         ensure!(
             !name.contains(['/', '\\']),
-            Mistake::Invalid(format!("`{name}` is a path; give a name that GET /api/plans lists"))
+            Objection::Invalid(format!(
+                "`{name}` is a path; give a name that GET /api/plans lists"
+            ))
         );
         let Some(folder) = &self.0 else {
-            bail!(Mistake::Unknown("this server has no plans; start it with --plans".to_owned()))
+            bail!(Objection::Unknown("this server has no plans; start it with --plans".to_owned()))
         };
         let known = self.names()?;
         if !known.iter().any(|known| known == name) {
             let help = names::suggest(name, known.iter().map(String::as_str));
-            bail!(Mistake::Unknown(format!("there is no plan `{name}`; {help}")));
+            bail!(Objection::Unknown(format!("there is no plan `{name}`; {help}")));
         }
         let path = folder.join(format!("{name}{ENDING}"));
         // Vars can change where a grant leads, and so where its secrets go. No caller sets them.
-        let loaded = load_plan(sandbox, &path, Given { vars: &[], amended: None }).await;
+        let loaded = loader.load_plan(&path, &[]).await;
         loaded.with_context(|| format!("the server's plan `{name}` is broken"))
     }
 }

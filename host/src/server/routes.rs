@@ -1,117 +1,145 @@
 //! Every route. The router and the OpenAPI document are both made from this table.
 
-use axum::Router;
 use axum::handler::Handler;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{self, MethodRouter};
+use axum::{Json, Router};
 use http::{Method, StatusCode, Uri};
+use serde_json::{Map, Value, json};
 
 use super::api::{about, audit, lanes, resume, runs, steer, stop};
-use super::failure::Failure;
-use super::{Shared, access, acts, console, events, metrics, openapi};
-
-const SELECTORS: &str = "all status plan paused_by";
+use super::app::Shared;
+use super::describe::{Schemas, Signature};
+use super::error::ApiError;
+use super::{access, acts, console, events};
 
 #[rustfmt::skip]
-pub fn table() -> Vec<Route> {
+fn table() -> Vec<Route> {
     vec![
-        get("/healthz", about::health).open().gives("Health").is("health", "Says whether the server takes work"),
-        get("/metrics", metrics::scrape).gives("text/plain").is("metrics", "Gives metrics for Prometheus"),
-        get("/api/openapi.json", openapi::document).gives("Document").is("openapi", "Gives this document"),
-        get("/api/session", about::session).gives("Session").is("session", "Says what the token may do"),
-        get("/api/plans", about::plans).gives("[Name]").is("listPlans", "Lists the plans that can be started"),
-        get("/api/workers", about::workers).gives("[Worker]").is("listWorkers", "Lists the workers, with their runs"),
-        get("/api/events", events::stream).gives(events::CONTENT_TYPE).is("events", "Streams `run` and `reset` events"),
+        get("/healthz", about::health).open().is("health", "Says whether the server takes work"),
+        get("/metrics", about::metrics).gives_text("text/plain").is("metrics", "Gives metrics for Prometheus"),
+        get("/api/openapi.json", document).is("openapi", "Gives this document"),
+        get("/api/session", about::session).is("session", "Says what the token may do"),
+        get("/api/plans", about::plans).is("listPlans", "Lists the plans that can be started"),
+        get("/api/workers", about::workers).is("listWorkers", "Lists the workers, with their runs"),
+        get("/api/events", about::events).gives_text(events::CONTENT_TYPE).is("events", "Streams `run` and `reset` events"),
 
-        get("/api/runs", runs::list).query("status plan paused_by needs_person before limit").gives("[Summary]").is("listRuns", "Lists runs, newest first"),
-        post("/api/runs", runs::start).takes("Start").creates().gives("Run").is("startRun", "Starts a run, or finds it by its name"),
-        get("/api/runs/{run}", runs::show).query("full").gives("Run").is("showRun", "Shows a run"),
-        get("/api/runs/{run}/logs", runs::logs).query("after limit").gives("[LogLine]").is("listLogs", "Lists what a run's steps logged, oldest first"),
-        get("/api/runs/{run}/timeline", runs::timeline).gives("Timeline").is("showTimeline", "Lays out a run's latest rounds and effects in time"),
+        get("/api/runs", runs::list).is("listRuns", "Lists runs, newest first"),
+        post("/api/runs", runs::start).is("startRun", "Starts a run, or finds it by its name"),
+        get("/api/runs/{run}", runs::show).is("showRun", "Shows a run"),
+        get("/api/runs/{run}/logs", runs::logs).is("listLogs", "Lists what a run's steps logged, oldest first"),
+        get("/api/runs/{run}/timeline", runs::timeline).is("showTimeline", "Lays out a run's latest rounds and effects in time"),
 
-        post("/api/runs/{run}/pause", stop::pause).takes("Stop").gives("Run").is("pauseRun", "Stops a run so that it can be resumed"),
-        post("/api/runs/{run}/cancel", stop::cancel).takes("Stop").gives("Run").is("cancelRun", "Stops a run for good"),
-        post("/api/runs/{run}/resume", resume::one).takes("Resume").gives("ResumedRun").is("resumeRun", "Leaves a stopped run for any worker"),
-        post("/api/pause", stop::pause_selected).query(SELECTORS).takes("Stop").gives("[Summary]").is("pauseRuns", "Pauses the selected runs"),
-        post("/api/cancel", stop::cancel_selected).query(SELECTORS).takes("Stop").gives("[Summary]").is("cancelRuns", "Cancels the selected runs"),
-        post("/api/resume", resume::selected).query(SELECTORS).takes("Resume").gives("[Summary]").is("resumeRuns", "Resumes the selected runs"),
+        post("/api/runs/{run}/pause", stop::pause).is("pauseRun", "Stops a run so that it can be resumed"),
+        post("/api/runs/{run}/cancel", stop::cancel).is("cancelRun", "Stops a run for good"),
+        post("/api/runs/{run}/resume", resume::one).is("resumeRun", "Leaves a stopped run for any worker"),
+        post("/api/pause", stop::pause_selected).is("pauseRuns", "Pauses the selected runs"),
+        post("/api/cancel", stop::cancel_selected).is("cancelRuns", "Cancels the selected runs"),
+        post("/api/resume", resume::selected).is("resumeRuns", "Resumes the selected runs"),
 
-        post("/api/runs/{run}/approve", steer::approve).takes("Decision").gives("Run").is("approveStep", "Lets a step go on that waits for approval"),
-        post("/api/runs/{run}/deny", steer::deny).takes("Decision").gives("Run").is("denyStep", "Fails a step that waits for approval"),
-        post("/api/runs/{run}/skip", steer::skip).takes("Skip").gives("Run").is("skipStep", "Drops a step that is not executing"),
-        post("/api/runs/{run}/resolve", steer::resolve).takes("Resolve").gives("Run").is("resolveEffect", "Says what became of an effect in doubt"),
-        post("/api/runs/{run}/signal", steer::signal).takes("Signal").gives("Run").is("signalRun", "Queues a signal"),
-        get("/api/runs/{run}/undo", steer::preview_undo).gives("RunWithUndo").is("previewUndo", "Lists what an undo would do"),
-        post("/api/runs/{run}/undo", steer::undo).takes("Undo").gives("RunWithUndo").is("undoRun", "Leaves a final run's undo for any worker"),
+        post("/api/runs/{run}/approve", steer::approve).is("approveStep", "Lets a step go on that waits for approval"),
+        post("/api/runs/{run}/deny", steer::deny).is("denyStep", "Fails a step that waits for approval"),
+        post("/api/runs/{run}/skip", steer::skip).is("skipStep", "Drops a step that is not executing"),
+        post("/api/runs/{run}/resolve", steer::resolve).is("resolveEffect", "Says what became of an effect in doubt"),
+        post("/api/runs/{run}/signal", steer::signal).is("signalRun", "Queues a signal"),
+        get("/api/runs/{run}/undo", steer::preview_undo).is("previewUndo", "Lists what an undo would do"),
+        post("/api/runs/{run}/undo", steer::undo).is("undoRun", "Leaves a final run's undo for any worker"),
 
-        get("/api/lanes", lanes::list).gives("[Lane]").is("listLanes", "Lists lanes, those in use first"),
-        post("/api/lanes/pause", lanes::pause).takes("LanePauseOrder").gives("DrainedLane").is("pauseLane", "Holds a lane, and drains it"),
-        post("/api/lanes/resume", lanes::resume).takes("LaneResumeOrder").gives("Lane").is("resumeLane", "Lifts a lane's pause"),
-        post("/api/lanes/limit", lanes::limit).takes("LaneLimitOrder").gives("Lane").is("limitLane", "Limits a lane's rounds in flight"),
+        get("/api/lanes", lanes::list).is("listLanes", "Lists lanes, those in use first"),
+        post("/api/lanes/pause", lanes::pause).is("pauseLane", "Holds a lane, and drains it"),
+        post("/api/lanes/resume", lanes::resume).is("resumeLane", "Lifts a lane's pause"),
+        post("/api/lanes/limit", lanes::limit).is("limitLane", "Limits a lane's rounds in flight"),
 
-        get("/api/effects", audit::effects).query("run plan lane since writes offset limit").gives("[ListedEffect]").is("listEffects", "Lists what was sent, newest first"),
-        get("/api/history", audit::history).query("run offset limit").gives("[ListedAct]").is("listHistory", "Lists who did what, newest first"),
+        get("/api/effects", audit::effects).is("listEffects", "Lists what was sent, newest first"),
+        get("/api/history", audit::history).is("listHistory", "Lists who did what, newest first"),
     ]
 }
 
-pub struct Route {
-    pub method: Method,
-    pub path: &'static str,
+struct Route {
+    method: Method,
+    path: &'static str,
     handler: MethodRouter<Shared>,
     /// Whether it needs no token.
-    pub is_open: bool,
-    pub about: About,
+    is_open: bool,
+    /// What the document says about it, besides what `describe` adds.
+    operation: Value,
+    describe: fn(&mut Value, &mut Schemas),
 }
 
-/// What the document says about a route. The names are those in `openapi.json`.
-#[derive(Default)]
-pub struct About {
-    pub id: &'static str,
-    pub summary: &'static str,
-    /// The names of its query's parameters, with spaces between them.
-    pub query: &'static str,
-    pub body: Option<&'static str>,
-    /// A schema, `[Schema]` for an array, or a media type.
-    pub answer: &'static str,
-    pub may_create: bool,
+fn get<T: 'static, A, H: Handler<T, Shared> + Signature<A>>(
+    path: &'static str,
+    handler: H,
+) -> Route {
+    Route::new(Method::GET, path, routing::get(handler), H::describe)
 }
 
-fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Shared>) -> Route {
-    Route::new(Method::GET, path, routing::get(handler))
-}
-
-fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Shared>) -> Route {
-    Route::new(Method::POST, path, routing::post(handler))
+fn post<T: 'static, A, H: Handler<T, Shared> + Signature<A>>(
+    path: &'static str,
+    handler: H,
+) -> Route {
+    Route::new(Method::POST, path, routing::post(handler), H::describe)
 }
 
 impl Route {
-    fn new(method: Method, path: &'static str, handler: MethodRouter<Shared>) -> Self {
-        Self { method, path, handler, is_open: false, about: About::default() }
+    fn new(
+        method: Method,
+        path: &'static str,
+        handler: MethodRouter<Shared>,
+        describe: fn(&mut Value, &mut Schemas),
+    ) -> Self {
+        Self {
+            method,
+            path,
+            handler,
+            is_open: false,
+            operation: json!({ "parameters": [] }),
+            describe,
+        }
     }
 
-    fn open(self) -> Self {
+    fn open(mut self) -> Self {
+        self.operation["security"] = json!([]);
         Self { is_open: true, ..self }
     }
 
-    fn query(self, query: &'static str) -> Self {
-        Self { about: About { query, ..self.about }, ..self }
+    fn gives_text(mut self, media_type: &str) -> Self {
+        let content = json!({ media_type: { "schema": { "type": "string" } } });
+        self.operation["responses"]["200"] = json!({ "description": "Done", "content": content });
+        self
     }
 
-    fn takes(self, body: &'static str) -> Self {
-        Self { about: About { body: Some(body), ..self.about }, ..self }
+    fn is(mut self, id: &str, summary: &str) -> Self {
+        self.operation["operationId"] = id.into();
+        self.operation["summary"] = summary.into();
+        self
     }
+}
 
-    fn creates(self) -> Self {
-        Self { about: About { may_create: true, ..self.about }, ..self }
+/// The OpenAPI document.
+pub async fn document() -> Json<Map<String, Value>> {
+    let (mut schemas, mut paths) = (Schemas::new(), json!({}));
+    for Route { method, path, mut operation, describe, .. } in table() {
+        describe(&mut operation, &mut schemas);
+        operation["responses"]["default"] = schemas.answer::<ApiError>("Why it was not done");
+        paths[path][method.as_str().to_lowercase()] = operation;
     }
-
-    fn gives(self, answer: &'static str) -> Self {
-        Self { about: About { answer, ..self.about }, ..self }
-    }
-
-    fn is(self, id: &'static str, summary: &'static str) -> Self {
-        Self { about: About { id, summary, ..self.about }, ..self }
-    }
+    let info = json!({
+        "title": "Stepwell",
+        "description": "The verbs and the JSON of the stepwell command. Answers may gain fields.",
+        "version": env!("CARGO_PKG_VERSION"),
+    });
+    let components = json!({
+        "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+        "schemas": schemas.into_components(),
+    });
+    let parts = [
+        ("openapi", json!("3.1.0")),
+        ("info", info),
+        ("security", json!([{ "token": [] }])),
+        ("paths", paths),
+        ("components", components),
+    ];
+    Json(parts.into_iter().map(|(name, part)| (name.to_owned(), part)).collect())
 }
 
 /// The guard covers all that is not marked open, even paths that lead nowhere.
@@ -123,19 +151,19 @@ pub fn router(shared: Shared) -> Router {
     guarded
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
-        .layer(from_fn_with_state(shared.clone(), acts::detach))
-        .layer(from_fn_with_state(shared.clone(), access::guard))
+        .layer(from_fn_with_state(shared.acts.clone(), acts::detach))
+        .layer(from_fn_with_state(shared.app.tokens.clone(), access::guard))
         .merge(open.method_not_allowed_fallback(no_method))
         .layer(map_response(console::confine))
         .with_state(shared)
 }
 
-async fn no_route(uri: Uri) -> Failure {
+async fn no_route(uri: Uri) -> ApiError {
     let why = format!("there is no route {}; /api/openapi.json lists them", uri.path());
-    Failure::new(StatusCode::NOT_FOUND, why)
+    ApiError::new(StatusCode::NOT_FOUND, why)
 }
 
-async fn no_method(method: Method, uri: Uri) -> Failure {
+async fn no_method(method: Method, uri: Uri) -> ApiError {
     let why = format!("{} does not take {method}; see the `Allow` header", uri.path());
-    Failure::new(StatusCode::METHOD_NOT_ALLOWED, why)
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, why)
 }

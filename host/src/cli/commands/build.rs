@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
+use stepwell_rules::base::text;
 
-use crate::base::text;
-use crate::cli::{Context, Exit, out, render};
-use crate::control::build::{Built, build};
-use crate::sandbox::Sandbox;
+use crate::build::{Built, build};
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::{out, render};
 
 #[derive(Args)]
 pub struct BuildArgs {
@@ -23,8 +24,7 @@ pub struct BuildArgs {
 
 impl BuildArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let Built { path, bytes, catalogue } =
-            build(&Sandbox::new(1)?, &self.dir, self.out).await?;
+        let Built { path, bytes, catalogue } = build(&context.loader, &self.dir, self.out).await?;
         let (path, sha256) = (path.to_string_lossy(), catalogue.plugin);
         if context.json {
             let steps: Vec<_> = catalogue.exports.keys().collect();

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
+use stepwell_engine::LoadedPlan;
+use stepwell_rules::base::{Json, text};
+use stepwell_rules::plan::{Plan, StepPlan, Task};
 
-use crate::base::{Json, text};
-use crate::cli::{Context, Exit, inputs, out, render};
-use crate::control::{LoadedPlan, load_plan};
-use crate::plan::{Given, Plan, StepPlan, Task};
-use crate::sandbox::Sandbox;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::{inputs, out, render};
 
 /// A plan and what it is given, for `check` and `run`.
 #[derive(Args)]
@@ -38,23 +39,23 @@ pub struct VarArgs {
 }
 
 impl VarArgs {
-    pub async fn load(&self, path: &Path, sandbox: &Sandbox) -> Result<LoadedPlan> {
-        let plan = load_plan(sandbox, path, Given { vars: &self.vars, amended: None }).await?;
+    pub async fn load(&self, path: &Path, context: &Context) -> Result<LoadedPlan> {
+        let plan = context.loader.load_plan(path, &self.vars).await?;
         plan.warnings.iter().for_each(|warning| out::warning(warning));
         Ok(plan)
     }
 }
 
 impl PlanArgs {
-    pub async fn load(&self, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
-        self.given.load(&self.plan, sandbox).await
+    pub async fn load(&self, context: &Context) -> Result<(LoadedPlan, Option<Json>)> {
+        self.given.load(&self.plan, context).await
     }
 }
 
 impl GivenArgs {
-    pub async fn load(&self, path: &Path, sandbox: &Sandbox) -> Result<(LoadedPlan, Option<Json>)> {
-        let plan = self.vars.load(path, sandbox).await?;
-        let caps = &plan.checked.plan.caps;
+    pub async fn load(&self, path: &Path, context: &Context) -> Result<(LoadedPlan, Option<Json>)> {
+        let plan = self.vars.load(path, context).await?;
+        let caps = &plan.plan().caps;
         let input = self
             .input
             .as_deref()
@@ -72,11 +73,9 @@ pub struct CheckArgs {
 
 impl CheckArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let (LoadedPlan { checked, .. }, input) = self.plan.load(&Sandbox::new(1)?).await?;
-        if let Some(input) = &input {
-            checked.admit(input)?;
-        }
-        let plan = &checked.plan;
+        let (loaded, input) = self.plan.load(context).await?;
+        input.map(|input| loaded.admit(input, None)).transpose()?;
+        let plan = loaded.plan();
         if context.json {
             out::json(&outline(plan))?;
         } else {

@@ -1,10 +1,11 @@
 //! `stepwell completions`.
 
 use anyhow::Result;
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
-use crate::cli::{Cli, Exit, out};
+use crate::cli::exit::Exit;
+use crate::cli::out;
 
 #[derive(Args)]
 pub struct CompletionsArgs {
@@ -13,9 +14,9 @@ pub struct CompletionsArgs {
 }
 
 impl CompletionsArgs {
-    pub fn execute(self) -> Result<Exit> {
+    pub fn execute(self, mut syntax: clap::Command) -> Result<Exit> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "stepwell", &mut script);
+        clap_complete::generate(self.shell, &mut syntax, "stepwell", &mut script);
         out::result(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Ok)
     }
 }

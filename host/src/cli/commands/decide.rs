@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::operator::check_input_hash;
+use stepwell_rules::base::Json;
 
-use super::{PATH, RUN};
-use crate::base::Json;
-use crate::cli::context::Why;
-use crate::cli::{Context, Exit, out};
-use crate::control::check_input_hash;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::out;
+use crate::cli::select::{PATH, RUN};
 
 #[derive(Args)]
 pub struct DecideArgs {
@@ -28,10 +29,10 @@ fn parse_hash(text: &str) -> Result<String, String> {
 
 impl DecideArgs {
     pub async fn execute(self, context: &Context, approves: bool) -> Result<Exit> {
-        let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
+        let stepwell = context.open_to_act(&self.why).await?;
+        let id = stepwell.find(&self.run).await?;
         let verdict =
-            control.decide(id, &self.path, &self.input_hash.unwrap_or_default(), approves).await?;
+            stepwell.decide(id, &self.path, &self.input_hash.unwrap_or_default(), approves).await?;
         if let Ok(step) = &verdict {
             let input = out::printable_json(step.input.as_ref().map_or("null", Json::as_str));
             out::note(format_args!(
@@ -40,6 +41,6 @@ impl DecideArgs {
                 step.path
             ));
         }
-        context.print_verdict(&control, id, verdict.map(drop)).await
+        context.print_verdict(&stepwell, id, verdict.map(drop)).await
     }
 }

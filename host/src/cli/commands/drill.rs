@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args, value_parser};
+use stepwell_engine::Stepwell;
+use stepwell_engine::drill::Drill;
+use stepwell_rules::base::{Json, text, units};
+use stepwell_rules::run::{RunId, Status, StopRequest};
 
-use super::CONCURRENCY;
 use super::check::GivenArgs;
-use crate::base::{Json, text, units};
-use crate::cli::context::Why;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
 use crate::cli::foreground::Foreground;
 use crate::cli::progress::Progress;
-use crate::cli::{Context, Exit, inputs, out, render, signals};
-use crate::control::{Control, Order};
-use crate::drill::Drill;
-use crate::run::{RunId, Status, StopRequest};
-use crate::sandbox::Sandbox;
+use crate::cli::{inputs, out, render, signals};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["plan", "from"]))]
@@ -53,18 +52,17 @@ pub struct DrillArgs {
 
 impl DrillArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
-        let (control, id) = match &self.plan {
-            Some(plan) => self.perform(plan, context, &sandbox).await?,
+        let (stepwell, id) = match &self.plan {
+            Some(plan) => self.perform(plan, context).await?,
             None => {
-                let control = context.open().await?;
-                let id = control.find(self.from.as_deref().unwrap_or_default()).await?;
-                (control, id)
+                let stepwell = context.open().await?;
+                let id = stepwell.find(self.from.as_deref().unwrap_or_default()).await?;
+                (stepwell, id)
             }
         };
-        let run = control.summary(id).await?;
+        let run = stepwell.summary(id).await?;
         if self.live && run.status != Status::Done {
-            context.print_standing(&control.report(id, false).await?)?;
+            context.print_standing(&stepwell.report(id, false).await?)?;
             let drill = context.shell().command("drill --from", &run.handle, "");
             out::note(format_args!("To drill it once it is done:\n  {}", text::escape(&drill)));
             return Ok(run.status.into());
@@ -83,11 +81,11 @@ impl DrillArgs {
             ensure!(!is_interrupted(), "the drill was interrupted, and has no verdict");
             Ok(())
         };
-        let verdict = drill.perform(&control, sandbox, id, tell).await;
+        let verdict = drill.perform(&stepwell, id, tell).await;
         progress.finish();
         let mut report = match verdict? {
             Ok(report) => report,
-            Err(forbidden) => return context.print_verdict(&control, id, Err(forbidden)).await,
+            Err(forbidden) => return context.print_verdict(&stepwell, id, Err(forbidden)).await,
         };
         for failure in &mut report.failures {
             failure.command = context.shell().command(
@@ -101,25 +99,18 @@ impl DrillArgs {
     }
 
     /// Runs the plan for real.
-    async fn perform(
-        &self,
-        plan: &Path,
-        context: &Context,
-        sandbox: &Arc<Sandbox>,
-    ) -> Result<(Control, RunId)> {
+    async fn perform(&self, plan: &Path, context: &Context) -> Result<(Stepwell, RunId)> {
         if !self.live {
             bail!(
                 "a drill of a plan performs it once for real; add --live for that, or drill a past run with --from RUN"
             );
         }
-        let (plan, input) = self.given.load(plan, sandbox).await?;
-        let order =
-            Order { name: self.name.clone(), input: input.unwrap_or_else(Json::empty_object) };
-        plan.checked.admit(&order.input)?;
-        let control = context.open_or_create(Some(&self.why)).await?;
-        let foreground = Foreground::start_drill(&control, sandbox.clone()).await?;
-        let run = control.start(&plan, &[order], Some(foreground.id())).await?.remove(0);
+        let (plan, input) = self.given.load(plan, context).await?;
+        let admitted = plan.admit(input.unwrap_or_else(Json::empty_object), self.name.clone())?;
+        let stepwell = context.open_or_create(Some(&self.why)).await?;
+        let foreground = Foreground::start_drill(&stepwell).await?;
+        let run = stepwell.start_all(&plan, &[admitted], Some(foreground.id())).await?.remove(0);
         foreground.stay(context, run).await?;
-        Ok((control, run.id))
+        Ok((stepwell, run.id))
     }
 }

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::operator::{EffectFilter, Selection};
+use stepwell_engine::os::clock;
+use stepwell_rules::base::units;
 
-use crate::base::{Timestamp, units};
-use crate::cli::{Context, Exit, out, render};
-use crate::store::{EffectFilter, Selection};
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::{out, render};
 
 #[derive(Args)]
 pub struct EffectsArgs {
@@ -34,18 +37,19 @@ pub struct EffectsArgs {
 impl EffectsArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let Self { run, plan, lane, since, writes, limit } = self;
-        let control = context.open_or_empty().await?;
-        let run = control.find_optional(run.as_deref()).await?;
+        let stepwell = context.open_or_empty().await?;
+        let run = stepwell.find_optional(run.as_deref()).await?;
         if let Some(lane) = &lane {
-            control.find_lane(lane, None, false).await?;
+            stepwell.find_lane(lane, None, false).await?;
         }
-        let slips =
-            control.unknown_names(Selection { plan: plan.clone(), ..Selection::default() }).await?;
+        let slips = stepwell
+            .unknown_names(Selection { plan: plan.clone(), ..Selection::default() })
+            .await?;
         slips.iter().for_each(|slip| out::warning(slip));
-        let since = since.map(|age| Timestamp::now().earlier_by(age));
+        let since = since.map(|age| clock::now().earlier_by(age));
         let filter =
             EffectFilter { run, plan, lane, since, writes_only: writes, ..EffectFilter::default() };
-        let effects = control.effects(filter, limit.saturating_add(1)).await?;
+        let effects = stepwell.effects(filter, limit.saturating_add(1)).await?;
         context.print_latest(&effects, limit, render::effects)
     }
 }

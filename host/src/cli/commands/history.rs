@@ -3,8 +3,10 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::RUN;
-use crate::cli::{Context, Exit, render};
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::render;
+use crate::cli::select::RUN;
 
 #[derive(Args)]
 pub struct HistoryArgs {
@@ -17,9 +19,9 @@ pub struct HistoryArgs {
 
 impl HistoryArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open_or_empty().await?;
-        let run = control.find_optional(self.run.as_deref()).await?;
-        let acts = control.history(run, self.limit.saturating_add(1)).await?;
+        let stepwell = context.open_or_empty().await?;
+        let run = stepwell.find_optional(self.run.as_deref()).await?;
+        let acts = stepwell.history(run, self.limit.saturating_add(1)).await?;
         context.print_latest(&acts, self.limit, render::history)
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use crate::cli::{Context, Exit, out, render};
-use crate::control::inspect;
-use crate::sandbox::Sandbox;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::{out, render};
 
 #[derive(Args)]
 pub struct InspectArgs {
@@ -18,7 +18,7 @@ pub struct InspectArgs {
 
 impl InspectArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let inspection = inspect(&Sandbox::new(1)?, &self.file).await?;
+        let inspection = context.loader.inspect(&self.file).await?;
         if context.json {
             out::json(&inspection)
         } else {

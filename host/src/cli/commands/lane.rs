@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::LaneReport;
+use stepwell_rules::base::text;
+use stepwell_rules::run::{Goal, RunId};
 
 use super::stop::Urgency;
-use crate::base::text;
-use crate::cli::context::Why;
-use crate::cli::{Context, Exit, inputs, out, render};
-use crate::control::{Control, Forbidden, LaneReport};
-use crate::run::{Goal, RunId};
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::{inputs, out, render};
 
 #[derive(Subcommand)]
 pub enum LaneCommand {
@@ -96,28 +98,28 @@ impl LaneCommand {
             ),
             Self::Pause { lane, scope, urgency, novelty } => {
                 let request = urgency.request(Goal::Pause);
-                let (control, run) =
+                let (stepwell, run) =
                     lane.open(context, scope.run.as_deref(), Some(novelty)).await?;
-                match control.pause_lane(&lane.name, run, request).await? {
+                match stepwell.pause_lane(&lane.name, run, request).await? {
                     Ok(stop) => {
                         let text = render::lane_stop(&stop, scope.run.as_deref(), &context.shell());
                         context.print(text, &stop).map(|()| Exit::Ok)
                     }
-                    Err(Forbidden(why)) => {
-                        out::note(text::escape(&why));
+                    Err(why) => {
+                        out::note(text::escape(&why.to_string()));
                         Ok(Exit::Refused)
                     }
                 }
             }
             Self::Resume { lane, scope } => {
-                let (control, run) = lane.open(context, scope.run.as_deref(), None).await?;
-                let report = control.resume_lane(&lane.name, run).await?;
+                let (stepwell, run) = lane.open(context, scope.run.as_deref(), None).await?;
+                let report = stepwell.resume_lane(&lane.name, run).await?;
                 print(context, &report)?;
                 Ok(if report.is_paused_for(run) { Exit::Refused } else { Exit::Ok })
             }
             Self::Limit { lane, limit, novelty } => {
-                let (control, _) = lane.open(context, None, Some(novelty)).await?;
-                print(context, &control.limit_lane(&lane.name, limit.0).await?).map(|()| Exit::Ok)
+                let (stepwell, _) = lane.open(context, None, Some(novelty)).await?;
+                print(context, &stepwell.limit_lane(&lane.name, limit.0).await?).map(|()| Exit::Ok)
             }
         }
     }
@@ -131,21 +133,21 @@ impl LaneArgs {
         context: &Context,
         run: Option<&str>,
         novelty: Option<Novelty>,
-    ) -> Result<(Control, Option<RunId>)> {
-        let control = match novelty.is_some() && run.is_none() {
+    ) -> Result<(Stepwell, Option<RunId>)> {
+        let stepwell = match novelty.is_some() && run.is_none() {
             true => context.open_or_create(Some(&self.why)).await?,
             false => context.open_to_act(&self.why).await?,
         };
-        let run = control.find_optional(run).await?;
+        let run = stepwell.find_optional(run).await?;
         if !novelty.as_ref().is_some_and(|novelty| novelty.new)
-            && !control.find_lane(&self.name, run, novelty.is_some()).await?
+            && !stepwell.find_lane(&self.name, run, novelty.is_some()).await?
         {
             out::note(format_args!(
                 "there is no lane `{}` in the store yet; this holds for runs that bring it",
                 self.name
             ));
         }
-        Ok((control, run))
+        Ok((stepwell, run))
     }
 }
 

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::operator::RunFilter;
+use stepwell_rules::base::text;
 
-use crate::base::text;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
 use crate::cli::select::Selectors;
-use crate::cli::{Context, Exit, out, render};
-use crate::store::RunFilter;
+use crate::cli::{out, render};
 
 #[derive(Args)]
 pub struct ListArgs {
@@ -19,9 +21,9 @@ pub struct ListArgs {
 
 impl ListArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open_or_empty().await?;
-        let filter = RunFilter::Matching(self.selectors.selection(&control).await?);
-        let runs = control.list(filter, self.limit).await?;
+        let stepwell = context.open_or_empty().await?;
+        let filter = RunFilter::Matching(self.selectors.selection(&stepwell).await?);
+        let runs = stepwell.list(filter, self.limit).await?;
         let store = format!("store: {}", text::escape(&context.location()?.to_string()));
         if context.json {
             out::note(store);

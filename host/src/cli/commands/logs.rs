@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::operator::Poller;
+use stepwell_rules::base::text;
+use stepwell_rules::run::LogLine;
 
-use super::RUN;
-use crate::base::text;
-use crate::cli::{Context, Exit, out};
-use crate::control::Pace;
-use crate::run::LogLine;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::out;
+use crate::cli::select::RUN;
 
 /// Each page is a short read of its own, so a slow reader never holds up the store's WAL.
 const PAGE: usize = 500;
@@ -23,13 +25,13 @@ pub struct LogsArgs {
 
 impl LogsArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open().await?;
-        let id = control.find(&self.run).await?;
-        let (mut cursor, pace) = (0, Pace::start());
+        let stepwell = context.open().await?;
+        let id = stepwell.find(&self.run).await?;
+        let (mut cursor, poller) = (0, Poller::start());
         loop {
             // Looked at before the lines, so that the last of them are not missed.
-            let is_over = !self.follow || control.store.run(id).await?.status.is_stopped();
-            let page = control.store.logs(id, cursor, PAGE).await?;
+            let is_over = !self.follow || stepwell.summary(id).await?.progress().is_stopped();
+            let page = stepwell.logs(id, cursor, PAGE).await?;
             for (next, line) in &page {
                 if context.json { out::json(line) } else { out::result(plain(line)) }?;
                 cursor = *next;
@@ -38,7 +40,7 @@ impl LogsArgs {
                 _ if out::is_unread() => return Ok(Exit::Ok),
                 PAGE => {}
                 _ if is_over => return Ok(Exit::Ok),
-                _ => pace.wait().await,
+                _ => poller.wait().await,
             }
         }
     }

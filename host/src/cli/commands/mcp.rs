@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use stepwell_engine::WorkerOptions;
+use stepwell_engine::operator::stop_request;
+use stepwell_rules::run::Goal;
 
-use super::CONCURRENCY;
 use super::check::VarArgs;
 use super::worker::log_change;
-use crate::cli::context::Why;
-use crate::cli::signals::{self, Interrupts};
-use crate::cli::{Context, Exit, out};
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::out;
+use crate::cli::signals::Interrupts;
 use crate::mcp::{Calls, Server};
-use crate::run::Goal;
-use crate::sandbox::Sandbox;
-use crate::worker::{Settings, Worker};
 
 #[derive(Args)]
 pub struct McpArgs {
@@ -31,17 +31,11 @@ pub struct McpArgs {
 
 impl McpArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
-        let loaded = self.vars.load(&self.plan, &sandbox).await?;
-        let control = context.open_or_create(Some(&self.why)).await?;
-        let (store, plan) = (control.store.clone(), loaded.checked.plan.clone());
-        let settings = Settings {
-            concurrency: CONCURRENCY.into(),
-            patience: Duration::MAX,
-            observer: Box::new(log_change),
-        };
-        let worker = Worker::start_live(store, sandbox, settings).await?;
-        let calls = Arc::new(Calls::new(control, worker.clone(), loaded));
+        let loaded = self.vars.load(&self.plan, context).await?;
+        let stepwell = context.open_or_create(Some(&self.why)).await?;
+        let options = WorkerOptions { patience: Duration::MAX, observer: Box::new(log_change) };
+        let (worker, plan) = (stepwell.worker(options).await?, loaded.plan().clone());
+        let calls = Arc::new(Calls::new(stepwell, worker.clone(), loaded));
         let (server, mut interrupts) = (Server::new(&plan, calls.clone())?, Interrupts::catch()?);
 
         let served = tokio::select! {
@@ -49,7 +43,7 @@ impl McpArgs {
             closed = out::closed() => closed,
             _ = interrupts.next(Goal::HandBack) => Ok(()),
         };
-        worker.leave(signals::request(Goal::HandBack, false));
+        worker.leave(stop_request(Goal::HandBack, None, false));
         tracing::info!("draining");
         let mut draining = pin!(calls.drain());
         let left = loop {

@@ -32,16 +32,11 @@ mod workers;
 
 use anyhow::Result;
 use clap::Subcommand;
+use stepwell_engine::Settings;
+use stepwell_rules::run::Goal;
 
-use super::{Context, Exit};
-use crate::run::Goal;
-
-/// The help for every RUN argument.
-pub const RUN: &str = "A run's name, its id, or the unique start or end of its id";
-/// The help for every PATH argument.
-const PATH: &str = "A step's id, or its path as `show` prints it";
-/// How many runs execute at once unless `--concurrency` says otherwise.
-const CONCURRENCY: u16 = 32;
+use super::context::Context;
+use super::exit::Exit;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -144,7 +139,18 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn execute(self, context: &Context) -> Result<Exit> {
+    /// How many runs it executes at once.
+    pub fn concurrency(&self) -> u16 {
+        match self {
+            Self::Run(args) => args.concurrency,
+            Self::Worker(args) => args.capacity.concurrency,
+            Self::Serve(args) => args.capacity.concurrency,
+            _ => Settings::CONCURRENCY,
+        }
+    }
+
+    /// `syntax` gives that of all commands.
+    pub async fn execute(self, context: &Context, syntax: fn() -> clap::Command) -> Result<Exit> {
         match self {
             Self::Run(args) => args.execute(context).await,
             Self::Pause(args) => args.execute(context, Goal::Pause).await,
@@ -167,7 +173,7 @@ impl Command {
             Self::Drill(args) => args.execute(context).await,
             Self::Doctor => doctor::execute(context).await,
             Self::Prune(args) => args.execute(context).await,
-            Self::Completions(args) => args.execute(),
+            Self::Completions(args) => args.execute(syntax()),
             Self::Worker(args) => args.execute(context).await,
             Self::Serve(args) => args.execute(context).await,
             Self::Workers => workers::execute(context).await,

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
+use stepwell_rules::base::text;
 
-use crate::base::text;
-use crate::cli::{Context, Exit, render};
-use crate::control::scaffold::{Language, create};
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::render;
+use crate::scaffold::{Language, create};
 
 #[derive(Args)]
 pub struct NewArgs {
@@ -30,7 +32,7 @@ fn parse_language(text: &str) -> Result<Language, String> {
 impl NewArgs {
     pub fn execute(self, context: &Context) -> Result<Exit> {
         let (files, folder) = (create(&self.name, self.lang)?, self.name.to_string_lossy());
-        let commands = [format!("cd {}", render::quote(&folder))].into_iter();
+        let commands = [format!("cd {}", text::quote(&folder))].into_iter();
         let commands: Vec<_> =
             commands.chain(self.lang.commands().iter().map(ToString::to_string)).collect();
         let next = render::table("  ", commands.iter().map(|command| [command.clone()]));

@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
+use stepwell_rules::base::units;
 
-use crate::base::units;
-use crate::cli::context::Why;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::out;
 use crate::cli::render::{self, count};
-use crate::cli::{Context, Exit, out};
 
 #[derive(Args)]
 pub struct PruneArgs {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::RUN;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
 use crate::cli::progress::Progress;
-use crate::cli::{Context, Exit, inputs, render};
-use crate::sandbox::Sandbox;
+use crate::cli::select::RUN;
+use crate::cli::{inputs, render};
 
 #[derive(Args)]
 pub struct ReplayArgs {
@@ -21,11 +22,10 @@ pub struct ReplayArgs {
 
 impl ReplayArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open().await?;
-        let run = control.summary(control.find(&self.run).await?).await?;
+        let stepwell = context.open().await?;
+        let run = stepwell.summary(stepwell.find(&self.run).await?).await?;
         let progress = Progress::new(run.totals.used.rounds, "rounds");
-        let replay =
-            control.replay(run.id, &Sandbox::new(1)?, &self.plugins, || progress.advance(1)).await;
+        let replay = stepwell.replay(run.id, &self.plugins, || progress.advance(1)).await;
         progress.finish();
         let replay = replay?;
         context.print(render::replay(&replay), &replay)?;

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
+use stepwell_rules::run::Resolution;
 
-use super::RUN;
-use crate::cli::context::Why;
-use crate::cli::{Context, Exit};
-use crate::run::Resolution;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::select::RUN;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("fate").required(true).args(["done", "resend", "fail"]))]
@@ -43,9 +43,9 @@ impl ResolveArgs {
                 Resolution::Done { status: self.status, body: self.body.unwrap_or_default().into() }
             }
         };
-        let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
-        let verdict = control.resolve(id, &self.key, resolution).await?;
-        context.print_verdict(&control, id, verdict).await
+        let stepwell = context.open_to_act(&self.why).await?;
+        let id = stepwell.find(&self.run).await?;
+        let verdict = stepwell.resolve(id, &self.key, resolution).await?;
+        context.print_verdict(&stepwell, id, verdict).await
     }
 }

@@ -1,22 +1,21 @@
 //! `stepwell resume`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use clap::Args;
+use stepwell_engine::operator::{Resumed, Selection};
+use stepwell_engine::{ResumeOptions, Started, Stepwell};
+use stepwell_rules::base::units::{self, positive};
+use stepwell_rules::plan::Budget;
+use stepwell_rules::run::{NewLimits, Objection, RunId};
 
-use super::CONCURRENCY;
-use crate::base::units::{self, positive};
-use crate::cli::context::Why;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
 use crate::cli::foreground::Foreground;
 use crate::cli::select::Target;
-use crate::cli::{Context, Exit, inputs, out, render};
-use crate::control::{Control, Forbidden, Resumed, Started, WaysOut};
-use crate::plan::Budget;
-use crate::run::{NewLimits, Objection, RunId};
-use crate::sandbox::Sandbox;
+use crate::cli::{inputs, out, render};
 
 const UNCHANGED: &str = "Nothing was changed.";
 
@@ -30,12 +29,12 @@ pub struct ResumeArgs {
     #[command(flatten)]
     why: Why,
     #[command(flatten)]
-    ways: WaysOutArgs,
+    options: ResumeOptionArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Ways out")]
-struct WaysOutArgs {
+struct ResumeOptionArgs {
     /// The fuel of each round of the steps that have begun, and the least for later ones
     #[arg(long, value_name = "N", value_parser = |text: &str| units::count(text).and_then(positive))]
     fuel: Option<u64>,
@@ -68,9 +67,9 @@ struct WaysOutArgs {
     dry_run: bool,
 }
 
-impl From<WaysOutArgs> for WaysOut {
-    fn from(args: WaysOutArgs) -> Self {
-        let WaysOutArgs {
+impl From<ResumeOptionArgs> for ResumeOptions {
+    fn from(args: ResumeOptionArgs) -> Self {
+        let ResumeOptionArgs {
             fuel,
             memory,
             timeout,
@@ -98,28 +97,27 @@ impl From<WaysOutArgs> for WaysOut {
 /// What resuming one run has in common with resuming many.
 struct Resumer<'a> {
     context: &'a Context,
-    control: Control,
-    ways: WaysOut,
-    sandbox: Arc<Sandbox>,
+    stepwell: Stepwell,
+    options: ResumeOptions,
+
     foreground: Option<Foreground>,
 }
 
 impl ResumeArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open_to_act(&self.why).await?;
-        let one = control.find_optional(self.target.run.as_deref()).await?;
-        let sandbox = Arc::new(Sandbox::new(CONCURRENCY)?);
-        let foreground = match self.detach || self.ways.dry_run {
+        let stepwell = context.open_to_act(&self.why).await?;
+        let one = stepwell.find_optional(self.target.run.as_deref()).await?;
+
+        let foreground = match self.detach || self.options.dry_run {
             true => None,
-            false => Some(Foreground::start(&control, sandbox.clone(), CONCURRENCY.into()).await?),
+            false => Some(Foreground::start(&stepwell).await?),
         };
-        let resumer = Resumer { context, control, ways: self.ways.into(), sandbox, foreground };
+        let resumer = Resumer { context, stepwell, options: self.options.into(), foreground };
         match one {
             Some(id) => resumer.one(id).await,
             None => {
-                let selection = self.target.selectors.selection(&resumer.control).await?;
-                let ids = resumer.control.resumable(selection).await?;
-                resumer.many(ids).await
+                let selection = self.target.selectors.selection(&resumer.stepwell).await?;
+                resumer.many(selection).await
             }
         }
     }
@@ -128,47 +126,45 @@ impl ResumeArgs {
 impl Resumer<'_> {
     async fn one(self, id: RunId) -> Result<Exit> {
         let owner = self.foreground.as_ref().map(Foreground::id);
-        let resumed = self.control.resume(id, &self.ways, &self.sandbox, owner).await?;
-        if let (Ok(resumed), true) = (&resumed, self.ways.is_dry_run) {
+        let resumed = self.stepwell.resume_with(id, &self.options, owner).await?;
+        if let (Ok(resumed), true) = (&resumed, self.options.is_dry_run) {
             return self.preview(resumed).await;
         }
         let resumed = resumed.map(|resumed| self.tell(resumed));
-        let Self { context, control, foreground, .. } = self;
+        let Self { context, stepwell, foreground, .. } = self;
         let verdict = match (resumed, foreground) {
             (Ok(run), Some(foreground)) => return foreground.one(context, run).await,
-            (Ok(_), None) => control.confirm_resumed(id).await?,
-            (Err(Objection::Forbidden(why)), _) => Err(Forbidden(why)),
-            (Err(Objection::Invalid(why)), _) => bail!(why),
+            (Ok(_), None) => stepwell.confirm_resumed(id).await?,
+            (Err(objection), _) => Err(objection),
         };
-        context.print_verdict(&control, id, verdict).await
+        context.print_verdict(&stepwell, id, verdict).await
     }
 
     /// A run that is refused does not keep the others from going on.
-    async fn many(self, ids: Vec<RunId>) -> Result<Exit> {
+    async fn many(self, selection: Selection) -> Result<Exit> {
         let (mut runs, mut exit) = (Vec::new(), Exit::Ok);
         let owner = self.foreground.as_ref().map(Foreground::id);
-        for (id, resumed) in self.control.resume_each(ids, &self.ways, &self.sandbox, owner).await?
-        {
+        for (id, resumed) in self.stepwell.resume_selected(selection, &self.options, owner).await? {
             match resumed {
                 Ok(resumed) => runs.push(self.tell(resumed)),
                 Err(Objection::Forbidden(why)) => out::warning(&why),
-                Err(Objection::Invalid(why)) => {
+                Err(why) => {
                     out::error(&anyhow!(
                         "run {} is unchanged: {why}",
-                        self.control.summary(id).await?.handle
+                        self.stepwell.summary(id).await?.handle
                     ));
                     exit = Exit::Error;
                 }
             }
         }
-        if self.ways.is_dry_run {
+        if self.options.is_dry_run {
             out::note(UNCHANGED);
         }
         let ids = runs.iter().map(|run| run.id).collect();
         if let Some(foreground) = self.foreground {
             exit = exit.max(foreground.many(self.context, runs, |_| Ok(())).await?);
         }
-        self.context.print_selection(&self.control, ids).await.map(|()| exit)
+        self.context.print_selection(&self.stepwell, ids).await.map(|()| exit)
     }
 
     async fn preview(&self, Resumed { started, may_repeat, warnings }: &Resumed) -> Result<Exit> {
@@ -180,14 +176,14 @@ impl Resumer<'_> {
                 render::writes(may_repeat)
             ),
         };
-        let report = self.control.report_resume(started.id, may_repeat.clone()).await?;
+        let report = self.stepwell.report_resume(started.id, may_repeat.clone()).await?;
         self.context.print(format!("{writes}\n{UNCHANGED}"), &report).map(|()| Exit::Ok)
     }
 
     fn tell(&self, Resumed { started, may_repeat, warnings }: Resumed) -> Started {
         warnings.iter().for_each(|warning| out::warning(warning));
         if !may_repeat.is_empty() {
-            let are = if self.ways.is_dry_run { "would be" } else { "are" };
+            let are = if self.options.is_dry_run { "would be" } else { "are" };
             out::note(format_args!(
                 "These writes {are} set aside, and may repeat under new keys:\n{}",
                 render::writes(&may_repeat)

@@ -1,20 +1,19 @@
 //! `stepwell run`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
+use stepwell_engine::operator::Admitted;
+use stepwell_engine::{LoadedPlan, Settings, Started, Stepwell};
+use stepwell_rules::base::Json;
+use stepwell_rules::run::WorkerId;
 
-use super::CONCURRENCY;
 use super::check::PlanArgs;
-use crate::base::Json;
-use crate::cli::context::Why;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
 use crate::cli::foreground::{Foreground, print_line};
-use crate::cli::{Context, Exit, inputs, out, render};
-use crate::control::{Control, LoadedPlan, Order, Started};
-use crate::run::WorkerId;
-use crate::sandbox::Sandbox;
+use crate::cli::{inputs, out, render};
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -24,8 +23,8 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE.jsonl", conflicts_with = "input")]
     inputs: Option<PathBuf>,
     /// How many runs of --inputs execute at once
-    #[arg(long, value_name = "N", default_value_t = CONCURRENCY, value_parser = value_parser!(u16).range(1..))]
-    concurrency: u16,
+    #[arg(long, value_name = "N", default_value_t = Settings::CONCURRENCY, value_parser = value_parser!(u16).range(1..))]
+    pub concurrency: u16,
     /// A unique name; the same command again attaches to that run. With --inputs, NAME-LINE
     #[arg(long, value_parser = inputs::parse_name)]
     name: Option<String>,
@@ -38,33 +37,28 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let sandbox = Arc::new(Sandbox::new(self.concurrency)?);
-        let (plan, input) = self.plan.load(&sandbox).await?;
-        let orders = match &self.inputs {
-            Some(path) => inputs::read_batch(path, self.name.as_deref(), &plan.checked)?,
-            None => {
-                let input = input.unwrap_or_else(Json::empty_object);
-                plan.checked.admit(&input)?;
-                vec![Order { name: self.name, input }]
-            }
+        let (plan, input) = self.plan.load(context).await?;
+        let admitted = match &self.inputs {
+            Some(path) => inputs::read_batch(path, self.name.as_deref(), &plan, context.caps())?,
+            None => vec![plan.admit(input.unwrap_or_else(Json::empty_object), self.name)?],
         };
 
-        let control = context.open_or_create(Some(&self.why)).await?;
+        let stepwell = context.open_or_create(Some(&self.why)).await?;
         if !self.detach {
-            let foreground = Foreground::start(&control, sandbox, self.concurrency.into()).await?;
-            let runs = start(&control, &plan, &orders, Some(foreground.id())).await?;
-            drop((plan, orders));
+            let foreground = Foreground::start(&stepwell).await?;
+            let runs = start(&stepwell, &plan, &admitted, Some(foreground.id())).await?;
+            drop((plan, admitted));
             return match (&self.inputs, &runs[..]) {
                 (None, &[run]) => foreground.one(context, run).await,
                 _ => foreground.many(context, runs, |run| print_line(context, run)).await,
             };
         }
-        for run in start(&control, &plan, &orders, None).await? {
+        for run in start(&stepwell, &plan, &admitted, None).await? {
             if self.inputs.is_some() {
-                print_line(context, &control.summary(run.id).await?)?;
+                print_line(context, &stepwell.summary(run.id).await?)?;
                 continue;
             }
-            let report = control.report(run.id, false).await?;
+            let report = stepwell.report(run.id, false).await?;
             out::note(render::standing(&report, &context.shell()));
             if context.json { out::json(&report) } else { out::result(run.id) }?;
         }
@@ -73,12 +67,12 @@ impl RunArgs {
 }
 
 async fn start(
-    control: &Control,
+    stepwell: &Stepwell,
     plan: &LoadedPlan,
-    orders: &[Order],
+    admitted: &[Admitted],
     owner: Option<&WorkerId>,
 ) -> Result<Vec<Started>> {
-    let runs = control.start(plan, orders, owner).await?;
+    let runs = stepwell.start_all(plan, admitted, owner).await?;
     if let found @ 1.. = runs.iter().filter(|run| !run.is_new).count() {
         let found = render::count(found as u64, "existing run");
         out::note(format_args!(

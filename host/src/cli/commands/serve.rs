@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
+use stepwell_engine::os::clock;
+use stepwell_rules::base::text;
+use stepwell_rules::run::Goal;
 use tokio::net::TcpListener;
 
-use super::worker::{Capacity, work};
-use crate::base::text;
+use super::worker::{Capacity, start, work};
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
 use crate::cli::signals::Interrupts;
-use crate::cli::{Context, Exit};
-use crate::run::Goal;
 use crate::server::{App, Metrics, Plans, Server, Tokens, keep_token};
-use crate::store::Tapped;
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -25,7 +26,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "DIR")]
     plans: Option<PathBuf>,
     #[command(flatten)]
-    capacity: Capacity,
+    pub capacity: Capacity,
 }
 
 impl ServeArgs {
@@ -40,13 +41,14 @@ impl ServeArgs {
             tracing::warn!("other machines can reach {address} without TLS; put a proxy in front");
         }
 
-        let (mut control, metrics) =
-            (context.open_or_create(None).await?, Arc::new(Metrics::new()));
-        control.store = Arc::new(Tapped { store: control.store, tap: metrics.clone() });
-        let keep = |token| keep_token(token, control.store.location(), address);
+        let metrics = Arc::new(Metrics::new());
+        let observed = metrics.clone();
+        let stepwell =
+            context.open_or_create(None).await?.observing(move |commit| observed.observe(&commit));
+        let keep = |token| keep_token(token, &stepwell, address);
         let token_file = made_up.as_deref().map(keep).transpose()?;
-        let worker = self.capacity.start(control.store.clone()).await?;
-        let app = App { control, worker: worker.clone(), plans, tokens, metrics };
+        let worker = start(&stepwell).await?;
+        let app = App { stepwell, worker: worker.clone(), plans, tokens, metrics };
         let server = Server::start(listener, app);
         if let Some(file) = &token_file {
             tracing::info!("the token is in {}", text::escape(&file.to_string_lossy()));
@@ -62,7 +64,7 @@ impl ServeArgs {
         let deadline = worker.leaving().map(|request| request.depose_at).unwrap_or_default();
         tokio::select! {
             () = server.close() => {}
-            () = deadline.arrive_steadily() => {}
+            () = clock::sleep_until_steady(deadline) => {}
             _ = interrupts.next(Goal::HandBack) => {}
         }
         worked.map(|()| Exit::Ok)

@@ -3,8 +3,10 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::RUN;
-use crate::cli::{Context, Exit, out, render};
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::select::RUN;
+use crate::cli::{out, render};
 
 #[derive(Args)]
 pub struct ShowArgs {
@@ -17,8 +19,8 @@ pub struct ShowArgs {
 
 impl ShowArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open().await?;
-        let report = control.report(control.find(&self.run).await?, self.full).await?;
+        let stepwell = context.open().await?;
+        let report = stepwell.report(stepwell.find(&self.run).await?, self.full).await?;
         if context.json {
             out::json(&report)
         } else {

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_rules::base::caps::Caps;
+use stepwell_rules::base::{Json, names, text};
+use stepwell_rules::run::Signal;
 
-use super::RUN;
-use crate::base::caps::{self, Caps};
-use crate::base::{Json, names, text};
-use crate::cli::context::Why;
-use crate::cli::{Context, Exit, inputs, out};
-use crate::run::Signal;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::select::RUN;
+use crate::cli::{inputs, out};
 
 #[derive(Args)]
 pub struct SignalArgs {
@@ -35,21 +36,21 @@ impl SignalArgs {
                 inputs::read_json(
                     "the payload",
                     &text,
-                    caps::host().payload,
+                    context.caps().payload,
                     Caps::DEFAULT.json_depth,
                 )
             })
             .transpose()?;
         let signal =
             Signal { name: self.name.clone(), payload: payload.unwrap_or_else(Json::null) };
-        let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
+        let stepwell = context.open_to_act(&self.why).await?;
+        let id = stepwell.find(&self.run).await?;
         // Looked at first, since the right signal ends the wait.
-        let before = control.report(id, false).await?;
+        let before = stepwell.report(id, false).await?;
         let awaited: Vec<&str> =
             before.steps.iter().flat_map(|step| &step.signals).map(String::as_str).collect();
 
-        let verdict = control.signal(id, signal, self.id).await?;
+        let verdict = stepwell.signal(id, signal, self.id).await?;
         let name = &self.name;
         match verdict {
             Ok(false) => {
@@ -66,6 +67,6 @@ impl SignalArgs {
             }
             Err(_) => {}
         }
-        context.print_verdict(&control, id, verdict.map(drop)).await
+        context.print_verdict(&stepwell, id, verdict.map(drop)).await
     }
 }

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{PATH, RUN};
-use crate::cli::context::Why;
-use crate::cli::{Context, Exit, out};
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
+use crate::cli::out;
+use crate::cli::select::{PATH, RUN};
 
 #[derive(Args)]
 pub struct SkipArgs {
@@ -19,15 +20,15 @@ pub struct SkipArgs {
 
 impl SkipArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
-        let verdict = control.skip(id, &self.path).await?;
+        let stepwell = context.open_to_act(&self.why).await?;
+        let id = stepwell.find(&self.run).await?;
+        let verdict = stepwell.skip(id, &self.path).await?;
         if verdict.is_ok() {
             out::note(format_args!(
                 "skipped {}; its output is null, and what it wrote stands",
                 self.path
             ));
         }
-        context.print_verdict(&control, id, verdict).await
+        context.print_verdict(&stepwell, id, verdict).await
     }
 }

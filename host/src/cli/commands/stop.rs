@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::operator::stop_request;
+use stepwell_rules::base::units;
+use stepwell_rules::run::{Goal, StopRequest};
 
-use crate::base::{Timestamp, units};
-use crate::cli::context::Why;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
 use crate::cli::select::Target;
-use crate::cli::{Context, Exit};
-use crate::run::{Goal, StopRequest};
 
 #[derive(Args)]
 pub struct StopArgs {
@@ -35,27 +36,22 @@ pub struct Urgency {
 impl Urgency {
     /// A request whose budget starts now.
     pub fn request(&self, goal: Goal) -> StopRequest {
-        StopRequest::new(
-            goal,
-            Timestamp::steady(),
-            self.budget.unwrap_or(StopRequest::DEFAULT_BUDGET),
-            self.now,
-        )
+        stop_request(goal, self.budget, self.now)
     }
 }
 
 impl StopArgs {
     pub async fn execute(self, context: &Context, goal: Goal) -> Result<Exit> {
         let request = self.urgency.request(goal);
-        let control = context.open_to_act(&self.why).await?;
-        let action = request.command();
+        let stepwell = context.open_to_act(&self.why).await?;
+
         let Some(run) = &self.target.run else {
-            let selection = self.target.selectors.selection(&control).await?;
-            let stopped = control.stop_selected(selection, request, &action).await?;
-            return context.print_selection(&control, stopped).await.map(|()| Exit::Ok);
+            let selection = self.target.selectors.selection(&stepwell).await?;
+            let stopped = stepwell.stop_selected(selection, request).await?;
+            return context.print_selection(&stepwell, stopped).await.map(|()| Exit::Ok);
         };
-        let id = control.find(run).await?;
-        let verdict = control.stop(id, request, &action).await?;
-        context.print_verdict(&control, id, verdict).await
+        let id = stepwell.find(run).await?;
+        let verdict = stepwell.stop(id, request).await?;
+        context.print_verdict(&stepwell, id, verdict).await
     }
 }

@@ -4,11 +4,15 @@ use std::ffi::OsString;
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
+use stepwell_engine::Location;
+use stepwell_engine::operator::{Purpose, copy_store};
+use stepwell_rules::base::text;
 
-use crate::base::text;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::out;
 use crate::cli::render::count;
-use crate::cli::{Context, Exit, out};
-use crate::store::{self, Location, Purpose};
+use crate::environment;
 
 #[derive(Subcommand)]
 pub enum StoreCommand {
@@ -31,11 +35,14 @@ pub enum StoreCommand {
 impl StoreCommand {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let (from, to, purpose) = match self {
-            Self::Copy { from, to } => (Location::parse(&from).context("FROM")?, to, Purpose::Move),
+            Self::Copy { from, to } => {
+                (Location::parse(&from, &environment::variable).context("FROM")?, to, Purpose::Move)
+            }
             Self::Backup { to } => (context.location()?, to, Purpose::Backup),
         };
-        let to = Location::parse(&to).context("TO")?;
-        let copied = store::copy(from, to.clone(), purpose).await?;
+        let to = Location::parse(&to, &environment::variable).context("TO")?;
+        let copied =
+            copy_store(from, to.clone(), purpose, context.loader.settings().clone()).await?;
         if context.json {
             out::json(&copied)?;
         } else {

@@ -1,17 +1,15 @@
 //! `stepwell undo`.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::Stepwell;
+use stepwell_rules::run::RunId;
 
-use super::RUN;
-use crate::cli::context::Why;
+use crate::cli::context::{Context, Why};
+use crate::cli::exit::Exit;
 use crate::cli::foreground::Foreground;
-use crate::cli::{Context, Exit, render};
-use crate::control::Control;
-use crate::run::RunId;
-use crate::sandbox::Sandbox;
+use crate::cli::render;
+use crate::cli::select::RUN;
 
 #[derive(Args)]
 pub struct UndoArgs {
@@ -29,30 +27,30 @@ pub struct UndoArgs {
 
 impl UndoArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open_to_act(&self.why).await?;
-        let id = control.find(&self.run).await?;
+        let stepwell = context.open_to_act(&self.why).await?;
+        let id = stepwell.find(&self.run).await?;
         if self.dry_run {
-            return self.print(context, &control, id).await.map(|()| Exit::Ok);
+            return self.print(context, &stepwell, id).await.map(|()| Exit::Ok);
         }
         let foreground = match self.detach {
             true => None,
-            false => Some(Foreground::start(&control, Arc::new(Sandbox::new(1)?), 1).await?),
+            false => Some(Foreground::start(&stepwell).await?),
         };
         let exit =
-            match (control.undo(id, foreground.as_ref().map(Foreground::id)).await?, foreground) {
+            match (stepwell.undo(id, foreground.as_ref().map(Foreground::id)).await?, foreground) {
                 (Err(forbidden), _) => {
-                    return context.print_verdict(&control, id, Err(forbidden)).await;
+                    return context.print_verdict(&stepwell, id, Err(forbidden)).await;
                 }
                 (Ok(run), Some(foreground)) => {
                     foreground.stay(context, run).await?.progress().into()
                 }
                 (Ok(_), None) => Exit::Ok,
             };
-        self.print(context, &control, id).await.map(|()| exit)
+        self.print(context, &stepwell, id).await.map(|()| exit)
     }
 
-    async fn print(&self, context: &Context, control: &Control, id: RunId) -> Result<()> {
-        let report = control.report_undo(id).await?;
+    async fn print(&self, context: &Context, stepwell: &Stepwell, id: RunId) -> Result<()> {
+        let report = stepwell.report_undo(id).await?;
         let end = if self.dry_run { render::dry_run } else { render::standing };
         let text =
             format!("{}\n\n{}", render::undo(&report.preview), end(&report.run, &context.shell()));

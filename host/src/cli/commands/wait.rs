@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
+use stepwell_engine::Summary;
+use stepwell_rules::run::Status;
 
-use super::RUN;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
 use crate::cli::foreground::print_stop;
-use crate::cli::{Context, Exit, out};
-use crate::control::Pace;
-use crate::run::Status;
+use crate::cli::out;
+use crate::cli::select::RUN;
 
 #[derive(Args)]
 pub struct WaitArgs {
@@ -17,24 +19,24 @@ pub struct WaitArgs {
 
 impl WaitArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let control = context.open().await?;
-        let id = control.find(&self.run).await?;
-        let (pace, mut has_warned) = (Pace::start(), false);
-        loop {
-            let run = control.summary(id).await?;
-            if run.progress().is_stopped() {
-                print_stop(context, &control, id).await?;
-                return Ok(run.outcome().into());
-            }
+        let stepwell = context.open().await?;
+        let id = stepwell.find(&self.run).await?;
+        let mut has_warned = false;
+        let has_stopped = |run: &Summary| {
             let needs_worker =
                 run.orphaned || (run.progress() == Status::Queued && run.worker.is_none());
-            if needs_worker && !std::mem::replace(&mut has_warned, true) {
+            if needs_worker
+                && !run.progress().is_stopped()
+                && !std::mem::replace(&mut has_warned, true)
+            {
                 out::note(format_args!(
                     "waiting for a worker; if none is running, start one: {}",
                     context.shell().plain("worker")
                 ));
             }
-            pace.wait().await;
-        }
+            run.progress().is_stopped()
+        };
+        let run = stepwell.wait_until(id, has_stopped).await?;
+        print_stop(context, &stepwell, id).await.map(|()| run.outcome().into())
     }
 }

@@ -1,27 +1,21 @@
 //! `stepwell worker`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
+use stepwell_engine::{Settings, Stepwell, Worker, WorkerOptions};
+use stepwell_rules::base::text;
+use stepwell_rules::run::{Awaited, Change, Goal, RunId, Standing, Step};
 
-use super::CONCURRENCY;
-use crate::base::text;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
 use crate::cli::signals::Interrupts;
-use crate::cli::{Context, Exit};
-use crate::run::{Awaited, Change, Goal, RunId, Standing, Step};
-use crate::sandbox::Sandbox;
-use crate::store::Store;
-use crate::worker::{Settings, Worker};
-
-/// Leaving a run in the store and loading it again is not worth it for a shorter sleep.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct WorkerArgs {
     #[command(flatten)]
-    capacity: Capacity,
+    pub capacity: Capacity,
     /// Exit once there is nothing to execute, and no run wakes within a minute
     #[arg(long)]
     until_idle: bool,
@@ -31,30 +25,25 @@ pub struct WorkerArgs {
 #[derive(Args)]
 pub struct Capacity {
     /// How many runs execute at once
-    #[arg(long, value_name = "N", default_value_t = CONCURRENCY, value_parser = value_parser!(u16).range(1..))]
-    concurrency: u16,
+    #[arg(long, value_name = "N", default_value_t = Settings::CONCURRENCY, value_parser = value_parser!(u16).range(1..))]
+    pub concurrency: u16,
 }
 
 impl WorkerArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let mut interrupts = Interrupts::catch()?;
-        let worker = self.capacity.start(context.open_or_create(None).await?.store).await?;
+        let worker = start(&context.open_or_create(None).await?).await?;
         work(&worker, &mut interrupts, self.until_idle).await.map(|()| Exit::Ok)
     }
 }
 
-impl Capacity {
-    pub async fn start(&self, store: Arc<dyn Store>) -> Result<Arc<Worker>> {
-        let settings = Settings {
-            concurrency: self.concurrency.into(),
-            patience: PATIENCE,
-            observer: Box::new(log_change),
-        };
-        let sandbox = Arc::new(Sandbox::new(self.concurrency)?);
-        let worker = Worker::start_live(store.clone(), sandbox, settings).await?;
-        tracing::info!(worker = worker.id().0, store = %store.location(), "ready");
-        Ok(worker)
-    }
+/// Starts a worker that logs what it does.
+pub async fn start(stepwell: &Stepwell) -> Result<Arc<Worker>> {
+    let worker = stepwell
+        .worker(WorkerOptions { observer: Box::new(log_change), ..WorkerOptions::default() })
+        .await?;
+    tracing::info!(worker = worker.id().0, store = %stepwell.location(), "ready");
+    Ok(worker)
 }
 
 /// Executes runs until a signal has come, and they are handed back.

@@ -1,9 +1,9 @@
 //! Lists that span runs.
 
-use super::headed;
+use stepwell_engine::operator::{ListedAct, ListedEffect, RunLabel, WorkerReport};
+
 use super::run::act_row;
-use crate::control::{ListedAct, ListedEffect, WorkerReport};
-use crate::store::RunLabel;
+use super::table::headed;
 
 /// How many of its runs are named beside a worker.
 const NAMED_RUNS: usize = 5;

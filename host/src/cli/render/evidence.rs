@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+use stepwell_engine::Summary;
+use stepwell_engine::drill::{DrillReport, Fault, SlowRound, Tally};
+use stepwell_engine::operator::{Diagnosis, Difference, Drilled, PlanHealth, Problem, Replay};
+use stepwell_rules::base::text;
+use stepwell_rules::base::units::Span;
+use stepwell_rules::run::Status;
+
 use super::audit::handle;
-use super::{count, headed, paragraphs, table};
-use crate::base::text;
-use crate::base::units::Span;
-use crate::control::{Diagnosis, Difference, PlanHealth, Problem, Replay, Summary};
-use crate::drill::{DrillReport, Fault, SlowRound, Tally};
-use crate::run::Status;
-use crate::store::Drilled;
+use super::count;
+use super::table::{headed, paragraphs, table};
 
 /// So many failures or writes are listed. The JSON has all.
 const LISTED: usize = 20;

@@ -1,13 +1,13 @@
 //! Lanes.
 
+use stepwell_engine::operator::{LanePause, LaneReport, LaneStop};
+use stepwell_rules::base::text::{self, quote};
+
 use super::audit::handle;
 use super::run::cell;
-use super::shell::quote;
 use super::standing::latency;
-use super::{Shell, count, headed, table};
-use crate::base::text;
-use crate::control::{LaneReport, LaneStop};
-use crate::store::LanePause;
+use super::table::{headed, table};
+use super::{Shell, count};
 
 pub fn lanes(lanes: &[LaneReport]) -> String {
     let row = |lane: &LaneReport| {

@@ -1,10 +1,12 @@
 //! Plans and components, before anything runs.
 
-use super::{count, headed, table};
-use crate::base::units::{Size, Span};
-use crate::base::{Json, text};
-use crate::control::Inspection;
-use crate::plan::{Plan, Role, StepPlan, Task};
+use stepwell_engine::operator::Inspection;
+use stepwell_rules::base::units::{Size, Span};
+use stepwell_rules::base::{Json, text};
+use stepwell_rules::plan::{Plan, Role, StepPlan, Task};
+
+use super::count;
+use super::table::{headed, table};
 
 /// A plan's steps, and all that each may touch.
 pub fn plan(plan: &Plan) -> String {

@@ -1,10 +1,13 @@
 //! Runs in lists, and one run in detail.
 
-use super::{Shell, awaited, count, headed, paragraphs, standing, table, title};
-use crate::base::text;
-use crate::control::{EffectReport, Report, StepReport, Summary};
-use crate::plan::Role;
-use crate::run::{Act, EffectStatus};
+use stepwell_engine::operator::{EffectReport, StepReport};
+use stepwell_engine::{Report, Summary};
+use stepwell_rules::base::text;
+use stepwell_rules::plan::Role;
+use stepwell_rules::run::{Act, EffectStatus};
+
+use super::table::{headed, paragraphs, table};
+use super::{Shell, awaited, count, standing, title};
 
 /// Bytes of a value or a message that fit in a table.
 const CELL_BYTES: usize = 80;

@@ -1,6 +1,10 @@
 //! Commands that can be pasted into a shell as they are.
 
-use crate::store::Location;
+use stepwell_engine::Location;
+use stepwell_engine::operator::Choice;
+use stepwell_rules::base::text::quote;
+
+use super::table;
 
 pub struct Shell {
     /// ` --store …`, if the store was named by flag. It lacks any password.
@@ -15,22 +19,22 @@ impl Shell {
 
     /// `stepwell VERB RUN REST`, where `rest` is quoted already.
     pub fn command(&self, verb: &str, run: &str, rest: &str) -> String {
-        self.plain(format!("{verb} {} {rest}", quote(run)).trim_end())
+        Choice::new(verb, run, rest, "").command + &self.store
+    }
+
+    /// A line for each, with the command and what it is good for.
+    pub fn choices(&self, choices: &[Choice]) -> String {
+        table(
+            "  ",
+            choices
+                .iter()
+                .map(|choice| [format!("{}{}", choice.command, self.store), choice.why.clone()]),
+        )
     }
 
     /// A command that needs no quoting.
     pub fn plain(&self, arguments: &str) -> String {
         format!("stepwell {arguments}{}", self.store)
-    }
-}
-
-/// A word as a shell reads it back.
-pub fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+,=".contains(c);
-    if word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
 

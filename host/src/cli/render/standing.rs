@@ -2,19 +2,29 @@
 
 use std::time::Duration;
 
-use super::{Shell, advice, awaited, count, table, title, wait};
-use crate::base::Timestamp;
-use crate::base::units::Span;
-use crate::control::{EffectReport, Report};
-use crate::run::{Awaited, EffectStatus, PauseReport, Reason, Status};
-use crate::store::Reading;
+use stepwell_engine::Report;
+use stepwell_engine::operator::{Advice, EffectReport, Reading};
+use stepwell_engine::os::clock;
+use stepwell_rules::base::units::Span;
+use stepwell_rules::run::{Awaited, EffectStatus, PauseReport, Reason, Status};
+
+use super::{Shell, awaited, count, table, title, wait};
 
 /// Of steps that wait, this many are listed.
 const WAITS: usize = 5;
 
 pub fn standing(report: &Report, shell: &Shell) -> String {
-    let parts = [headline(report), table("  ", facts(report)), advice::advice(report, shell)];
+    let parts = [headline(report), table("  ", facts(report)), advice(&report.advice, shell)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn advice(Advice { look_first, choices, .. }: &Advice, shell: &Shell) -> String {
+    let heading = if *look_first { "Look at the target, then one of:" } else { "Next:" };
+    if choices.is_empty() {
+        String::new()
+    } else {
+        format!("{heading}\n{}", shell.choices(choices))
+    }
 }
 
 fn headline(report: &Report) -> String {
@@ -24,7 +34,7 @@ fn headline(report: &Report) -> String {
         (_, Some(Reason::InDoubt)) if doubts(report).next().is_none() => {
             "nothing is in doubt any more".to_owned()
         }
-        (_, Some(reason)) => meaning(reason).to_owned(),
+        _ if let Some(meaning) = report.advice.meaning => meaning.to_owned(),
         _ if summary.undo.is_some() => {
             let died = if summary.orphaned { "its worker has died, after " } else { "" };
             format!(
@@ -50,31 +60,6 @@ fn doubts(report: &Report) -> impl Iterator<Item = &EffectReport> {
         effect.status == EffectStatus::InDoubt && (effect.write || !effect.set_aside)
     };
     report.effects.iter().filter(is_doubt)
-}
-
-fn meaning(reason: Reason) -> &'static str {
-    match reason {
-        Reason::Error => "a step gave an error",
-        Reason::Trap => "a step's code trapped",
-        Reason::BadInput => "a step's input is wrong",
-        Reason::BadOutput => "a step's output is wrong",
-        Reason::Denied => "an operator has denied a step",
-        Reason::OutOfFuel => "a step ran out of fuel",
-        Reason::Timeout => "a step timed out",
-        Reason::Memory => "a step ran out of memory",
-        Reason::Limit => "a step passed a cap of the host",
-        Reason::Budget => "a budget is used up",
-        Reason::Crashed => "a round keeps losing its worker",
-        Reason::InDoubt => "a write may or may not have happened",
-        Reason::Resolved => "nothing is in doubt any more",
-        Reason::Restored => "the store is a backup",
-        Reason::Deadlock => "calls wait for each other's `once` values",
-        Reason::Diverged => "a step did not repeat what its ledger holds",
-        Reason::Precondition => "the world is not as a step requires",
-        Reason::LeaseExpired => "a lease has expired",
-        Reason::MissingSecret => "a secret is missing",
-        Reason::Shortage => "the machine ran short",
-    }
 }
 
 fn facts(report: &Report) -> Vec<[String; 2]> {
@@ -111,7 +96,7 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     }
     if !summary.progress().is_final() {
         if let Some(lease) = report.leases.first() {
-            let left = lease.expires_at - Timestamp::now();
+            let left = lease.expires_at - clock::now();
             let when = match left.as_secs() {
                 _ if left.is_zero() => "expired".to_owned(),
                 seconds => format!("expires in {},", Span(Duration::from_secs(seconds))),

@@ -1,6 +1,6 @@
-//! Aligned columns.
+//! Laying text out: aligned columns, counts and paragraphs.
 
-use crate::base::text;
+use stepwell_rules::base::text;
 
 /// Lines of escaped cells, each line starting with `indent`. The last column may be of any width.
 pub fn table<const N: usize>(indent: &str, rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -24,4 +24,17 @@ pub fn headed<const N: usize>(
 ) -> String {
     let heading = (rows.len() > 0).then(|| heading.map(str::to_owned));
     table("", heading.into_iter().chain(rows))
+}
+
+/// `1 step`, `2 steps`.
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// The parts that are not empty, with a blank line between them.
+pub fn paragraphs<const N: usize>(parts: [String; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -1,11 +1,14 @@
 //! What an undo runs, and lists of writes.
 
+use stepwell_engine::Report;
+use stepwell_engine::operator::{EffectReport, UndoPreview};
+use stepwell_rules::base::Json;
+use stepwell_rules::plan::Role;
+
 use super::run::cell;
 use super::standing::doubt_rows;
-use super::{Shell, count, headed, table};
-use crate::base::Json;
-use crate::control::{EffectReport, Report, UndoPreview};
-use crate::plan::Role;
+use super::table::{headed, table};
+use super::{Shell, count};
 
 /// A list of writes shows this many of its latest.
 const WRITES: usize = 100;

@@ -1,11 +1,10 @@
 //! Steps that wait for word from outside, and the commands that give it.
 
-use super::advice::Choice;
-use super::shell::quote;
+use stepwell_engine::operator::StepReport;
+use stepwell_rules::base::{Json, text};
+use stepwell_rules::run::Awaited;
+
 use super::{Shell, table};
-use crate::base::{Json, text};
-use crate::control::StepReport;
-use crate::run::Awaited;
 
 /// Bytes of an input that are shown for approval. `show --json` has all of it.
 const INPUT_BYTES: usize = 4096;
@@ -43,34 +42,9 @@ pub(super) fn input(step: &StepReport) -> String {
     format!("{}{cut}", text::clip(input, INPUT_BYTES))
 }
 
-/// The commands that end a wait for an approval or a signal.
-pub(super) fn choices(step: &StepReport, run: &str, shell: &Shell) -> Vec<Choice> {
-    let choice = |verb, rest: &str, why: &str| [shell.command(verb, run, rest), why.to_owned()];
-    match (step.input_hash, step.signals.first()) {
-        (Some(hash), _) => vec![
-            choice(
-                "approve",
-                &format!("{} --input-hash {}", step.path, hash.short()),
-                "with this input",
-            ),
-            choice(
-                "deny",
-                &step.path,
-                if step.tool.is_some() { "fail the call" } else { "fail the step" },
-            ),
-        ],
-        (_, Some(name)) => {
-            vec![choice("signal", &quote(name), "a JSON payload may follow the name")]
-        }
-        (None, None) => Vec::from_iter(step.waits_for_run.as_ref().map(|other| {
-            [shell.command("show", other, ""), "see what holds up the same call".to_owned()]
-        })),
-    }
-}
-
 /// What to show under a step that has begun to wait, if anything.
 pub fn wait_advice(step: &StepReport, run: &str, shell: &Shell) -> Option<String> {
     let input = table("  ", step.input_hash.map(|_| ["input".to_owned(), input(step)]));
-    let advice = format!("{input}\n{}", table("  ", choices(step, run, shell)));
+    let advice = format!("{input}\n{}", shell.choices(&step.choices(run)));
     Some(advice.trim_matches('\n').to_owned()).filter(|advice| !advice.is_empty())
 }

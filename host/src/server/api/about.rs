@@ -1,35 +1,60 @@
 //! About the server itself.
 
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use http::StatusCode;
-use serde_json::{Value, json};
+use prometheus_client::encoding::prometheus_text;
+use schemars::JsonSchema;
+use serde::Serialize;
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::WorkerReport;
 
-use crate::control::{Control, WorkerReport};
-use crate::server::Shared;
 use crate::server::access::Access;
-use crate::server::failure::{Answer, Failure};
+use crate::server::app::Shared;
+use crate::server::error::{Answer, ApiError};
+
+#[derive(Serialize, JsonSchema)]
+pub struct Health {
+    ok: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Session {
+    read_only: bool,
+    store: String,
+    version: &'static str,
+}
 
 /// It needs no token, so it tells nothing and costs the store nothing.
-pub async fn health(State(Shared { app, .. }): State<Shared>) -> Answer<Value> {
+pub async fn health(State(Shared { app, .. }): State<Shared>) -> Answer<Health> {
     match app.worker.is_leaving() {
-        true => Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the server is draining")),
-        false => Ok(Json(json!({ "ok": true }))),
+        true => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is draining")),
+        false => Ok(Json(Health { ok: true })),
     }
 }
 
-pub async fn session(control: Control, Extension(access): Extension<Access>) -> Json<Value> {
-    Json(json!({
-        "read_only": access == Access::ReadOnly,
-        "store": control.store.location().to_string(),
-        "version": env!("CARGO_PKG_VERSION"),
-    }))
+pub async fn session(stepwell: Stepwell, Extension(access): Extension<Access>) -> Json<Session> {
+    Json(Session {
+        read_only: access == Access::ReadOnly,
+        store: stepwell.location().to_string(),
+        version: env!("CARGO_PKG_VERSION"),
+    })
+}
+
+pub async fn metrics(State(Shared { app, .. }): State<Shared>) -> Result<Response, ApiError> {
+    let text = app.metrics.render(&app.stepwell).await?;
+    Ok(([(http::header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
+}
+
+pub async fn events(State(Shared { feed, .. }): State<Shared>) -> Result<Response, ApiError> {
+    feed.stream().await
 }
 
 pub async fn plans(State(Shared { app, .. }): State<Shared>) -> Answer<Vec<String>> {
     Ok(Json(app.plans.names()?))
 }
 
-pub async fn workers(control: Control) -> Answer<Vec<WorkerReport>> {
-    Ok(Json(control.workers().await?))
+pub async fn workers(stepwell: Stepwell) -> Answer<Vec<WorkerReport>> {
+    Ok(Json(stepwell.workers().await?))
 }

@@ -1,60 +1,67 @@
 //! `effects` and `history`.
 
 use http::Uri;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::{EffectFilter, ListedAct, ListedEffect};
+use stepwell_engine::os::clock;
 
-use crate::base::Timestamp;
-use crate::control::{Control, ListedAct, ListedEffect};
+use crate::server::error::ApiError;
 use crate::server::extract::Query;
-use crate::server::failure::Failure;
 use crate::server::fields::{LaneName, Name, Span};
 use crate::server::page::{Limit, Offset, Page};
-use crate::store::EffectFilter;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Effects {
+    /// For this run only.
     run: Option<Name>,
+    /// Only those of the plan with this name.
     plan: Option<Name>,
+    /// Only those of this lane.
     lane: Option<LaneName>,
+    /// Only those sent or answered within this time, like `2h`.
     since: Option<Span>,
+    /// Only writes.
     writes: bool,
     offset: Offset,
     limit: Limit,
 }
 
 pub async fn effects(
-    control: Control,
+    stepwell: Stepwell,
     uri: Uri,
     Query(Effects { run, plan, lane, since, writes, offset, limit }): Query<Effects>,
-) -> Result<Page<ListedEffect>, Failure> {
+) -> Result<Page<ListedEffect>, ApiError> {
     if let Some(lane) = &lane {
-        control.find_lane(&lane.0, None, false).await?;
+        stepwell.find_lane(&lane.0, None, false).await?;
     }
     let filter = EffectFilter {
-        run: control.find_optional(run.as_deref()).await?,
+        run: stepwell.find_optional(run.as_deref()).await?,
         plan: plan.map(|plan| plan.0),
         lane: lane.map(|lane| lane.0),
-        since: since.map(|age| Timestamp::now().earlier_by(age.0)),
+        since: since.map(|age| clock::now().earlier_by(age.0)),
         writes_only: writes,
         ..EffectFilter::default()
     };
-    Ok(Page::at(control.effects(filter, offset.reach(limit)).await?, offset, limit, &uri))
+    Ok(Page::at(stepwell.effects(filter, offset.reach(limit)).await?, offset, limit, &uri))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
+    /// For this run only.
     run: Option<Name>,
     offset: Offset,
     limit: Limit,
 }
 
 pub async fn history(
-    control: Control,
+    stepwell: Stepwell,
     uri: Uri,
     Query(History { run, offset, limit }): Query<History>,
-) -> Result<Page<ListedAct>, Failure> {
-    let run = control.find_optional(run.as_deref()).await?;
-    Ok(Page::at(control.history(run, offset.reach(limit)).await?, offset, limit, &uri))
+) -> Result<Page<ListedAct>, ApiError> {
+    let run = stepwell.find_optional(run.as_deref()).await?;
+    Ok(Page::at(stepwell.history(run, offset.reach(limit)).await?, offset, limit, &uri))
 }

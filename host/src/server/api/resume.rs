@@ -1,32 +1,38 @@
 //! `resume`, with those of its ways out that name no file. Any worker may take the run.
 
 use axum::Json;
-use axum::extract::State;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use stepwell_engine::operator::ResumeReport;
+use stepwell_engine::{ResumeOptions, Stepwell, Summary};
+use stepwell_rules::plan::Budget;
+use stepwell_rules::run::NewLimits;
 
 use super::select::{Selectors, reached};
-use crate::control::{Control, ResumeReport, Summary, WaysOut};
-use crate::plan::Budget;
-use crate::run::NewLimits;
-use crate::server::Shared;
+use crate::server::error::Answer;
 use crate::server::extract::{Body, Caller, NamedRun, Query};
-use crate::server::failure::Answer;
 use crate::server::fields::{Count, Fuel, Memory, Reason, Timeout};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resume {
+    /// Go on despite checks and leases.
     force: bool,
     fuel: Option<Fuel>,
+    /// Like `1GiB`.
     memory: Option<Memory>,
+    /// Like `10m`.
     timeout: Option<Timeout>,
     run_budget: RunBudget,
+    /// The paths of steps to begin again.
     restart: Vec<String>,
+    /// Change nothing, and only list the writes that may repeat.
     dry_run: bool,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RunBudget {
     rounds: Option<Count>,
@@ -35,38 +41,35 @@ struct RunBudget {
 }
 
 pub async fn one(
-    State(Shared { app, .. }): State<Shared>,
     caller: Caller,
     NamedRun(id): NamedRun,
     Body(resume): Body<Resume>,
 ) -> Answer<ResumeReport> {
-    let (control, ways) = resume.by(caller);
-    let may_repeat = control.resume(id, &ways, app.worker.sandbox(), None).await??.may_repeat;
-    if !ways.is_dry_run {
-        control.confirm_resumed(id).await??;
+    let (stepwell, options) = resume.by(caller);
+    let may_repeat = stepwell.resume_with(id, &options, None).await??.may_repeat;
+    if !options.is_dry_run {
+        stepwell.confirm_resumed(id).await??;
     }
-    Ok(Json(control.report_resume(id, may_repeat).await?))
+    Ok(Json(stepwell.report_resume(id, may_repeat).await?))
 }
 
 /// A run that is refused does not keep the others from going on. It is left out of the answer.
 pub async fn selected(
-    State(Shared { app, .. }): State<Shared>,
     caller: Caller,
     Query(selectors): Query<Selectors>,
     Body(resume): Body<Resume>,
 ) -> Answer<Vec<Summary>> {
-    let (control, ways) = resume.by(caller);
-    let ids = control.resumable(selectors.selection()?).await?;
-    let resumed = control.resume_each(ids, &ways, app.worker.sandbox(), None).await?;
+    let (stepwell, options) = resume.by(caller);
+    let resumed = stepwell.resume_selected(selectors.selection()?, &options, None).await?;
     reached(
-        &control,
+        &stepwell,
         resumed.into_iter().filter_map(|(id, resumed)| resumed.ok().map(|_| id)).collect(),
     )
     .await
 }
 
 impl Resume {
-    fn by(self, caller: Caller) -> (Control, WaysOut) {
+    fn by(self, caller: Caller) -> (Stepwell, ResumeOptions) {
         let Self { force, fuel, memory, timeout, run_budget: total, restart, dry_run, reason } =
             self;
         let bound = |count: Option<Count>| count.map(|count| count.0);
@@ -82,7 +85,13 @@ impl Resume {
         };
         (
             caller.because(reason),
-            WaysOut { limits, force, restart, is_dry_run: dry_run, ..WaysOut::default() },
+            ResumeOptions {
+                limits,
+                force,
+                restart,
+                is_dry_run: dry_run,
+                ..ResumeOptions::default()
+            },
         )
     }
 }

@@ -1,29 +1,32 @@
 //! Starting runs, and looking at them.
 
-use anyhow::Context;
 use axum::Json;
 use axum::extract::State;
 use http::{StatusCode, Uri};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stepwell_engine::operator::{RunFilter, Selection, Timeline};
+use stepwell_engine::{Report, Stepwell, Summary};
+use stepwell_rules::base;
+use stepwell_rules::run::LogLine;
 
-use super::{report, select};
-use crate::base;
-use crate::control::{Control, Order, Report, Summary, Timeline};
-use crate::run::LogLine;
-use crate::server::Shared;
+use super::select::{self, report};
+use crate::server::app::Shared;
+use crate::server::error::{Answer, ApiError};
 use crate::server::extract::{Body, Caller, NamedRun, Query};
-use crate::server::failure::{Answer, Failure};
 use crate::server::fields::{Count, Id, Name, Reason, Statuses};
 use crate::server::page::{Limit, Page};
-use crate::store::{RunFilter, Selection};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
+    /// One that `/api/plans` lists.
     plan: Name,
     #[serde(default = "base::Json::empty_object")]
     input: base::Json,
+    /// Makes a repeated request start one run.
     name: Option<Name>,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
@@ -31,68 +34,71 @@ pub async fn start(
     State(Shared { app, .. }): State<Shared>,
     caller: Caller,
     Body(Start { plan, input, name, reason }): Body<Start>,
-) -> Result<(StatusCode, Json<Report>), Failure> {
-    let plan = app.plans.load(&plan, app.worker.sandbox()).await?;
-    let caps = &plan.checked.plan.caps;
-    let input = base::Json::parse_within(input.as_str(), caps.input, caps.json_depth)
-        .map_err(|error| Failure::over_cap("input", &error))?;
-    plan.checked.admit(&input).map_err(|error| Failure::invalid(error.to_string()))?;
-
-    let (control, order) = (caller.because(reason), Order { name: name.map(|name| name.0), input });
-    let started = control.start(&plan, &[order], None).await?.pop().context("no run started")?;
+) -> Result<(StatusCode, Json<Report>), ApiError> {
+    let stepwell = caller.because(reason);
+    let plan = app.plans.load(&plan, stepwell.loader()).await?;
+    let started = stepwell.start(&plan, &input, name.as_deref()).await?;
     let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, report(&control, started.id).await?))
+    Ok((status, report(&stepwell, started.id).await?))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct List {
+    /// Only runs with one of these statuses, with commas between them.
     status: Option<Statuses>,
+    /// Only those of the plan with this name.
     plan: Option<Name>,
+    /// Only runs that this user has paused.
     paused_by: Option<Name>,
+    /// Only runs that are blocked, failed or waiting for approval.
     needs_person: bool,
+    /// Only runs that were created before the one with this id.
     before: Option<Id>,
     limit: Limit,
 }
 
 pub async fn list(
-    control: Control,
+    stepwell: Stepwell,
     uri: Uri,
     Query(List { status, plan, paused_by, needs_person, before, limit }): Query<List>,
-) -> Result<Page<Summary>, Failure> {
+) -> Result<Page<Summary>, ApiError> {
     let before = before.map(|id| id.0);
     let selection =
         Selection { needs_person, before, ..select::selection(status, plan, paused_by) };
-    let runs = control.list(RunFilter::Matching(selection), limit.and_one()).await?;
+    let runs = stepwell.list(RunFilter::Matching(selection), limit.and_one()).await?;
     Ok(Page::new(runs, limit, &uri, "before", |run| run.id))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Show {
+    /// All steps and effects, and not only the unsettled and the latest 100.
     full: bool,
 }
 
 pub async fn show(
-    control: Control,
+    stepwell: Stepwell,
     NamedRun(id): NamedRun,
     Query(show): Query<Show>,
 ) -> Answer<Report> {
-    Ok(Json(control.report(id, show.full).await?))
+    Ok(Json(stepwell.report(id, show.full).await?))
 }
 
-pub async fn timeline(control: Control, NamedRun(id): NamedRun) -> Answer<Timeline> {
-    Ok(Json(control.timeline(id).await?))
+pub async fn timeline(stepwell: Stepwell, NamedRun(id): NamedRun) -> Answer<Timeline> {
+    Ok(Json(stepwell.timeline(id).await?))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Logs {
+    /// The cursor of the last line that was read.
     after: Option<Count>,
     limit: Limit,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "LogLine")]
 pub struct Line {
     #[serde(flatten)]
     line: LogLine,
@@ -100,12 +106,12 @@ pub struct Line {
 }
 
 pub async fn logs(
-    control: Control,
+    stepwell: Stepwell,
     uri: Uri,
     NamedRun(id): NamedRun,
     Query(Logs { after, limit }): Query<Logs>,
-) -> Result<Page<Line>, Failure> {
-    let lines = control.store.logs(id, after.map_or(0, |after| after.0), limit.and_one()).await?;
+) -> Result<Page<Line>, ApiError> {
+    let lines = stepwell.logs(id, after.map_or(0, |after| after.0), limit.and_one()).await?;
     let lines = lines.into_iter().map(|(cursor, line)| Line { line, cursor }).collect();
     Ok(Page::new(lines, limit, &uri, "after", |line| line.cursor))
 }

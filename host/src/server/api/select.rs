@@ -1,30 +1,35 @@
-//! The query that selects many runs for an act.
+//! Selecting runs for an act, and answering with the runs that it has reached.
 
 use axum::Json;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use stepwell_engine::operator::{RunFilter, Selection};
+use stepwell_engine::{Report, Stepwell, Summary};
+use stepwell_rules::run::RunId;
 
-use crate::control::{Control, Summary};
-use crate::run::RunId;
-use crate::server::failure::{Answer, Failure};
+use crate::server::error::{Answer, ApiError};
 use crate::server::fields::{Name, Statuses};
-use crate::store::{RunFilter, Selection};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selectors {
+    /// Select runs whatever their plan or status.
     all: bool,
+    /// Only runs with one of these statuses, with commas between them.
     status: Option<Statuses>,
+    /// Only those of the plan with this name.
     plan: Option<Name>,
+    /// Only runs that this user has paused.
     paused_by: Option<Name>,
 }
 
 impl Selectors {
     /// A query that got lost must not select everything.
-    pub fn selection(self) -> Result<Selection, Failure> {
+    pub fn selection(self) -> Result<Selection, ApiError> {
         let Self { all, status, plan, paused_by } = self;
         if !all && status.is_none() && plan.is_none() && paused_by.is_none() {
             let why = "select runs in the query, with all=true, status, plan or paused_by";
-            return Err(Failure::malformed(why));
+            return Err(ApiError::malformed(why));
         }
         Ok(selection(status, plan, paused_by))
     }
@@ -44,6 +49,11 @@ pub fn selection(
 }
 
 /// The runs that an act on a selection reached.
-pub async fn reached(control: &Control, ids: Vec<RunId>) -> Answer<Vec<Summary>> {
-    Ok(Json(control.list(RunFilter::Ids(ids), usize::MAX).await?))
+pub async fn reached(stepwell: &Stepwell, ids: Vec<RunId>) -> Answer<Vec<Summary>> {
+    Ok(Json(stepwell.list(RunFilter::Ids(ids), usize::MAX).await?))
+}
+
+/// What `show` prints, which is also the answer to an act on a run.
+pub async fn report(stepwell: &Stepwell, id: RunId) -> Answer<Report> {
+    Ok(Json(stepwell.report(id, false).await?))
 }

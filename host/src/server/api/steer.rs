@@ -1,21 +1,25 @@
 //! `approve`, `deny`, `skip`, `resolve`, `signal` and `undo`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+use stepwell_engine::operator::UndoReport;
+use stepwell_engine::{Report, Stepwell};
+use stepwell_rules::base::Json;
+use stepwell_rules::base::caps::Caps;
+use stepwell_rules::run::{self, Resolution, RunId};
 
-use super::report;
-use crate::base::Json;
-use crate::base::caps::{self, Caps};
-use crate::control::{Control, Report, UndoReport};
-use crate::run::{self, Resolution, RunId};
+use super::select::report;
+use crate::server::error::{Answer, ApiError};
 use crate::server::extract::{Body, Caller, NamedRun};
-use crate::server::failure::{Answer, Failure};
 use crate::server::fields::{InputHash, Name, Reason};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
     path: String,
+    /// Refuse unless the hash of the input starts with these 8 or more hex digits.
     input_hash: Option<InputHash>,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
@@ -36,16 +40,17 @@ pub async fn deny(
 }
 
 async fn decide(caller: Caller, id: RunId, body: Decision, approves: bool) -> Answer<Report> {
-    let control = caller.because(body.reason);
+    let stepwell = caller.because(body.reason);
     let expected = body.input_hash.map(|hash| hash.0).unwrap_or_default();
-    control.decide(id, &body.path, &expected, approves).await??;
-    report(&control, id).await
+    stepwell.decide(id, &body.path, &expected, approves).await??;
+    report(&stepwell, id).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Skip {
     path: String,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
@@ -54,23 +59,27 @@ pub async fn skip(
     NamedRun(id): NamedRun,
     Body(body): Body<Skip>,
 ) -> Answer<Report> {
-    let control = caller.because(body.reason);
-    control.skip(id, &body.path).await??;
-    report(&control, id).await
+    let stepwell = caller.because(body.reason);
+    stepwell.skip(id, &body.path).await??;
+    report(&stepwell, id).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resolve {
+    /// The effect's key, or the start of it.
     key: String,
     #[serde(rename = "as")]
     fate: Fate,
+    /// With `done`, the HTTP status or the exit status.
     status: Option<u16>,
+    /// With `done`, the answer's body or the command's stdout.
     body: Option<String>,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Fate {
     Done,
@@ -90,23 +99,25 @@ pub async fn resolve(
         (Fate::Resend, None, None) => Resolution::Resend,
         (Fate::Fail, None, None) => Resolution::Fail,
         _ => {
-            return Err(Failure::invalid(
+            return Err(ApiError::invalid(
                 "only an effect that is `done` has a `status` or a `body`",
             ));
         }
     };
-    let control = caller.because(reason);
-    control.resolve(id, &key, resolution).await??;
-    report(&control, id).await
+    let stepwell = caller.because(reason);
+    stepwell.resolve(id, &key, resolution).await??;
+    report(&stepwell, id).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signal {
     name: Name,
     #[serde(default = "Json::null")]
     payload: Json,
+    /// Makes a repeated request queue one signal.
     id: Option<Name>,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
@@ -115,18 +126,19 @@ pub async fn signal(
     NamedRun(id): NamedRun,
     Body(body): Body<Signal>,
 ) -> Answer<Report> {
-    let (size, depth) = (caps::host().payload, Caps::DEFAULT.json_depth);
+    let (size, depth) = (caller.caps().payload, Caps::DEFAULT.json_depth);
     let payload = Json::parse_within(body.payload.as_str(), size, depth)
-        .map_err(|error| Failure::over_cap("payload", &error))?;
-    let (control, signal) =
+        .map_err(|error| ApiError::over_cap("payload", &error))?;
+    let (stepwell, signal) =
         (caller.because(body.reason), run::Signal { name: body.name.0, payload });
-    control.signal(id, signal, body.id.map(|id| id.0)).await??;
-    report(&control, id).await
+    stepwell.signal(id, signal, body.id.map(|id| id.0)).await??;
+    report(&stepwell, id).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Undo {
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
@@ -135,11 +147,11 @@ pub async fn undo(
     NamedRun(id): NamedRun,
     Body(body): Body<Undo>,
 ) -> Answer<UndoReport> {
-    let control = caller.because(body.reason);
-    control.undo(id, None).await??;
-    preview_undo(control, NamedRun(id)).await
+    let stepwell = caller.because(body.reason);
+    stepwell.undo(id, None).await??;
+    preview_undo(stepwell, NamedRun(id)).await
 }
 
-pub async fn preview_undo(control: Control, NamedRun(id): NamedRun) -> Answer<UndoReport> {
-    Ok(axum::Json(control.report_undo(id).await?))
+pub async fn preview_undo(stepwell: Stepwell, NamedRun(id): NamedRun) -> Answer<UndoReport> {
+    Ok(axum::Json(stepwell.report_undo(id).await?))
 }

@@ -1,20 +1,23 @@
 //! `pause` and `cancel`. Each answers once it has taken hold.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+use stepwell_engine::{Report, Summary};
+use stepwell_rules::run::{Goal, RunId};
 
-use super::report;
-use super::select::{Selectors, reached};
-use crate::control::{Report, Summary};
-use crate::run::{Goal, RunId};
+use super::select::{Selectors, reached, report};
+use crate::server::error::Answer;
 use crate::server::extract::{Body, Caller, NamedRun, Query};
-use crate::server::failure::Answer;
 use crate::server::fields::{Reason, Span, stop_request};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
+    /// Cut rounds in flight at once.
     now: bool,
+    /// The longest that this may take, like `10s`. It is 30 s by default.
     budget: Option<Span>,
+    /// Kept in the history.
     reason: Option<Reason>,
 }
 
@@ -53,15 +56,14 @@ pub async fn cancel_selected(
 impl Stop {
     async fn one(self, goal: Goal, caller: Caller, id: RunId) -> Answer<Report> {
         let request = stop_request(goal, self.budget, self.now);
-        let control = caller.because(self.reason);
-        control.stop(id, request, &request.command()).await??;
-        report(&control, id).await
+        let stepwell = caller.because(self.reason);
+        stepwell.stop(id, request).await??;
+        report(&stepwell, id).await
     }
 
     async fn many(self, goal: Goal, caller: Caller, selectors: Selectors) -> Answer<Vec<Summary>> {
         let request = stop_request(goal, self.budget, self.now);
-        let (control, selection) = (caller.because(self.reason), selectors.selection()?);
-        reached(&control, control.stop_selected(selection, request, &request.command()).await?)
-            .await
+        let (stepwell, selection) = (caller.because(self.reason), selectors.selection()?);
+        reached(&stepwell, stepwell.stop_selected(selection, request).await?).await
     }
 }

@@ -9,12 +9,12 @@ import { effectList } from "./records.js";
 
 /** @import { Answers } from "./dialog.js" */
 /** @import { Content } from "./dom.js" */
-/** @import { Effect, Lane, LaneStop, Report, Step } from "./shapes.d.ts" */
+/** @import { Effect, Lane, DrainedLane, Run, Step } from "./shapes.d.ts" */
 
 /** A run with more effects is previewed by its latest, so that a cancel is not held up. */
 const PREVIEWED_EFFECTS = 5000;
 
-/** @param {Report} run */
+/** @param {Run} run */
 export function pause(run) {
   ask({
     title: `Pause ${runName(run)}`,
@@ -27,7 +27,7 @@ export function pause(run) {
   });
 }
 
-/** @param {Report} run */
+/** @param {Run} run */
 export function resume(run) {
   const canBeForced = run.reason === "precondition" || run.reason === "lease-expired";
   const risk = "Go on although a check or a lease says that the run should not.";
@@ -45,9 +45,9 @@ export function resume(run) {
   });
 }
 
-/** @param {Report} shown */
+/** @param {Run} shown */
 export async function cancel(shown) {
-  /** @type {Report | void} */
+  /** @type {Run | void} */
   const run = await get(
     `/runs/${shown.id}?full=${shown.totals.effects <= PREVIEWED_EFFECTS}`,
   ).catch(complain);
@@ -65,7 +65,7 @@ export async function cancel(shown) {
   });
 }
 
-/** @param {Report} run */
+/** @param {Run} run */
 function whatHappened({ steps, effects, totals }) {
   const finished = steps.filter((step) => step.status === "done").map(stepName);
   const writes = effects.filter((effect) => effect.write && effect.status !== "failed");
@@ -83,7 +83,7 @@ function whatHappened({ steps, effects, totals }) {
 
 /**
  * The hash goes with the decision, so the server refuses it if the input has changed since.
- * @param {Report} run
+ * @param {Run} run
  * @param {Step} step
  * @param {"approve" | "deny"} decision
  */
@@ -110,7 +110,7 @@ export function decide(run, step, decision) {
 }
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {Effect} effect
  */
 export function resolve(run, effect) {
@@ -158,7 +158,7 @@ export function pauseLane({ name }) {
     ],
     verb: "Pause the lane",
     async perform({ now, reason }) {
-      /** @type {LaneStop} */
+      /** @type {DrainedLane} */
       const { pause, effects } = await post("/lanes/pause", {
         lane: name,
         now: Boolean(now),
@@ -183,10 +183,10 @@ export function resumeLane({ name, waiting }) {
 }
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {string} verb
  * @param {object} body
- * @returns {Promise<Report>}
+ * @returns {Promise<Run>}
  */
 function tell(run, verb, body) {
   return post(`/runs/${run.id}/${verb}`, body);
@@ -209,7 +209,7 @@ function stopRequest({ now, budget, reason }) {
   return { now: Boolean(now), budget, reason };
 }
 
-/** @param {Report} run */
+/** @param {Run} run */
 function stopped(run) {
   return `${runName(run)} is ${statusOf(run)}${doubts(run.effects)}.`;
 }

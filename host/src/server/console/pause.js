@@ -3,9 +3,9 @@
 import { h } from "./dom.js";
 import { duration, percent } from "./format.js";
 
-/** @import { Pause } from "./shapes.d.ts" */
+/** @import { PauseReport } from "./shapes.d.ts" */
 
-/** @param {Pause} pause */
+/** @param {PauseReport} pause */
 export function pauseBar({ signal_ms, drain_ms, checkpoint_ms, total_ms, budget_ms }) {
   const layers = Object.entries({ signal: signal_ms, drain: drain_ms, checkpoint: checkpoint_ms });
   const whole = Math.max(budget_ms, total_ms, 1);

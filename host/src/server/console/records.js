@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { count, short } from "./format.js";
 import { badge, note, scroller, time } from "./parts.js";
 
-/** @import { Effect, LogLine, Report } from "./shapes.d.ts" */
+/** @import { Effect, LogLine, Run } from "./shapes.d.ts" */
 
 /** @param {Effect[]} effects */
 export function effectList(effects) {
@@ -50,7 +50,7 @@ export function logList(lines, dropped) {
   ];
 }
 
-/** @param {Report["history"]} acts */
+/** @param {Run["history"]} acts */
 export function historyList(acts) {
   const rows = acts.map(({ at, actor, action, reason }) => {
     const what = h("div", {}, h("code", {}, action), reason && h("q", {}, reason));

@@ -11,7 +11,7 @@ import { effectList, historyList, logList } from "./records.js";
 import { doubtsOf, standing } from "./standing.js";
 import { timeline } from "./timeline.js";
 
-/** @import { LogLine, Report, Summary, Timeline } from "./shapes.d.ts" */
+/** @import { LogLine, Run, Summary, Timeline } from "./shapes.d.ts" */
 
 /** A report has this many settled steps, effects and acts, unless it is asked for in full. */
 const LATEST = 100;
@@ -24,7 +24,7 @@ export class RunView {
   #canAct;
   #isClosed = false;
   #isFull = false;
-  /** @type {{ run: Report, spans: Timeline } | undefined} */
+  /** @type {{ run: Run, spans: Timeline } | undefined} */
   #loaded;
   /** @type {string | null} */
   #error = null;
@@ -110,7 +110,7 @@ export class RunView {
     draw(this.#pane, h("article", { key: this.#handle }, back, problem(this.#error), parts));
   }
 
-  /** @param {{ run: Report, spans: Timeline }} loaded */
+  /** @param {{ run: Run, spans: Timeline }} loaded */
   #parts({ run, spans }) {
     /** @type {(path: string, isOpen: boolean) => void} */
     const onToggle = (path, isOpen) => {
@@ -141,7 +141,7 @@ export class RunView {
 }
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {boolean} canAct
  */
 function heading(run, canAct) {
@@ -171,7 +171,7 @@ function heading(run, canAct) {
 
 /**
  * The acts that the run's status allows. The server has the last word on each.
- * @param {Report} run
+ * @param {Run} run
  */
 function buttons(run) {
   const status = statusOf(run);

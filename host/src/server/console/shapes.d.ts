@@ -1,119 +1,412 @@
-// What the console reads of the API's JSON. This file is for the type checker, and is not served.
+// The API's JSON, for the type checker. Made by `UPDATE=1 tests/run console_types`.
 
-export interface Session {
+export type Act = {
+  action: string;
+  actor: string;
+  at: Time;
+  reason: string | null;
+};
+
+export type Advice = {
+  choices: Array<Choice>;
+  look_first: boolean;
+  meaning: string | null;
+};
+
+export type Awaited = "approval" | "lane" | "signal" | "timer" | "checks" | "calls" | "once";
+
+export type Choice = {
+  command: string;
+  why: string;
+};
+
+export type Decision = {
+  input_hash?: string | null;
+  path: string;
+  reason?: string | null;
+};
+
+export type DrainedLane = {
+  effects: Array<ListedEffect>;
+  last_write: LastWrite | null;
+  limit: number | null;
+  name: string;
+  pause: PauseReport;
+  paused: boolean;
+  pauses: Array<LanePause>;
+  recent_writes: number;
+  running: number;
+  waiting: number;
+};
+
+export type Effect = {
+  answer: string | null;
+  at: Time;
+  grant: string;
+  key: Hash;
+  kind: Kind;
+  note: string | null;
+  sends: number;
+  set_aside: boolean;
+  status: EffectStatus;
+  step: string;
+  summary: string;
+  write: boolean;
+};
+
+export type EffectStatus = "in-doubt" | "started" | "done" | "failed";
+
+export type Error = {
+  error: string;
+};
+
+export type Fate = "done" | "resend" | "fail";
+
+export type Hash = string;
+
+export type Health = {
+  ok: boolean;
+};
+
+export type Id = string;
+
+export type Kind = "http" | "file" | "command";
+
+export type Lane = {
+  last_write: LastWrite | null;
+  limit: number | null;
+  name: string;
+  paused: boolean;
+  pauses: Array<LanePause>;
+  recent_writes: number;
+  running: number;
+  waiting: number;
+};
+
+export type LaneLimitOrder = {
+  lane: string;
+  limit: number | null;
+  new?: boolean;
+  reason?: string | null;
+};
+
+export type LanePause = {
+  actor: string;
+  at: Time;
+  reason: string | null;
+  run: RunLabel | null;
+};
+
+export type LanePauseOrder = {
+  budget?: string | null;
+  lane: string;
+  new?: boolean;
+  now?: boolean;
+  reason?: string | null;
+  run?: string | null;
+};
+
+export type LaneResumeOrder = {
+  lane: string;
+  reason?: string | null;
+  run?: string | null;
+};
+
+export type LastWrite = {
+  at: Time;
+  summary: string;
+};
+
+export type Lease = {
+  expires_at: Time;
+  name: string;
+  renewable: boolean;
+  step: string;
+};
+
+export type Level = "debug" | "info" | "warn" | "error";
+
+export type ListedAct = {
+  action: string;
+  actor: string;
+  at: Time;
+  reason: string | null;
+  run: RunLabel | null;
+};
+
+export type ListedEffect = {
+  answer: string | null;
+  at: Time;
+  grant: string;
+  key: Hash;
+  kind: Kind;
+  lane: string;
+  note: string | null;
+  run: RunLabel | null;
+  sends: number;
+  set_aside: boolean;
+  status: EffectStatus;
+  step: string;
+  summary: string;
+  write: boolean;
+};
+
+export type LogLine = {
+  at: Time;
+  cursor: number;
+  level: Level;
+  message: string;
+  round: number;
+  step: string;
+};
+
+export type Meter = {
+  day: number;
+  run: number;
+};
+
+export type PauseReport = {
+  budget_ms: number;
+  checkpoint_ms: number;
+  drain_ms: number;
+  signal_ms: number;
+  total_ms: number;
+};
+
+export type Reason = "error" | "trap" | "bad-input" | "bad-output" | "denied" | "out-of-fuel" | "timeout" | "memory" | "limit" | "budget" | "crashed" | "in-doubt" | "diverged" | "precondition" | "lease-expired" | "missing-secret" | "resolved" | "restored" | "deadlock" | "shortage";
+
+export type Resolve = {
+  as: Fate;
+  body?: string | null;
+  key: string;
+  reason?: string | null;
+  status?: number | null;
+};
+
+export type Resume = {
+  dry_run?: boolean;
+  force?: boolean;
+  fuel?: number | null;
+  memory?: string | null;
+  reason?: string | null;
+  restart?: Array<string>;
+  run_budget?: RunBudget;
+  timeout?: string | null;
+};
+
+export type ResumedRun = {
+  advice: Advice;
+  created_at: Time;
+  effects: Array<Effect>;
+  history: Array<Act>;
+  id: Id;
+  input: unknown;
+  leases: Array<Lease>;
+  may_repeat: Array<Effect>;
+  message: string | null;
+  meters: Record<string, Meter>;
+  name: string | null;
+  orphaned: boolean;
+  output: unknown;
+  output_bytes: number | null;
+  pause: PauseReport | null;
+  plan: string;
+  queued_signals: Array<string>;
+  reason: Reason | null;
+  status: Status;
+  steps: Array<Step>;
+  totals: Totals;
+  undo: Status | null;
+  waits_for: Awaited | null;
+  worker: string | null;
+};
+
+export type Run = {
+  advice: Advice;
+  created_at: Time;
+  effects: Array<Effect>;
+  history: Array<Act>;
+  id: Id;
+  input: unknown;
+  leases: Array<Lease>;
+  message: string | null;
+  meters: Record<string, Meter>;
+  name: string | null;
+  orphaned: boolean;
+  output: unknown;
+  output_bytes: number | null;
+  pause: PauseReport | null;
+  plan: string;
+  queued_signals: Array<string>;
+  reason: Reason | null;
+  status: Status;
+  steps: Array<Step>;
+  totals: Totals;
+  undo: Status | null;
+  waits_for: Awaited | null;
+  worker: string | null;
+};
+
+export type RunBudget = {
+  effects?: number | null;
+  fuel?: number | null;
+  rounds?: number | null;
+};
+
+export type RunLabel = {
+  id: Id;
+  name: string | null;
+  plan: string;
+};
+
+export type RunWithUndo = {
+  advice: Advice;
+  created_at: Time;
+  effects: Array<Effect>;
+  history: Array<Act>;
+  id: Id;
+  input: unknown;
+  leases: Array<Lease>;
+  message: string | null;
+  meters: Record<string, Meter>;
+  name: string | null;
+  orphaned: boolean;
+  output: unknown;
+  output_bytes: number | null;
+  pause: PauseReport | null;
+  plan: string;
+  queued_signals: Array<string>;
+  reason: Reason | null;
+  status: Status;
+  steps: Array<Step>;
+  totals: Totals;
+  undo: Status | null;
+  undo_steps: Array<UndoStep>;
+  waits_for: Awaited | null;
+  worker: string | null;
+  writes_without_undo: Array<Effect>;
+};
+
+export type Session = {
   read_only: boolean;
   store: string;
   version: string;
-}
+};
 
-export interface Pause {
-  signal_ms: number;
-  drain_ms: number;
-  checkpoint_ms: number;
-  total_ms: number;
-  budget_ms: number;
-}
+export type Signal = {
+  id?: string | null;
+  name: string;
+  payload?: unknown;
+  reason?: string | null;
+};
 
-export interface Summary {
-  id: string;
-  name: string | null;
-  plan: string;
-  status: string;
-  undo: string | null;
-  waits_for: string | null;
-  reason: string | null;
-  message: string | null;
-  output: unknown;
-  worker: string | null;
-  orphaned: boolean;
-  created_at: string;
-  totals: { steps: number; rounds: number; effects: number; fuel: number };
-  pause: Pause | null;
-}
-
-export interface Report extends Summary {
-  steps: Step[];
-  effects: Effect[];
-  leases: { name: string; step: string; expires_at: string }[];
-  history: { at: string; actor: string; action: string; reason: string | null }[];
-}
-
-export interface Step {
+export type Skip = {
   path: string;
-  lane: string;
-  tool: string | null;
-  status: string;
-  reason: string | null;
-  message: string | null;
-  data: unknown;
-  input: unknown;
-  output: unknown;
-  rounds: number;
-  attempts: number;
-  fuel: number;
-  waits_for: string | null;
-  waits_for_run: string | null;
-  signals: string[];
-  wake_at: string | null;
-  input_hash: string | null;
-}
+  reason?: string | null;
+};
 
-export interface Effect {
-  key: string;
-  step: string;
-  kind: string;
-  write: boolean;
-  status: string;
-  sends: number;
-  at: string;
-  summary: string;
-  answer: string | null;
-  note: string | null;
-  set_aside: boolean;
-}
-
-export interface Span {
-  kind: "round" | "effect";
+export type Span = {
+  end_ms: number | null;
+  label: string;
   lane: string;
-  step: string;
   round: number;
   start_ms: number;
-  end_ms: number | null;
-  status: string;
-  label: string;
-  write?: boolean;
-}
-
-export interface Timeline {
-  spans: Span[];
-  truncated: boolean;
-}
-
-export interface LogLine {
-  cursor: number;
-  at: string;
   step: string;
-  level: string;
-  message: string;
-}
+} & ({
+  kind: "round";
+  status: StepStatus;
+} | {
+  key: Hash;
+  kind: "effect";
+  status: EffectStatus;
+  write: boolean;
+});
 
-export interface Lane {
-  name: string;
-  paused: boolean;
-  pauses: {
-    run: { id: string; name: string | null } | null;
-    at: string;
-    actor: string;
-    reason: string | null;
-  }[];
-  limit: number | null;
-  running: number;
-  waiting: number;
-  recent_writes: number;
-  last_write: { at: string; summary: string } | null;
-}
+export type Start = {
+  input?: unknown;
+  name?: string | null;
+  plan: string;
+  reason?: string | null;
+};
 
-export interface LaneStop extends Lane {
-  pause: Pause;
-  effects: Effect[];
-}
+export type Status = "queued" | "running" | "waiting" | "pausing" | "paused" | "cancelling" | "blocked" | "failed" | "done" | "cancelled";
+
+export type Step = {
+  attempts: number;
+  data: unknown;
+  fuel: number;
+  input: unknown;
+  input_hash: Hash | null;
+  key: Hash;
+  lane: string;
+  message: string | null;
+  output: unknown;
+  path: string;
+  reason: Reason | null;
+  rounds: number;
+  signals: Array<string>;
+  status: StepStatus;
+  tool: string | null;
+  waits_for: Awaited | null;
+  waits_for_run: string | null;
+  wake_at: Time | null;
+};
+
+export type StepStatus = "running" | "paused" | "blocked" | "failed" | "done" | "skipped" | "cancelled" | "pending" | "queued" | "waiting";
+
+export type Stop = {
+  budget?: string | null;
+  now?: boolean;
+  reason?: string | null;
+};
+
+export type Summary = {
+  created_at: Time;
+  id: Id;
+  message: string | null;
+  name: string | null;
+  orphaned: boolean;
+  output: unknown;
+  output_bytes: number | null;
+  pause: PauseReport | null;
+  plan: string;
+  reason: Reason | null;
+  status: Status;
+  totals: Totals;
+  undo: Status | null;
+  waits_for: Awaited | null;
+  worker: string | null;
+};
+
+export type Time = string;
+
+export type Timeline = {
+  spans: Array<Span>;
+  truncated: boolean;
+};
+
+export type Totals = {
+  effects: number;
+  fuel: number;
+  rounds: number;
+  steps: number;
+};
+
+export type Undo = {
+  reason?: string | null;
+};
+
+export type UndoStep = {
+  input: unknown;
+  partial: boolean;
+  path: string;
+  status: StepStatus;
+  uses: string;
+};
+
+export type Worker = {
+  alive: boolean;
+  heartbeat_age_ms: number | null;
+  id: string;
+  runs: Array<RunLabel>;
+};

@@ -6,38 +6,13 @@ import { clock, isFinal, short, statusOf, stepName } from "./format.js";
 import { button, json, note, time } from "./parts.js";
 
 /** @import { Content } from "./dom.js" */
-/** @import { Effect, Report, Step } from "./shapes.d.ts" */
+/** @import { Effect, Run, Step } from "./shapes.d.ts" */
 
 /** Of steps that wait for something other than a person, this many are listed. */
 const WAITS = 5;
 
 /**
- * For each reason of a stop: what it means, and the likeliest way on.
- * @type {Record<string, [string, string]>}
- */
-const REASONS = {
-  error: ["A step gave an error", "Mend the target, the secret or the plan, then resume."],
-  trap: ["A step's code trapped", "Mend the plugin, then stepwell resume --plugin."],
-  "bad-input": ["A step's input is wrong", "Correct the plan, then stepwell resume --amend."],
-  "bad-output": ["A step's output is wrong", "Mend the plugin, then stepwell resume --plugin."],
-  denied: ["An operator has denied a step", "It has not run. Resume to be asked again."],
-  "out-of-fuel": ["A step ran out of fuel", "If it was not stuck: stepwell resume --fuel."],
-  timeout: ["A step timed out", "Resume, or give it longer with stepwell resume --timeout."],
-  memory: ["A step ran out of memory", "Give it more with stepwell resume --memory."],
-  limit: ["A step passed a cap of the host", "Mend the plugin, or raise the cap."],
-  budget: ["A budget is used up", "Raise it with stepwell resume --run-budget or --amend."],
-  crashed: ["A round keeps losing its worker", "Find what kills the worker, then resume."],
-  diverged: ["A step did not repeat its ledger", "Put the old code back, or restart the step."],
-  precondition: ["The world is not as a step requires", "Put it right. Resume checks again."],
-  "lease-expired": ["A lease has expired", "Find out whether another has had it."],
-  "missing-secret": ["A secret is missing", "Set it where the run executes, then resume."],
-  shortage: ["The machine ran short", "Free what ran out, then resume."],
-  deadlock: ["Calls wait for each other", "Skip or cancel one of them, then resume."],
-  restored: ["The store is a backup", "Find out what the run has sent since. Resume or cancel it."],
-};
-
-/**
- * @param {Report} run
+ * @param {Run} run
  * @param {boolean} canAct
  */
 export function standing(run, canAct) {
@@ -54,7 +29,7 @@ export function standing(run, canAct) {
 
 /**
  * A read that was set aside has no consequences, and is left out.
- * @param {Report} run
+ * @param {Run} run
  */
 export function doubtsOf({ effects }) {
   return effects.filter((it) => it.status === "in-doubt" && (it.write || !it.set_aside));
@@ -70,7 +45,7 @@ function callout({ key, tone, title, buttons }, ...content) {
 }
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {Effect} effect
  * @param {boolean} canAct
  */
@@ -85,24 +60,24 @@ function doubt(run, effect, canAct) {
   );
 }
 
-/** @param {Report} run */
-function stop({ reason, message, steps }) {
+/** @param {Run} run */
+function stop({ reason, message, steps, advice }) {
   if (!reason) return null;
   if (reason === "in-doubt" || reason === "resolved") {
     const title = "Nothing is in doubt any more";
     return callout({ key: "stop", tone: "good", title }, note("Resume the run to go on."));
   }
-  const [title, advice] = REASONS[reason] ?? [reason, ""];
+  const title = (advice.meaning ?? reason).replace(/^./, (first) => first.toUpperCase());
   const step = steps.find((step) => step.reason === reason);
   return callout(
     { key: "stop", tone: "bad", title: step ? `${title}: ${stepName(step)}` : title },
     message && h("p.message", {}, message),
-    note(advice),
+    advice.choices.map(({ command, why }) => note(h("code", {}, command), why && ` — ${why}`)),
   );
 }
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {Step} step
  * @param {boolean} canAct
  */
@@ -116,7 +91,7 @@ function approval(run, step, canAct) {
   return callout({ key: `approve ${step.path}`, tone: "warn", title, buttons }, input);
 }
 
-/** @param {Report} run */
+/** @param {Run} run */
 function waits({ steps, leases: [lease], orphaned }) {
   const lines = steps
     .flatMap((step) => {

@@ -8,7 +8,7 @@ import { Scale } from "./scale.js";
 
 /** @import { Content } from "./dom.js" */
 /** @import { Interval } from "./scale.js" */
-/** @import { Report, Span, Step, Timeline } from "./shapes.d.ts" */
+/** @import { Run, Span, Step, Timeline } from "./shapes.d.ts" */
 /** @typedef {Span & Interval} Bar */
 
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
@@ -16,7 +16,7 @@ const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const MARKED_FOLD = 0.01;
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {Timeline} timeline
  * @param {Set<string>} opened The steps whose details are open.
  * @param {(path: string, isOpen: boolean) => void} onToggle
@@ -105,7 +105,7 @@ function legend() {
 }
 
 /**
- * @param {Report} run
+ * @param {Run} run
  * @param {Step} step
  */
 function details(run, step) {

@@ -1,0 +1,108 @@
+//! The handle on a store, and what all of its verbs share.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use stepwell_rules::run::{Act, Change, Drain, Machine, Objection, Run, StopRequest, Verb};
+use stepwell_sandbox::clock;
+
+use crate::effect::Files;
+use crate::store::{self, Commit, IfAbsent, Store};
+use crate::{Loader, Location, Settings};
+
+/// A store, with all that can be done to its runs. It is cheap to clone.
+///
+/// Its verbs talk to the store alone, so they work whichever process executes a run, or none.
+#[derive(Clone)]
+pub struct Stepwell {
+    pub(crate) store: Store,
+    pub(crate) loader: Loader,
+    pub(crate) files: Arc<Files>,
+    pub(super) actor: String,
+    pub(super) reason: Option<String>,
+}
+
+/// What comes of an act, unless the store fails. An objection is an answer, and no fault.
+pub type Verdict<T> = Result<T, Objection>;
+
+impl Stepwell {
+    /// Opens a store, and creates it if it is not there.
+    pub async fn open(location: Location, settings: Settings) -> Result<Self> {
+        Self::open_with(location, IfAbsent::Create, Loader::new(settings)).await
+    }
+
+    /// The same, for a program that loads its plan before it touches a store.
+    pub async fn open_with(
+        location: Location,
+        if_absent: IfAbsent,
+        loader: Loader,
+    ) -> Result<Self> {
+        Ok(Self::on(store::open(location, if_absent, loader.settings.clone()).await?, loader))
+    }
+
+    /// An empty store that syncs nothing, and is gone with its last handle.
+    pub fn scratch(loader: Loader) -> Result<Self> {
+        Ok(Self::on(store::scratch()?, loader))
+    }
+
+    fn on(store: Store, loader: Loader) -> Self {
+        let files = Files::new(store.location(), &loader.settings).into();
+        Self { store, loader, files, actor: "library".to_owned(), reason: None }
+    }
+
+    /// Names who acts through this handle, for the history of runs.
+    #[must_use]
+    pub fn acting_as(self, actor: impl Into<String>) -> Self {
+        Self { actor: actor.into(), ..self }
+    }
+
+    /// Says why they act, for the history of runs.
+    #[must_use]
+    pub fn because(self, reason: Option<String>) -> Self {
+        Self { reason, ..self }
+    }
+
+    /// Where the store is.
+    pub fn location(&self) -> &Location {
+        self.store.location()
+    }
+
+    /// Loads plans, from files or from text.
+    pub fn loader(&self) -> &Loader {
+        &self.loader
+    }
+
+    /// `details` are the command's arguments.
+    pub(crate) fn act(&self, verb: Verb, details: &str) -> Act {
+        let (actor, reason) = (self.actor.clone(), self.reason.clone());
+        let action = format!("{verb} {details}").trim_end().to_owned();
+        Act { at: clock::now(), actor, verb, action, reason }
+    }
+
+    /// Commits changes that were decided on `run`, unless anything but its mail has changed since.
+    pub(super) async fn try_commit(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
+        Ok(self.store.commit(Commit::decided_on(run, changes)).await?.applied)
+    }
+
+    /// Posts a message that was drafted for `run`, unless its owner, request or mail has changed
+    /// since.
+    pub(super) async fn try_post(&self, run: &Run, changes: Vec<Change>) -> Result<bool> {
+        Ok(self.store.commit(Commit::posted_to(run, changes)).await?.applied)
+    }
+
+    /// What a run's worker would commit to let go of it, by the same rules: with a lost round
+    /// counted, the mail read and a stop carried out, but with no round started.
+    pub(super) async fn release_in_place_of_worker(
+        &self,
+        run: &Run,
+        stop: Option<StopRequest>,
+    ) -> Result<Vec<Change>> {
+        let (snapshot, now) = (self.store.snapshot(run.id).await?, clock::now());
+        // One that is left over from another process has no budget here.
+        let left_over = snapshot.run.request.map(|request| request.starting_at(clock::steady()));
+        let drain = stop.or(left_over).map(|request| Drain::new(request, clock::steady()));
+        let mut machine = Machine::new(snapshot, now);
+        stop.into_iter().for_each(|request| machine.stop(request.goal));
+        Ok(machine.into_released(now, drain.and_then(|drain| drain.report(clock::steady()))))
+    }
+}

@@ -1,0 +1,246 @@
+//! From stored records to reports.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+use stepwell_rules::effect::Head;
+use stepwell_rules::plan::{Limits, Plan, Role};
+use stepwell_rules::run::{
+    Awaited, Effect, EffectStatus, Leases, Message, Overrides, Run, RunId, Step, StepStatus, Wait,
+    step_key,
+};
+use stepwell_sandbox::clock;
+
+use super::shapes::{Advice, EffectReport, LeaseReport, Report, RunTotals, StepReport, Summary};
+use super::{Stepwell, advice};
+use crate::store::{Detail, Reading, RunFilter};
+
+/// How many settled steps and effects a report has, unless it is asked for in full.
+const LATEST: usize = 100;
+
+impl Stepwell {
+    /// A run with all that is unsettled, and its latest or else `full` steps and effects.
+    pub async fn report(&self, id: RunId, full: bool) -> Result<Report> {
+        let latest = if full { usize::MAX } else { LATEST };
+        let Detail {
+            run,
+            plan,
+            input,
+            overrides,
+            mut steps,
+            begun,
+            leases,
+            mail,
+            paused_lanes,
+            effects,
+            acts,
+        } = self.store.detail(id, latest).await?;
+        let finished = begun
+            .iter()
+            .filter(|(path, status)| status.is_finished() && run.is_working_on(Role::of(path)))
+            .filter(|(path, _)| !Role::of(path).is_call());
+        let finished_steps = finished.count();
+        let leases = LeaseReport::all(&leases, &steps);
+        let summary = self.summarise(run).await?;
+
+        // Most pending steps have no record. They come from the plan, as far as there is room.
+        let begun: HashSet<&str> = begun.iter().map(|(path, _)| path.as_str()).collect();
+        let pending = plan.steps.iter().filter(|planned| !begun.contains(&*planned.id));
+        let room = latest.saturating_sub(steps.len());
+        steps.extend(
+            pending
+                .take(room)
+                .map(|planned| Step::new(u32::MAX, planned.id.clone(), planned.lane.clone())),
+        );
+
+        let metered = plan.grants.iter().filter(|(_, grant)| grant.meter().is_some());
+        let mut meters: BTreeMap<_, _> =
+            metered.map(|(name, _)| (name.clone(), Reading::default())).collect();
+        if !meters.is_empty() {
+            meters.extend(self.store.meters(id, clock::now()).await?);
+        }
+        let signal = |(_, message)| {
+            if let Message::Signal(signal) = message { Some(signal.name) } else { None }
+        };
+        let needs_worker = summary.worker.is_none() && !summary.progress().is_stopped();
+        let report = Report {
+            advice: Advice::default(),
+            input,
+            has_claimer: needs_worker && self.store.has_claimer().await?,
+            steps: StepReport::all(id, steps, &plan, overrides),
+            effects: effects
+                .into_iter()
+                .map(|effect| EffectReport::new(effect, summary.orphaned))
+                .collect(),
+            leases,
+            queued_signals: mail.into_iter().filter_map(signal).collect(),
+            meters,
+            history: acts,
+            finished_steps,
+            budget: overrides.budget.or(plan.budget),
+            plan,
+            paused_lanes,
+            summary,
+        };
+        Ok(Report { advice: advice::of(&report), ..report })
+    }
+
+    /// The latest runs that a filter selects, newest first.
+    pub async fn list(&self, filter: RunFilter, limit: usize) -> Result<Vec<Summary>> {
+        let runs = self.store.runs(filter, limit).await?;
+        let mut alive = HashSet::new();
+        for worker in runs.iter().filter_map(|run| run.worker.as_ref()).collect::<HashSet<_>>() {
+            alive.extend(self.store.is_alive(worker).await?.then(|| worker.clone()));
+        }
+        let summary = |run: Run| {
+            let is_attended = run.worker.as_ref().is_some_and(|worker| alive.contains(worker));
+            Summary::of(run, is_attended)
+        };
+        Ok(runs.into_iter().map(summary).collect())
+    }
+
+    /// Where a run stands.
+    pub async fn summary(&self, id: RunId) -> Result<Summary> {
+        self.summarise(self.store.run(id).await?).await
+    }
+
+    pub(super) async fn summarise(&self, run: Run) -> Result<Summary> {
+        let is_attended = self.store.has_live_owner(&run).await?;
+        Ok(Summary::of(run, is_attended))
+    }
+}
+
+impl Summary {
+    fn of(run: Run, is_attended: bool) -> Self {
+        Self {
+            handle: run.handle(),
+            status: run.undo.map_or(run.status, |undo| undo.of),
+            undo: run.undo_status(),
+            waits_for: run.awaits,
+            id: run.id,
+            name: run.name,
+            plan: run.plan_name,
+            reason: run.reason,
+            message: run.message,
+            output: run.output,
+            output_bytes: run.output_bytes,
+            orphaned: run.worker.is_some() && !is_attended,
+            worker: run.worker.filter(|_| is_attended),
+            created_at: run.created_at,
+            totals: RunTotals { steps: run.steps, used: run.totals },
+            pause: run.pause,
+        }
+    }
+}
+
+impl StepReport {
+    /// In the plan's order, each step before its checks and calls, and then the undos as they ran.
+    fn all(run: RunId, mut steps: Vec<Step>, plan: &Plan, overrides: Overrides) -> Vec<Self> {
+        let positions: HashMap<&str, usize> =
+            plan.steps.iter().map(|step| &*step.id).zip(0..).collect();
+        let task_at = plan.task_finder();
+        // An amendment may have dropped a step that had a record, but had not started.
+        steps
+            .retain(|step| step.status != StepStatus::Pending || task_at(step.task_id()).is_some());
+        steps.sort_by_cached_key(|step| {
+            let role = step.role();
+            let position = positions.get(role.step_id()).filter(|_| !role.is_undo());
+            (
+                position.copied().unwrap_or(usize::MAX),
+                role.is_check() || role.is_call(),
+                step.number,
+            )
+        });
+        let report = |step: Step| {
+            let task = task_at(step.task_id()).cloned();
+            let planned = task.as_ref().map(|task| task.limits).unwrap_or_default();
+            Self { limits: overrides.apply(step.number, planned), task, ..Self::of(run, step) }
+        };
+        steps.into_iter().map(report).collect()
+    }
+
+    /// A step, without what the plan says about it.
+    pub fn of(run: RunId, step: Step) -> Self {
+        let (trouble, waits_for) = (step.trouble.as_ref(), step.awaits());
+        Self {
+            input_hash: (waits_for == Some(Awaited::Approval)).then(|| step.input_hash()),
+            key: step_key(run, &step.path),
+            attempts: step.attempts(),
+            // A step that is backing off keeps the message of its last failure, but has not
+            // stopped.
+            reason: trouble.map(|trouble| trouble.reason).filter(|_| step.status.is_trouble()),
+            message: trouble.map(|trouble| trouble.message.clone()),
+            data: trouble.and_then(|trouble| trouble.data.clone()),
+            path: step.path,
+            lane: step.lane,
+            tool: step.call.map(|call| call.tool),
+            status: step.status,
+            input: step.input,
+            output: step.output,
+            rounds: step.round,
+            fuel: step.fuel,
+            waits_for,
+            waits_for_run: match &step.wait {
+                Some(Wait::Once(run)) if waits_for.is_some() => run.clone(),
+                _ => None,
+            },
+            signals: match step.wait {
+                Some(Wait::Signal(names)) if waits_for.is_some() => names,
+                _ => Vec::new(),
+            },
+            wake_at: step.wake_at.filter(|_| waits_for.is_some()),
+            retries: step.retries,
+            limits: Limits::default(),
+            task: None,
+        }
+    }
+}
+
+impl LeaseReport {
+    /// `steps` has all that are unfinished.
+    fn all(leases: &Leases, steps: &[Step]) -> Vec<Self> {
+        let now = clock::now();
+        let mut reports = Vec::new();
+        for (name, lease) in leases.iter() {
+            let holder =
+                steps.iter().find(|step| step.path == lease.holder && !step.status.is_finished());
+            reports.push(Self {
+                name: name.clone(),
+                step: lease.holder.clone(),
+                expires_at: lease.hold.expires_at,
+                renewable: lease.hold.renewable,
+                is_breached: leases.is_breached(lease, now),
+                can_be_retaken: holder
+                    .is_none_or(|step| lease.hold.renewable || lease.began_in_round_of(step)),
+            });
+        }
+        reports.sort_by_key(|report| report.expires_at);
+        reports
+    }
+}
+
+impl EffectReport {
+    pub(super) fn new(mut effect: Effect, is_orphaned: bool) -> Self {
+        // The store learns of this at the takeover, but it is true already.
+        if is_orphaned && effect.status == EffectStatus::Started {
+            effect.doubt(Effect::WORKER_LOST);
+        }
+        let head = effect.answer.as_ref().map(|answer| &answer.head);
+        Self {
+            lacks_answer: effect.has_stand_in_answer(),
+            is_error: matches!(head, Some(Head::Http { status: 400.., .. })),
+            key: effect.key,
+            step: effect.path,
+            kind: effect.kind,
+            grant: effect.grant,
+            write: effect.write,
+            status: effect.status,
+            sends: effect.sends,
+            at: effect.at,
+            summary: effect.summary,
+            answer: effect.answer.map(|answer| answer.head.brief()),
+            note: effect.note,
+            set_aside: effect.is_aside,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Creating runs.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use stepwell_rules::base::{Digest, Json, names};
+use stepwell_rules::plan::Plan;
+use stepwell_rules::run::{Objection, RunId, Standing, Verb, WorkerId};
+use uuid::Uuid;
+
+use super::Stepwell;
+use crate::LoadedPlan;
+use crate::load::Admitted;
+use crate::store::{FIRST_EPOCH, NewRun, RunFilter};
+
+/// A run that was created, or was there already.
+#[derive(Clone, Copy)]
+pub struct Started {
+    /// What the other verbs know it by.
+    pub id: RunId,
+    /// The epoch at which it was handed to the caller's worker, if it was.
+    pub owned_at: Option<u64>,
+    /// False if it was there already.
+    pub is_new: bool,
+}
+
+impl Started {
+    /// A run that was there already, and that is left as it is.
+    pub fn found(id: RunId) -> Self {
+        Self { id, owned_at: None, is_new: false }
+    }
+}
+
+impl Stepwell {
+    /// Creates a run, which any worker may execute. If a run of this plan with this input has the
+    /// `name` already, this gives that run instead.
+    pub async fn start(
+        &self,
+        plan: &LoadedPlan,
+        input: &Json,
+        name: Option<&str>,
+    ) -> Result<Started> {
+        let caps = &plan.plan().caps;
+        let input = Json::parse_within(input.as_str(), caps.input, caps.json_depth)
+            .context("`input` is refused")?;
+        name.map(names::check_label).transpose().map_err(Objection::Invalid)?;
+        let admitted = plan.admit(input, name.map(str::to_owned))?;
+        self.start_all(plan, &[admitted], None).await?.pop().context("no run has started")
+    }
+
+    /// Creates runs, for `owner` or else for any worker. If the name of one is in use by a
+    /// different run, none is created.
+    pub async fn start_all(
+        &self,
+        plan: &LoadedPlan,
+        runs: &[Admitted],
+        owner: Option<&WorkerId>,
+    ) -> Result<Vec<Started>> {
+        self.create(plan.plan(), plan, runs, owner).await
+    }
+
+    /// Creates a run that is one call of a tool. `calling` is what `Plan::calling` has made of
+    /// `plan`.
+    pub async fn start_call(
+        &self,
+        plan: &LoadedPlan,
+        calling: &Arc<Plan>,
+        input: Json,
+        owner: &WorkerId,
+    ) -> Result<Started> {
+        let runs =
+            self.create(calling, plan, &[Admitted { name: None, input }], Some(owner)).await?;
+        runs.into_iter().next().context("no run has started")
+    }
+
+    async fn create(
+        &self,
+        plan: &Arc<Plan>,
+        LoadedPlan { plugins, .. }: &LoadedPlan,
+        runs: &[Admitted],
+        owner: Option<&WorkerId>,
+    ) -> Result<Vec<Started>> {
+        loop {
+            let (mut started, mut new) = (Vec::new(), Vec::new());
+            for wanted in runs {
+                if let Some(id) = self.existing(&plan.name, wanted).await? {
+                    started.push(Started::found(id));
+                    continue;
+                }
+                let (id, act, mut seed) = (RunId(Uuid::now_v7()), self.act(Verb::Run, ""), [0; 32]);
+                getrandom::fill(&mut seed)?;
+                started.push(Started { id, owned_at: owner.map(|_| FIRST_EPOCH), is_new: true });
+                new.push(NewRun {
+                    id,
+                    name: wanted.name.clone(),
+                    input: wanted.input.clone(),
+                    seed: Digest(seed),
+                    standing: Standing::queued(owner.cloned(), act.at),
+                    act,
+                });
+            }
+            // If another process has taken a name meanwhile, the next turn finds its run.
+            if new.is_empty() || self.store.create(plan.clone(), plugins.clone(), new).await? {
+                return Ok(started);
+            }
+        }
+    }
+
+    async fn existing(&self, plan: &str, wanted: &Admitted) -> Result<Option<RunId>> {
+        let Some(name) = &wanted.name else { return Ok(None) };
+        let Some(run) = self.store.runs(RunFilter::Named(name.clone()), 1).await?.pop() else {
+            return Ok(None);
+        };
+        let difference = if run.plan_name != plan {
+            format!("of the plan `{}`", run.plan_name)
+        } else if !self.store.snapshot(run.id).await?.input.is_equivalent(&wanted.input) {
+            "with another input".to_owned()
+        } else {
+            return Ok(Some(run.id));
+        };
+        bail!(Objection::Forbidden(format!(
+            "the name `{name}` is in use by run {}, {difference}; choose another name",
+            run.id
+        )))
+    }
+}

@@ -1,0 +1,134 @@
+//! What cuts an attempt short: a stop request, or its timeout.
+
+use std::time::Duration;
+
+use stepwell_rules::base::Timestamp;
+use stepwell_rules::base::units::Span;
+use stepwell_rules::run::{Ending, Reason, StopRequest, Trouble};
+use stepwell_sandbox::{Halt, clock};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+/// The stop request on one run or one attempt, shared by all that work on it.
+#[derive(Clone, Default)]
+pub struct StopSignal(watch::Sender<Option<StopRequest>>);
+
+impl StopSignal {
+    /// Merges a request into the signal.
+    pub fn raise(&self, request: StopRequest) {
+        self.0.send_if_modified(|current| {
+            let merged = Some(request.merge(*current));
+            std::mem::replace(current, merged) != merged
+        });
+    }
+
+    pub fn current(&self) -> Option<StopRequest> {
+        *self.0.borrow()
+    }
+
+    /// Waits until the request is no longer `known`.
+    pub async fn changed_from(&self, known: Option<StopRequest>) {
+        self.0.subscribe().wait_for(|current| *current != known).await.ok();
+    }
+
+    /// Waits for one of the request's deadlines, which a later request may bring forward.
+    async fn reach(&self, deadline: fn(StopRequest) -> Timestamp) {
+        loop {
+            let known = self.current();
+            tokio::select! {
+                () = clock::sleep_until_steady(known.map_or(Timestamp(0), deadline)), if known.is_some() => return,
+                () = self.changed_from(known) => {}
+            }
+        }
+    }
+}
+
+/// The stop signals of an attempt's run and of its lane, together with its timeout.
+pub struct Deadlines {
+    signals: [StopSignal; 2],
+    timeout: Duration,
+    deadline: Instant,
+}
+
+impl Deadlines {
+    pub fn new(signals: [StopSignal; 2], timeout: Duration) -> Self {
+        Self { signals, timeout, deadline: Instant::now() + timeout }
+    }
+
+    /// Runs work that comes before the attempt, unless it is cut. The timeout starts after it.
+    pub async fn off_the_clock<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let done = tokio::select! {
+            biased;
+            () = self.reach(|request| request.cut_at) => None,
+            done = work => Some(done),
+        };
+        self.deadline = Instant::now() + self.timeout;
+        done
+    }
+
+    /// Runs work that may be dropped at any point, unless the cut or the timeout comes first.
+    pub async fn until_cut<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        // A timer that is already due may still need a turn of the runtime to fire.
+        self.check_time_left()?;
+        tokio::select! {
+            biased;
+            () = self.reach(|request| request.cut_at) => Err(Halt::End(Ending::Interrupted)),
+            () = sleep_until(self.deadline) => Err(self.timed_out()),
+            done = work => Ok(done),
+        }
+    }
+
+    /// Waits before a send, for a date and for a delay. A stop does not sit out a long wait, which
+    /// can go on after `resume`.
+    pub(super) async fn wait(&self, date: Timestamp, delay: Duration) -> Result<(), Halt> {
+        const LONG: Duration = Duration::from_secs(1);
+
+        let is_long = delay.max(date - clock::now()) > LONG;
+        let both = async {
+            clock::sleep_until_steady(clock::steady() + delay).await;
+            clock::sleep_until(date).await;
+        };
+        tokio::select! {
+            waited = self.until_cut(both) => waited,
+            () = self.reach(|request| request.at), if is_long => Err(Halt::End(Ending::Interrupted)),
+        }
+    }
+
+    /// Whether a stop has reached the stage at which effects in flight are dropped.
+    pub(super) fn is_past_drop(&self) -> bool {
+        let mut requests = self.signals.iter().filter_map(StopSignal::current);
+        requests.any(|request| request.drop_at <= clock::steady())
+    }
+
+    /// Fails if an effect that began now would be dropped at once.
+    pub(super) fn check_time_left(&self) -> Result<(), Halt> {
+        if self.is_past_drop() {
+            return Err(Halt::End(Ending::Interrupted));
+        }
+        if Instant::now() >= self.deadline { Err(self.timed_out()) } else { Ok(()) }
+    }
+
+    /// Runs an effect in flight, which a stop lets finish for as long as its budget allows.
+    pub(super) async fn until_dropped<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            () = self.reach(|request| request.drop_at) => Err(Halt::End(Ending::Interrupted)),
+            () = sleep_until(self.deadline) => Err(self.timed_out()),
+        }
+    }
+
+    async fn reach(&self, deadline: fn(StopRequest) -> Timestamp) {
+        let [run, lane] = &self.signals;
+        tokio::select! {
+            biased;
+            () = run.reach(deadline) => {}
+            () = lane.reach(deadline) => {}
+        }
+    }
+
+    fn timed_out(&self) -> Halt {
+        let message = format!("the round took longer than its timeout of {}", Span(self.timeout));
+        Halt::End(Ending::Retry(Trouble::new(Reason::Timeout, message)))
+    }
+}

@@ -1,0 +1,328 @@
+//! Takes one effect to the outside: intent, send, outcome, and what follows when in doubt.
+
+use std::mem;
+use std::time::Duration;
+
+use stepwell_rules::base::{Timestamp, text};
+use stepwell_rules::effect::{Answer, Call, ErrorCode, Head, Impact, Recovery, Refusal};
+use stepwell_rules::run::{Change, Effect, EffectStatus, Ending, Entry, Level, Reason, Trouble};
+use stepwell_sandbox::{Halt, clock};
+
+use super::pending::PendingChanges;
+use super::{Deadlines, OwnedRun, meter, proof};
+use crate::effect::{Channel, Sent, Unopened};
+
+/// How often a read is sent in a row before the step is told that its target is unreachable.
+const READ_SENDS: u32 = 3;
+/// How often in a row a send waits for what the machine has run out of, which takes about 10 s.
+const SHORT_TRIES: u32 = 8;
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+
+pub struct EffectSender<'a, 'j> {
+    pub run: &'a OwnedRun,
+    pub deadlines: &'a Deadlines,
+    pub pending: &'a mut PendingChanges<'j>,
+    pub call: &'a Call,
+    pub entry: Entry,
+    /// Nothing is sent before this time, which a `Retry-After` moves on.
+    pub not_before: Timestamp,
+}
+
+/// How one try at an effect went.
+enum Try {
+    Settled(Answer),
+    /// Its fate is still unknown. Another try may help.
+    Unsettled,
+    /// Its fate is still unknown, and another try would not help.
+    Stuck,
+    /// Nothing was sent, for want of something that other sends may soon give back.
+    Short(Trouble),
+}
+
+impl EffectSender<'_, '_> {
+    /// Gets the effect an answer.
+    pub async fn send(&mut self) -> Result<Answer, Halt> {
+        if self.entry.is_new {
+            self.run.effect_budget.take()?;
+        }
+        let result = self.send_until_settled().await;
+        if self.entry.is_new {
+            self.run.effect_budget.give_back();
+        }
+        // A timeout that leaves a write in doubt is reported as that, since it is what an
+        // operator must deal with.
+        let effect = &self.entry.effect;
+        match result {
+            Err(Halt::End(Ending::Retry(_))) if effect.write && effect.is_unsettled() => {
+                let ending = if self.call.recovery() == Recovery::Ask {
+                    Ending::Stopped
+                } else {
+                    Ending::Retry
+                };
+                Err(Halt::End(ending(in_doubt(effect))))
+            }
+            result => result,
+        }
+    }
+
+    async fn send_until_settled(&mut self) -> Result<Answer, Halt> {
+        let (mut tries, mut shortages, mut delay) = (0, 0, Duration::ZERO);
+        loop {
+            let last_chance = self.last_chance();
+            self.deadlines
+                .wait(self.not_before.min(last_chance.unwrap_or(Timestamp::LAST)), delay)
+                .await?;
+            if last_chance.is_some_and(|time| time <= clock::now()) {
+                self.record();
+                let mut trouble = in_doubt(&self.entry.effect);
+                if self.call.recovery() != Recovery::Ask {
+                    trouble.message += "; its key is past the grant's `key-lifetime`";
+                }
+                return Err(trouble.into());
+            }
+            if tries + shortages > 0 {
+                delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
+            }
+            match self.try_once().await? {
+                Try::Settled(answer) => return Ok(answer),
+                Try::Stuck => return Err(in_doubt(&self.entry.effect).into()),
+                Try::Short(trouble) if shortages == SHORT_TRIES => {
+                    return Err(Halt::End(Ending::Retry(trouble)));
+                }
+                Try::Short(_) => {
+                    shortages += 1;
+                    continue;
+                }
+                Try::Unsettled => tries += 1,
+            }
+            let Effect { write, summary, note, .. } = &self.entry.effect;
+            let what = format!("{summary}: {}", note.as_deref().unwrap_or_default());
+            if !write && tries == READ_SENDS {
+                let answer = Refusal::new(ErrorCode::Unreachable, what).answer(clock::now());
+                return self.settle(answer, Impact::None).await;
+            }
+            self.pending.log(Level::Warn, &what);
+            if tries == READ_SENDS {
+                let (run, step, what) = (self.run.id, self.pending.step(), text::escape(&what));
+                tracing::warn!(%run, step, "still sending a write again under its key: {what}");
+            }
+        }
+    }
+
+    /// From when on only an operator can settle the effect, if that time will come.
+    fn last_chance(&self) -> Option<Timestamp> {
+        let effect = &self.entry.effect;
+        match self.call.recovery() {
+            _ if !effect.is_unsettled() => None,
+            Recovery::Redo | Recovery::Examine => None,
+            Recovery::Resend(lifetime) => Some(effect.at + lifetime),
+            Recovery::Ask => Some(Timestamp(0)),
+        }
+    }
+
+    async fn try_once(&mut self) -> Result<Try, Halt> {
+        // Opening can create a file. One in doubt has been opened before, and may need no write.
+        if !self.entry.effect.is_unsettled() {
+            self.test_leases()?;
+        }
+        if !(self.entry.effect.write && self.entry.effect.is_unsettled()) {
+            meter::test(self.run, self.call).await?;
+        }
+        let opening = self.run.outside.open(self.call, &self.entry.effect);
+        let mut channel = match self.deadlines.until_cut(opening).await? {
+            Ok(channel) => channel,
+            Err(Unopened::Secret(why)) => return Err(Halt::blocked(Reason::MissingSecret, why)),
+            Err(Unopened::Refused(refusal)) => return self.not_sent(refusal).await,
+        };
+        if self.call.recovery() == Recovery::Examine {
+            self.examine_file(channel.as_mut()).await?;
+            match &self.entry.effect {
+                Effect { answer: Some(answer), .. } => return Ok(Try::Settled(answer.clone())),
+                effect if effect.is_unsettled() => return Ok(Try::Stuck),
+                _ => self.deadlines.until_cut(async {}).await?,
+            }
+        }
+        self.test_leases()?;
+        self.note_staged_file().await?;
+        let witness = match self.deadlines.until_dropped(channel.prepare()).await? {
+            Ok(witness) => witness,
+            Err(refusal) => return self.not_sent(refusal).await,
+        };
+
+        let before = self.entry.effect.clone();
+        self.commit_intent(channel.target(), witness).await?;
+        // If the commit has used up the time, sending now would only put the effect in doubt.
+        if let Err(halt) = self.deadlines.check_time_left() {
+            self.entry.effect = before;
+            self.record();
+            return Err(halt);
+        }
+
+        // The channel lives until the outcome is committed, because it holds the file's lock.
+        match self.deadlines.until_dropped(channel.send()).await {
+            Ok(Sent::Answered { head, body, impact }) => {
+                let answer = Answer { head, body, at: clock::now() };
+                self.answered(answer, impact, before.write && before.is_unsettled()).await
+            }
+            Ok(Sent::Never(refusal)) => {
+                self.entry.effect = before;
+                self.not_sent(refusal).await
+            }
+            Ok(Sent::Lost(why)) => {
+                self.doubt(why).await?;
+                Ok(if self.call.recovery() == Recovery::Examine {
+                    Try::Stuck
+                } else {
+                    Try::Unsettled
+                })
+            }
+            Err(halt) => {
+                self.entry.effect.doubt(match halt {
+                    Halt::End(Ending::Interrupted) => {
+                        "no answer came within the budget of the stop"
+                    }
+                    _ => "no answer came within the round's timeout",
+                });
+                self.record();
+                Err(halt)
+            }
+        }
+    }
+
+    /// Settles what the channel's file can prove: this effect if it is unsettled, and the appends
+    /// of any run, whose evidence one more append would spoil.
+    async fn examine_file(&mut self, channel: &mut dyn Channel) -> Result<(), Halt> {
+        if proof::examine_own(self.run, self.deadlines, channel, &mut self.entry.effect).await? {
+            self.store_effect().await?;
+        }
+        proof::examine_others(self.run, self.deadlines, channel, self.pending).await
+    }
+
+    /// Makes it durable that the effect may be on its way, before it is. The commit applies only
+    /// under the run's epoch, so a worker that has lost the run stops here.
+    async fn commit_intent(
+        &mut self,
+        target: Option<String>,
+        witness: Option<String>,
+    ) -> Result<(), Halt> {
+        let effect = &mut self.entry.effect;
+        if !effect.is_unsettled() {
+            effect.at = clock::now();
+        }
+        (effect.status, effect.impact, effect.note) =
+            (EffectStatus::Started, Impact::Possible, None);
+        (effect.target, effect.witness) = (target, witness);
+        effect.sends += 1;
+        effect.sender = effect.write.then(|| self.run.worker.clone());
+        if self.call.needs_intent() {
+            self.record();
+            self.pending.commit().await?;
+        }
+        // The answer to a commit may be old by the time that a thawed worker reads it.
+        Ok(self.run.confirm().await?)
+    }
+
+    /// Stores where a file will be staged, so that it can be removed whatever becomes of the run.
+    async fn note_staged_file(&mut self) -> Result<(), Halt> {
+        let staged = self.run.outside.staged_witness(self.call, self.entry.effect.key).await;
+        if staged.is_none() || staged == self.entry.effect.witness {
+            return Ok(());
+        }
+        self.entry.effect.witness = staged;
+        self.store_effect().await
+    }
+
+    fn test_leases(&self) -> Result<(), Trouble> {
+        if self.entry.effect.write { self.run.leases.lock().test(clock::now()) } else { Ok(()) }
+    }
+
+    async fn answered(
+        &mut self,
+        answer: Answer,
+        impact: Impact,
+        was_in_doubt: bool,
+    ) -> Result<Try, Halt> {
+        let says_later = matches!(answer.head, Head::Http { status: 408 | 409 | 425 | 429, .. });
+        let is_refusal = impact == Impact::None || (says_later && impact == Impact::Possible);
+        // A refusal of this send says nothing about the earlier one, unless it is that one's.
+        if !was_in_doubt || !is_refusal || answer.head.is_replayed() {
+            return self.settle(answer, impact).await.map(Try::Settled);
+        }
+        self.entry.effect.not_before = answer.retry_after();
+        self.not_before = self.entry.effect.not_before.unwrap_or_default();
+        self.doubt(format!("it was sent again, and that was answered {}", answer.head.brief()))
+            .await?;
+        let may_pass = says_later || matches!(answer.head, Head::Http { status: 500.., .. });
+        Ok(if may_pass { Try::Unsettled } else { Try::Stuck })
+    }
+
+    async fn not_sent(&mut self, refusal: Refusal) -> Result<Try, Halt> {
+        if let Some(shortage) = refusal.shortage {
+            // This takes back an intent. Without its file's lock, the stored entry may be newer
+            // than ours.
+            if !(self.call.recovery() == Recovery::Examine && self.entry.effect.is_unsettled()) {
+                self.store_effect().await?;
+            }
+            return Ok(Try::Short(Trouble::new(
+                Reason::Shortage,
+                format!("{shortage} ({})", refusal.message),
+            )));
+        }
+        let effect = &self.entry.effect;
+        if !(effect.write && effect.is_unsettled()) {
+            return self.settle(refusal.answer(clock::now()), Impact::None).await.map(Try::Settled);
+        }
+        if self.call.recovery() == Recovery::Examine {
+            // Not stored: without the file's lock, the stored entry may be newer than ours.
+            self.entry.effect.doubt(format!("the file cannot be examined: {}", refusal.message));
+            return Ok(Try::Stuck);
+        }
+        self.doubt(format!("it could not be sent again: {}", refusal.message)).await?;
+        Ok(Try::Unsettled)
+    }
+
+    async fn settle(&mut self, answer: Answer, impact: Impact) -> Result<Answer, Halt> {
+        let impact = if self.entry.effect.write { impact } else { Impact::None };
+        self.entry.effect.settle(answer.clone(), impact);
+        self.record();
+        let is_paid_for = meter::count(self.run, self.pending, self.call, &answer);
+        match self.call.recovery() {
+            _ if is_paid_for => self.pending.commit_outcome(self.deadlines).await?,
+            // The world does not show what became of these, as a file does.
+            Recovery::Ask | Recovery::Resend(_) => {
+                self.pending.commit_outcome(self.deadlines).await?
+            }
+            Recovery::Examine | Recovery::Redo if self.call.needs_intent() => {
+                self.pending.commit().await?
+            }
+            Recovery::Examine | Recovery::Redo => {}
+        }
+        Ok(answer)
+    }
+
+    async fn doubt(&mut self, why: String) -> Result<(), Halt> {
+        self.entry.effect.doubt(why);
+        self.store_effect().await
+    }
+
+    /// Records the effect: now if it needs an intent, and otherwise with the next commit.
+    async fn store_effect(&mut self) -> Result<(), Halt> {
+        self.record();
+        if self.call.needs_intent() {
+            self.pending.commit().await?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self) {
+        let Entry { effect, is_new, consequences, .. } = &mut self.entry;
+        let changes = consequences.drain(..).chain([Change::Effect(effect.clone())]);
+        self.pending.add(changes, u64::from(mem::take(is_new)));
+    }
+}
+
+fn in_doubt(effect: &Effect) -> Trouble {
+    let note = effect.note.as_deref().unwrap_or(Effect::WORKER_LOST);
+    Trouble::new(Reason::InDoubt, format!("write {} is in doubt: {note}", effect.key.short()))
+}

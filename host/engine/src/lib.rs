@@ -1,0 +1,33 @@
+//! Stepwell as a library: durable runs of sandboxed steps, inside your own service.
+//!
+//! Start with [`Settings`] and [`Stepwell`]. `examples/embed.rs` is a whole program.
+//!
+//! Inside, each module uses only those after it in this list: `drill`, `control`, `worker`, `load`,
+//! `ledger`, `effect`, `store`, `settings`, `os`.
+
+mod control;
+pub mod drill;
+mod effect;
+mod helper;
+mod ledger;
+mod load;
+pub mod operator;
+pub mod os;
+mod settings;
+#[cfg(test)]
+#[path = "../../../tests/simulation/mod.rs"]
+mod simulation;
+mod store;
+mod worker;
+
+pub use stepwell_rules::base::Json;
+pub use stepwell_rules::base::caps::HostCaps;
+pub use stepwell_rules::run::{Objection, RunId, Signal, Status};
+pub use stepwell_sandbox::helper::{Helper, HelperAllocator};
+
+pub use self::control::{Report, ResumeOptions, Started, Stepwell, Summary, Verdict};
+pub use self::helper::run_helper_if_asked;
+pub use self::load::{LoadedPlan, Loader};
+pub use self::settings::{Secrets, Settings};
+pub use self::store::Location;
+pub use self::worker::{Worker, WorkerOptions};

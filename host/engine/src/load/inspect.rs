@@ -1,0 +1,67 @@
+//! `inspect`.
+
+#![allow(missing_docs, reason = "a plain field goes by its name")]
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use serde::Serialize;
+use stepwell_rules::base::{Digest, Json};
+use stepwell_rules::plan::{Export, STD};
+use stepwell_sandbox::{Import, PluginKind};
+
+use super::loader::{Loader, STD_COMPONENT};
+use crate::os::files;
+
+/// What a plugin says of itself.
+#[derive(Serialize)]
+pub struct Inspection {
+    pub sha256: Digest,
+    pub bytes: usize,
+    /// Absent if it cannot be run.
+    pub kind: Option<PluginKind>,
+    /// Why it cannot be run.
+    pub problem: Option<String>,
+    pub steps: Vec<InspectedStep>,
+    pub imports: Vec<Import>,
+}
+
+#[derive(Serialize)]
+pub struct InspectedStep {
+    pub name: String,
+    pub summary: String,
+    pub input_schema: Option<Json>,
+    pub output_schema: Option<Json>,
+    /// Why it cannot be a step.
+    pub problem: Option<String>,
+}
+
+impl Loader {
+    /// Looks into a component's file, or into the built-in plugin if the path is its name.
+    pub async fn inspect(&self, path: &Path) -> Result<Inspection> {
+        let bytes = match path.to_str() {
+            Some(STD) if !path.is_file() => Bytes::from_static(STD_COMPONENT),
+            _ => files::read_bytes(path, self.settings.caps.component)?.into(),
+        };
+        let (sha256, shown) = (Digest::of(&bytes), path.display());
+        let imports =
+            self.sandbox()?.imports(bytes.clone()).await.map_err(|why| anyhow!("{shown} {why}"))?;
+        let plugin = self.load_component(bytes.clone()).await;
+        let step = |(name, export): (&String, &Export)| InspectedStep {
+            name: name.clone(),
+            summary: export.summary.clone(),
+            input_schema: export.input.source().cloned(),
+            output_schema: export.output.source().cloned(),
+            problem: export.obstacle.clone(),
+        };
+        Ok(Inspection {
+            sha256,
+            bytes: bytes.len(),
+            kind: plugin.as_ref().ok().map(|plugin| plugin.kind()),
+            steps: plugin.iter().flat_map(|plugin| &plugin.catalogue.exports).map(step).collect(),
+            problem: plugin.err().map(|why| format!("{shown} {why}")),
+            imports,
+        })
+    }
+}

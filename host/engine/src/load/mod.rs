@@ -1,0 +1,10 @@
+//! Plans and plugins, before any run.
+
+mod inspect;
+mod lint;
+mod loaded;
+mod loader;
+
+pub use self::inspect::Inspection;
+pub use self::loaded::{Admitted, LoadedPlan};
+pub use self::loader::Loader;

@@ -1,0 +1,26 @@
+//! Where runs are kept. A store holds no rules: it applies [`Commit`]s under a [`Guard`].
+
+mod address;
+mod commit;
+mod lane;
+mod location;
+mod open;
+mod poller;
+mod postgres;
+mod query;
+mod sql;
+mod sqlite;
+#[cfg(test)]
+mod tests;
+mod worker_locks;
+
+pub use self::commit::{Commit, FIRST_EPOCH, Guard, Mark, NewRun, Receipt};
+pub use self::lane::{Lane, LaneChange, LaneOrder};
+pub use self::location::Location;
+pub use self::open::{copy, open, scratch};
+pub use self::poller::Poller;
+pub use self::query::{
+    Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, LanePause, Listed, Pruned, Reading,
+    RunFilter, RunLabel, Selection, WorkerReport,
+};
+pub use self::sql::{CommitHook, IfAbsent, Purpose, Registration, Store, WriteError};

@@ -1,0 +1,133 @@
+//! A process's connections to its database: one that writes, and a few that read.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::Semaphore;
+
+use super::db::{Database, Db, Registration, WriteConnection, WriteError};
+use super::plans::Plans;
+use super::tx::Tx;
+use super::write;
+use super::writer::{WriteOptions, Writer};
+use crate::Settings;
+use crate::os::suspension::Activity;
+use crate::store::commit::{Commit, Receipt};
+
+/// How many connections a process reads through, each on a thread of its own.
+pub const READERS: usize = 4;
+
+pub struct Connections {
+    pub(super) writer: Writer,
+    /// After the writer, so that it is the last to let go of the database.
+    pub(super) database: Arc<dyn Database>,
+    pub(super) plans: Arc<Plans>,
+    has_threads: bool,
+    /// A caller waits here for a connection, and not on one more thread.
+    readers: Semaphore,
+    transactions: Activity,
+}
+
+impl Connections {
+    pub fn new(
+        database: impl Database + 'static,
+        write_connection: impl WriteConnection + 'static,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let store = Self::without_threads(
+            database,
+            write_connection,
+            settings.suspension.transactions.clone(),
+        );
+        Ok(Self { writer: store.writer.with_thread()?, has_threads: true, ..store })
+    }
+
+    /// A store whose callers do all the work, so that it can be used in virtual time.
+    pub fn without_threads(
+        database: impl Database + 'static,
+        write_connection: impl WriteConnection + 'static,
+        transactions: Activity,
+    ) -> Self {
+        let (writer, database) =
+            (Writer::new(write_connection, transactions.clone()), Arc::new(database));
+        Self {
+            writer,
+            database,
+            plans: Arc::default(),
+            has_threads: false,
+            readers: Semaphore::new(READERS),
+            transactions,
+        }
+    }
+
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&dyn Database) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !self.has_threads {
+            return question(&*self.database);
+        }
+        let (database, _reader) = (self.database.clone(), self.readers.acquire().await?);
+        let transactions = self.transactions.clone();
+        let answer = move || {
+            let _under_way = transactions.begin_blocking();
+            question(&*database)
+        };
+        tokio::task::spawn_blocking(answer).await?
+    }
+
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        query: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.ask(move |database| {
+            let mut answer = None;
+            database.read(&mut |db| query(db).map(|found| answer = Some(found)))?;
+            answer.context("the store gave no answer")
+        })
+        .await
+    }
+
+    /// For a write that an operator needs most when the disk is full.
+    pub(super) async fn write_with_reserve<T: Send + 'static>(
+        &self,
+        options: WriteOptions,
+        work: impl Fn(&mut Tx<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let work = Arc::new(work);
+        loop {
+            let work = work.clone();
+            let written = self.writer.write_on(options, move |tx| work(tx)).await;
+            let is_full = matches!(
+                written.as_ref().map_err(|error| error.downcast_ref()),
+                Err(Some(WriteError::Full(_)))
+            );
+            if !is_full || !self.ask(|database| Ok(database.release_reserve())).await? {
+                return written;
+            }
+        }
+    }
+
+    /// Tries a small query on this thread, since going to another would cost more than it does.
+    pub(super) fn read_at_once<T>(
+        &self,
+        query: impl Fn(&dyn Db) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let Some(_under_way) = self.transactions.try_begin() else { return Ok(None) };
+        let mut answer = None;
+        let read = self.database.read_at_once(&mut |db| query(db).map(|found| answer = found));
+        read.transpose().map(|_| answer)
+    }
+
+    pub(super) async fn commit(&self, commit: Commit) -> Result<Receipt> {
+        let options = WriteOptions { run: Some(commit.run), deadline: commit.deadline };
+        match options.deadline {
+            Some(_) => self.write_with_reserve(options, move |tx| write::commit(tx, &commit)).await,
+            None => self.writer.write_on(options, move |tx| write::commit(tx, &commit)).await,
+        }
+    }
+
+    pub(super) async fn register(&self) -> Result<Box<dyn Registration>> {
+        self.ask(|database| database.register()).await
+    }
+}

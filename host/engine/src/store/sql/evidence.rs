@@ -1,0 +1,62 @@
+//! What `replay`, `drill` and `doctor` ask for.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use stepwell_rules::base::Digest;
+use stepwell_rules::run::{Round, RunId, Step};
+
+use super::db::{Db, params};
+use super::ids::seq;
+use super::read::WITH_INPUTS;
+use crate::store::Drilled;
+
+pub fn steps(db: &dyn Db, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>> {
+    let sql = format!(
+        "SELECT steps.*, input FROM steps {WITH_INPUTS}
+         WHERE steps.run = $1 AND number >= $2 ORDER BY number LIMIT $3"
+    );
+    db.all(&sql, params![seq(db, id)?, from, limit])
+}
+
+pub fn rounds(db: &dyn Db, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>> {
+    let sql = "
+        SELECT *, (
+            SELECT input FROM past_inputs
+            WHERE run = rounds.run AND step = rounds.step AND until > round ORDER BY until LIMIT 1
+        ) AS former_input
+        FROM rounds WHERE run = $1 AND step = $2 AND round >= $3 ORDER BY round LIMIT $4";
+    db.all(sql, params![seq(db, id)?, step, from, limit])
+}
+
+/// A failure gives way only to a drill that is as large, or to one that passes every case of a
+/// version of the plan that no run had then.
+pub fn put_drill(db: &dyn Db, plan: &str, hash: Digest, drilled: Drilled) -> Result<()> {
+    let Drilled { at, cases, passed, possible_cases } = drilled;
+    let sql = "
+        INSERT INTO drills VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT (plan_name) DO UPDATE SET at = $2, cases = $3, passed = $4, possible = $5
+        WHERE drills.passed = drills.cases OR excluded.cases >= drills.cases
+            OR (excluded.passed = excluded.possible AND NOT EXISTS (
+                SELECT 1 FROM runs JOIN run_data ON run = seq
+                WHERE runs.plan_name = $1 AND run_data.plan = $6 AND created_at <= drills.at
+            ))";
+    db.execute(sql, params![plan, at, cases, passed, possible_cases, hash]).map(drop)
+}
+
+pub fn drills(db: &dyn Db) -> Result<BTreeMap<String, Option<Drilled>>> {
+    let sql = "SELECT * FROM (SELECT DISTINCT plan_name FROM runs) AS plans
+               LEFT JOIN drills USING (plan_name)";
+    let plans = db.rows(sql, params![], |row| {
+        let drilled = |at| {
+            anyhow::Ok(Drilled {
+                at,
+                cases: row.get("cases")?,
+                passed: row.get("passed")?,
+                possible_cases: row.get("possible")?,
+            })
+        };
+        Ok((row.get("plan_name")?, row.get::<Option<_>>("at")?.map(drilled).transpose()?))
+    })?;
+    Ok(plans.into_iter().collect())
+}

@@ -1,0 +1,141 @@
+//! The queries that span runs.
+
+use anyhow::Result;
+use stepwell_rules::base::caps::LISTED_OUTPUT_BYTES;
+use stepwell_rules::run::{Act, Effect, Run, RunId, Status};
+
+use super::db::{Db, Params, params};
+use super::ids::seq;
+use super::read::{EFFECT_HEAD, NO_EFFECT_TAIL};
+use super::tables::VISIBLE;
+use super::value::{FromRow, ToValue};
+use crate::store::{EffectFilter, LaneEffect, Listed, RunFilter, Selection};
+
+/// The order for a few runs that another index finds. With a plain `seq`, a planner that has seen
+/// the table small may go on walking all of it.
+const NEWEST_OF_FEW: &str = "seq + 0";
+
+pub fn runs(db: &dyn Db, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
+    let select = |source: &str, condition: &str, values: Params<'_>, order: &str| {
+        let sql = format!(
+            "SELECT runs.*, octet_length(output) AS output_bytes,
+                    CASE WHEN octet_length(output) <= {LISTED_OUTPUT_BYTES} THEN output END AS output
+             FROM {source} JOIN run_data ON run = seq WHERE {condition} AND {VISIBLE} ORDER BY {order} DESC LIMIT ${}", values.len() + 1 );
+        db.all(&sql, &[values, params![limit]].concat())
+    };
+    let few =
+        |condition: &str, values: Params<'_>| select("runs", condition, values, NEWEST_OF_FEW);
+    match filter {
+        RunFilter::Named(name) => few("name = $1", params![name]),
+        // Ids are hex digits and hyphens, which all sort before `~`.
+        RunFilter::IdPart(part) => few(
+            "seq IN (SELECT seq FROM runs WHERE id >= $1 AND id < $1 || '~'
+                     UNION SELECT seq FROM runs WHERE id_reversed >= $2 AND id_reversed < $2 || '~')",
+            params![part, part.chars().rev().collect::<String>()],
+        ),
+        RunFilter::Ids(ids) => few(&format!("id {}", db.is_among(1)), params![ids]),
+        RunFilter::RunningIn(lane) => {
+            few("seq IN (SELECT run FROM steps WHERE seat = 'running' AND lane = $1)", params![lane])
+        }
+        RunFilter::LatelyChanged => select("runs", "TRUE", params![], "changed_at"),
+        RunFilter::Matching(selection) => {
+            let index = if selection.needs_person { db.indexed_by("runs_stuck") } else { String::new() };
+let (condition, values) = condition_of(db, selection);
+select(&format!("runs {index}"), &condition, &values, "seq")
+        }
+    }
+}
+
+fn condition_of<'a>(db: &dyn Db, selection: &'a Selection) -> (String, Vec<&'a dyn ToValue>) {
+    let Selection { plan, statuses, paused_by, needs_person, before } = selection;
+    let (mut conditions, mut values) = (vec!["TRUE".to_owned()], Vec::new());
+    let mut bind = |value: &'a dyn ToValue| {
+        values.push(value);
+        values.len()
+    };
+    conditions.extend(plan.as_ref().map(|plan| format!("plan_name = ${}", bind(plan))));
+    conditions.extend(statuses.as_ref().map(|statuses| match &statuses[..] {
+        // Its index then gives the order too.
+        [one] => format!("status = ${}", bind(one)),
+        _ => format!("status {}", db.is_among(bind(statuses))),
+    }));
+    conditions.extend(paused_by.as_ref().map(|actor| {
+        format!(
+            "status IN ('paused', 'pausing') AND (
+                 SELECT substr(actor || '@', 1, length(${0}) + 1) = ${0} || '@' FROM acts
+                 WHERE acts.run = runs.seq AND verb = 'pause' ORDER BY acts.seq DESC LIMIT 1)",
+            bind(actor)
+        )
+    }));
+    if *needs_person {
+        conditions
+            .push("(status = 'blocked' OR status = 'failed' OR awaits = 'approval')".to_owned());
+    }
+    conditions.extend(
+        before.as_ref().map(|id| format!("seq < (SELECT seq FROM runs WHERE id = ${})", bind(id))),
+    );
+    (conditions.join(" AND "), values)
+}
+
+pub fn census(db: &dyn Db) -> Result<Vec<(Status, u64)>> {
+    let sql = "SELECT status, count(*) - CASE WHEN status = 'queued' THEN
+                   (SELECT count(*) FROM runs WHERE batch IN (SELECT id FROM open_batches)) ELSE 0 END
+               FROM runs GROUP BY status";
+    db.all(sql, params![])
+}
+
+pub fn unsettled(db: &dyn Db, target: &str) -> Result<Vec<(RunId, Effect)>> {
+    let sql = "SELECT runs.id AS run_id, effects.* FROM effects JOIN runs ON runs.seq = run
+               WHERE target = $1 AND unsettled ORDER BY effects.seq + 0";
+    db.rows(sql, params![target], |row| Ok((row.get("run_id")?, Effect::from_row(row)?)))
+}
+
+pub fn effects(
+    db: &dyn Db,
+    filter: &EffectFilter,
+    limit: usize,
+) -> Result<Vec<Listed<LaneEffect>>> {
+    let EffectFilter { run, plan, lane, since, writes_only, unsettled_only, abandoned_files_only } =
+        filter;
+    let source = match (run, unsettled_only) {
+        _ if *abandoned_files_only => &format!(
+            "effects {} WHERE kind = 'file' AND witness IS NOT NULL AND status != 'done'
+             AND target IS NULL AND (run = $1 OR $1 IS NULL)
+             AND (aside OR (SELECT ended_at FROM runs WHERE runs.seq = effects.run) IS NOT NULL)",
+            db.indexed_by("effects_staged")
+        ),
+        (Some(_), true) => "effects WHERE run = $1 AND unsettled",
+        (Some(_), false) => "effects WHERE run = $1",
+        (None, true) => &format!(
+            "effects {} WHERE unsettled AND CAST($1 AS BIGINT) IS NULL",
+            db.indexed_by("effects_unsettled")
+        ),
+        (None, false) => "effects WHERE CAST($1 AS BIGINT) IS NULL",
+    };
+    let sql = format!(
+        "SELECT effect.*, lane, id, name, plan_name
+         FROM (SELECT seq, run, {EFFECT_HEAD}, {NO_EFFECT_TAIL} FROM {source}) AS effect
+         CROSS JOIN runs CROSS JOIN steps
+         WHERE runs.seq = effect.run AND (steps.run, number) = (effect.run, step) AND NOT continued
+           AND (plan_name = $2 OR $2 IS NULL) AND (lane = $3 OR $3 IS NULL)
+           AND (at >= $4 OR answered_at >= $4 OR $4 IS NULL) AND (write OR NOT $5)
+         ORDER BY effect.seq DESC LIMIT $6"
+    );
+    let run = run.map(|id| seq(db, id)).transpose()?;
+    db.all(&sql, params![run, plan, lane, since, writes_only, limit])
+}
+
+pub fn acts(db: &dyn Db, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
+    let sql = |condition: &str| {
+        format!(
+            "SELECT acts.*, id, name, plan_name FROM acts LEFT JOIN runs ON runs.seq = run
+             WHERE {condition} ORDER BY acts.seq DESC LIMIT $1"
+        )
+    };
+    match run {
+        Some(id) => db.all(&sql("run = (SELECT seq FROM runs WHERE id = $2)"), params![limit, id]),
+        None => {
+            db.all(&sql(&format!("run IS NULL OR (id IS NOT NULL AND {VISIBLE})")), params![limit])
+        }
+    }
+}

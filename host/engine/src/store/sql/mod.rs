@@ -1,0 +1,41 @@
+//! The store in SQL. Every statement is here, once, and a [`Database`] only carries them.
+
+mod acts;
+mod columns;
+mod connections;
+mod copy;
+mod create;
+mod db;
+mod evidence;
+mod handle;
+mod hide;
+mod ids;
+mod lane_rules;
+mod lanes;
+mod lists;
+mod mail;
+mod meters;
+mod once;
+mod owners;
+mod plans;
+mod progress;
+mod prune;
+mod read;
+mod records;
+mod row_write;
+pub mod tables;
+mod tx;
+mod value;
+mod write;
+mod writer;
+
+pub use self::connections::{Connections, READERS};
+pub use self::copy::{Purpose, copy};
+pub(super) use self::db::params;
+pub use self::db::{
+    ALL_RUNS, Database, Db, HEALTHY_COMMIT, IfAbsent, Need, OUTAGE_PATIENCE, Params, Registration,
+    RunSeq, Work, WriteConnection, WriteError, check_format, patience_until,
+};
+pub use self::handle::{CommitHook, Store};
+pub use self::row_write::RowWrite;
+pub use self::value::{Damaged, Row, ToValue, Value};

@@ -1,0 +1,150 @@
+//! The statements that record what steps do: their state, their rounds and their effects.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use stepwell_rules::run::{Effect, EffectId, Round, RunId, Step, StepStatus, WorkerId};
+
+use super::columns::unless_default;
+use super::db::{Db, Need, Params, RunSeq, params};
+use super::row_write::RowWrite;
+use super::tx::Tx;
+
+pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
+    let trouble = step.trouble.as_ref();
+    let values: Params<'_> = params![
+        run,
+        step.number,
+        step.round,
+        step.clock,
+        step.take,
+        step.retries,
+        step.crashes,
+        step.restarts,
+        step.has_open_writes,
+        step.fuel,
+        unless_default(&step.clearance),
+        unless_default(&step.cue),
+        step.state,
+        step.lane,
+        step.path,
+        step.start,
+        step.status,
+        step.lane_state(),
+        step.is_spent(),
+        step.wait,
+        step.wake_at,
+        trouble.map(|trouble| trouble.reason),
+        trouble.map(|trouble| &trouble.message),
+        trouble.map(|trouble| &trouble.data),
+        step.output,
+        step.call,
+    ];
+    // In SQLite, to set a column rewrites its indexes, even if the value is the same. So a step
+    // that goes from one round straight to the next sets only what a round can change.
+    let onward = "UPDATE steps SET round = $3, clock = $4, take = $5, retries = $6, crashes = $7,
+                      restarts = $8, has_open_writes = $9, fuel = $10, clearance = $11, cue = $12, state = $13
+                  WHERE run = $1 AND number = $2 AND lane = $14 AND status = 'running'";
+    let goes_on = step.status == StepStatus::Running && step.round > 0;
+    if goes_on && db.is_local() && db.execute(onward, &values[..14])? > 0 {
+        return Ok(());
+    }
+    static WHOLE: LazyLock<RowWrite> = LazyLock::new(|| {
+        RowWrite::upsert( "steps",
+            "run, number",
+            "",
+            "round, clock, take, retries, crashes, restarts, has_open_writes, fuel, clearance, cue, state,
+             lane, path, start, status, seat, spent, wait, wake_at, reason, message, data, output, call",
+        )
+    });
+    db.write_row(run, &WHOLE, values)
+}
+
+pub fn put_round(db: &dyn Db, run: RunSeq, round: &Round) -> Result<()> {
+    let Round { step, round, restarts, plan, clock, cue, fuel, took_ms, outcome, .. } = round;
+    let values = params![
+        run,
+        step,
+        round,
+        restarts,
+        plan,
+        clock,
+        fuel,
+        took_ms,
+        outcome,
+        unless_default(cue)
+    ];
+    db.insert(run, "rounds", values)
+}
+
+pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
+    let answer = effect.answer.as_ref();
+    static SQL: LazyLock<RowWrite> = LazyLock::new(|| {
+        let upsert = RowWrite::upsert(
+            "effects",
+            "run, step, round, ordinal, generation",
+            "path, key, kind, grant_name, write, request, summary, body, open",
+            "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before, sender",
+        );
+        upsert.also("open = excluded.open AND NOT effects.aside")
+    });
+    db.write_row(
+        run,
+        &SQL,
+        params![
+            run,
+            effect.id.step,
+            effect.id.round,
+            effect.id.ordinal,
+            effect.id.generation,
+            effect.path,
+            effect.key,
+            effect.kind,
+            effect.grant,
+            effect.write,
+            effect.request,
+            effect.summary,
+            effect.body,
+            effect.is_open(),
+            effect.status,
+            effect.impact,
+            effect.sends,
+            effect.take,
+            effect.at,
+            effect.note,
+            effect.target,
+            effect.witness,
+            effect.continued,
+            effect.is_unsettled(),
+            answer.map(|answer| answer.at),
+            answer.map(|answer| &answer.head),
+            answer.map(|answer| &answer.body),
+            effect.not_before,
+            effect.sender,
+        ],
+    )
+}
+
+pub fn put_proof(tx: &mut Tx<'_>, run: RunId, effect: &Effect) -> Result<()> {
+    let db = tx.db;
+    db.require(Need::OnlyWriter)?;
+    let EffectId { step, round, ordinal, generation } = effect.id;
+    let sql = "SELECT run FROM effects
+               WHERE run = (SELECT seq FROM runs WHERE id = $1)
+                 AND (step, round, ordinal, generation) = ($2, $3, $4, $5) AND unsettled";
+    let unsettled = db.optional(sql, params![run, step, round, ordinal, generation])?;
+    let Some(run) = unsettled else { return Ok(()) };
+    tx.forget(run);
+    db.defer(run, "UPDATE runs SET revision = revision + 1 WHERE seq = $1", params![run])?;
+    put_effect(db, run, effect)
+}
+
+/// Notes that a worker will send nothing more for the intents that it has committed in a run.
+pub fn withdraw_sender(db: &dyn Db, run: RunId, worker: &WorkerId) -> Result<()> {
+    let sql = &format!(
+        "UPDATE effects {} SET sender = NULL
+               WHERE run = (SELECT seq FROM runs WHERE id = $1) AND unsettled AND sender = $2",
+        db.indexed_by("effects_unsettled")
+    );
+    db.execute(sql, params![run, worker]).map(drop)
+}

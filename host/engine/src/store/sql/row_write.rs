@@ -1,0 +1,151 @@
+//! Statements that write one row. They are made from their parts, so that PostgreSQL can be given
+//! many rows in one statement.
+
+use std::sync::OnceLock;
+
+#[derive(Clone)]
+pub struct RowWrite {
+    form: Form,
+    /// Kept, since the largest statements are made once and used for every round.
+    for_one_row: OnceLock<String>,
+}
+
+#[derive(Clone)]
+enum Form {
+    Insert {
+        /// The table, and its columns unless those are all.
+        into: String,
+        width: usize,
+        on_conflict: String,
+        overwrites: bool,
+    },
+    /// The first parameter is the key, and the others are the columns.
+    Update {
+        table: &'static str,
+        key: &'static str,
+        columns: &'static str,
+        also: String,
+        condition: String,
+    },
+}
+
+impl RowWrite {
+    pub fn insert(into: &str, width: usize) -> Self {
+        Self::inserting(into.to_owned(), width, String::new(), false)
+    }
+
+    pub fn insert_if_absent(into: &str, width: usize) -> Self {
+        Self::inserting(into.to_owned(), width, " ON CONFLICT DO NOTHING".to_owned(), false)
+    }
+
+    /// Inserts the columns of all three lists, in order. A row with that key has the last list set.
+    pub fn upsert(table: &str, key: &str, fixed: &str, changing: &str) -> Self {
+        let all: Vec<_> = [key, fixed, changing].into_iter().flat_map(names).collect();
+        let set = join(names(changing).map(|name| format!("{name} = excluded.{name}")));
+        let on_conflict = format!(" ON CONFLICT ({key}) DO UPDATE SET {set}");
+        Self::inserting(format!("{table} ({})", all.join(", ")), all.len(), on_conflict, true)
+    }
+
+    fn inserting(into: String, width: usize, on_conflict: String, overwrites: bool) -> Self {
+        Self {
+            form: Form::Insert { into, width, on_conflict, overwrites },
+            for_one_row: OnceLock::new(),
+        }
+    }
+
+    pub fn update(table: &'static str, key: &'static str, columns: &'static str) -> Self {
+        let form =
+            Form::Update { table, key, columns, also: String::new(), condition: String::new() };
+        Self { form, for_one_row: OnceLock::new() }
+    }
+
+    /// Adds an assignment that takes no parameter to an update or an upsert.
+    pub fn also(mut self, assignment: &str) -> Self {
+        let (Form::Insert { on_conflict: set, .. } | Form::Update { also: set, .. }) =
+            &mut self.form;
+        set.extend([", ", assignment]);
+        self
+    }
+
+    /// Adds a condition that takes no parameter to an update.
+    pub fn only_if(mut self, test: &str) -> Self {
+        if let Form::Update { condition, .. } = &mut self.form {
+            condition.extend([" AND ", test]);
+        }
+        self
+    }
+
+    /// Whether it changes rows, which one statement can do only once to each.
+    pub fn overwrites(&self) -> bool {
+        !matches!(self.form, Form::Insert { overwrites: false, .. })
+    }
+
+    pub fn for_one_row(&self) -> &str {
+        self.for_one_row.get_or_init(|| match &self.form {
+            Form::Insert { into, width, on_conflict, .. } => {
+                let values = join((1..=*width).map(|number| format!("${number}")));
+                format!("INSERT INTO {into} VALUES ({values}){on_conflict}")
+            }
+            Form::Update { table, key, columns, also, condition } => {
+                let set = join(
+                    names(columns).zip(2..).map(|(name, number)| format!("{name} = ${number}")),
+                );
+                format!("UPDATE {table} SET {set}{also} WHERE {key} = $1{condition}")
+            }
+        })
+    }
+
+    /// For PostgreSQL, with an array for each parameter, whose items have these types.
+    pub fn for_many_rows(&self, types: &[&str]) -> String {
+        let arrays: Vec<_> =
+            types.iter().zip(1..).map(|(kind, number)| format!("${number}::{kind}[]")).collect();
+        match &self.form {
+            Form::Insert { into, on_conflict, .. } => format!(
+                "INSERT INTO {into} SELECT * FROM unnest({}){on_conflict}",
+                arrays.join(", ")
+            ),
+            // A join would do too, but its plan could start from the table.
+            Form::Update { table, key, columns, also, condition } => {
+                let keys = &arrays[0];
+                let assign =
+                    |(name, array)| format!("{name} = ({array})[array_position({keys}, {key})]");
+                let set = join(names(columns).zip(&arrays[1..]).map(assign));
+                format!("UPDATE {table} SET {set}{also} WHERE {key} = ANY ({keys}){condition}")
+            }
+        }
+    }
+}
+
+fn names(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|name| !name.is_empty())
+}
+
+fn join(parts: impl Iterator<Item = String>) -> String {
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_statement_for_many_rows_takes_an_array_for_each_parameter() {
+        let forms = |write: RowWrite| {
+            [write.for_one_row().to_owned(), write.for_many_rows(&["int8", "text"])]
+        };
+        assert_eq!(
+            forms(RowWrite::insert_if_absent("t", 2)),
+            [
+                "INSERT INTO t VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                "INSERT INTO t SELECT * FROM unnest($1::int8[], $2::text[]) ON CONFLICT DO NOTHING"
+            ]
+        );
+        assert_eq!(
+            forms(RowWrite::update("t", "seq", "a").also("b = '?'").only_if("c")),
+            [
+                "UPDATE t SET a = $2, b = '?' WHERE seq = $1 AND c",
+                "UPDATE t SET a = ($2::text[])[array_position($1::int8[], seq)], b = '?' WHERE seq = ANY ($1::int8[]) AND c"
+            ]
+        );
+    }
+}

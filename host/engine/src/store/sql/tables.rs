@@ -1,0 +1,41 @@
+//! The tables that both databases have, by what is done to them as a whole.
+
+/// Holds for a row of `runs` unless its batch is open.
+pub const VISIBLE: &str = "(batch IS NULL OR batch NOT IN (SELECT id FROM open_batches))";
+
+/// Each table that has rows of runs, with its key.
+pub const OF_RUNS: [(&str, &str); 14] = [
+    ("rounds", "run, step, round"),
+    ("effects", "seq"),
+    ("logs", "seq"),
+    ("steps", "run, number"),
+    ("step_inputs", "run, step"),
+    ("past_inputs", "run, step, until"),
+    ("acts", "seq"),
+    ("mail", "run, number"),
+    ("mail_ids", "run, id"),
+    ("leases", "run"),
+    ("run_meters", "run, grant_name"),
+    ("lane_rules", "lane, run"),
+    ("past_plans", "run, plan"),
+    ("run_data", "run"),
+];
+
+/// Without `claimers`, which is about live processes alone.
+const OTHERS: [&str; 11] = [
+    "open_batches",
+    "runs",
+    "pruned",
+    "plans",
+    "plugins",
+    "plan_plugins",
+    "plan_lanes",
+    "drills",
+    "once_values",
+    "once_waiters",
+    "day_meters",
+];
+
+pub fn all() -> impl Iterator<Item = &'static str> {
+    OTHERS.into_iter().chain(OF_RUNS.map(|(table, _)| table))
+}

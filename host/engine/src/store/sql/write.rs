@@ -1,0 +1,186 @@
+//! The statements that apply commits.
+
+use anyhow::Result;
+use stepwell_rules::run::{Change, EffectId, Standing, Status, StopRequest};
+use stepwell_sandbox::clock;
+
+use super::acts::put_act;
+use super::db::{Params, RunSeq, params};
+use super::progress::{put_effect, put_proof, put_round, put_step};
+use super::row_write::RowWrite;
+use super::tx::{Held, Tx};
+use super::value::ToValue;
+use super::{lanes, mail, meters, once, plans};
+use crate::store::{Commit, Mark, Receipt};
+
+pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
+    let db = tx.db;
+    let Held { seq: run, mark: found, status, ref mut revision, ref mut totals } =
+        *tx.hold(commit.run)?;
+    if !commit.guard.holds(found, *revision, status) {
+        return Ok(Receipt { applied: false, found, held: Vec::new(), claims: Vec::new() });
+    }
+    if commit.changes.iter().any(Change::revises) || commit.spent != Default::default() {
+        *revision += 1;
+        *totals += commit.spent;
+        let update = RowWrite::update("runs", "seq", "revision, rounds, effects, fuel");
+        db.write_row(
+            run,
+            &update,
+            params![run, *revision, totals.rounds, totals.effects, totals.fuel],
+        )?;
+    }
+    let (mut held, mut claims) = (Vec::new(), Vec::new());
+    for change in &commit.changes {
+        match change {
+            Change::Begin { step, is_first } if !lanes::admit(tx, run, step)? => {
+                put_step(db, run, &step.clone().held(*is_first))?;
+                held.push(step.number);
+            }
+            &Change::Claim { step, ref path, key } => {
+                claims.push((step, once::claim(db, run, step, path, key)?))
+            }
+            &Change::Request(request) => add_request(tx, run, request, found)?,
+            change => apply(tx, run, change)?,
+        }
+    }
+    let vacated = commit.changes.iter().filter_map(|change| match change {
+        Change::Step(step) => Some(step.lane.as_str()),
+        _ => None,
+    });
+    lanes::refill(tx, vacated)?;
+    Ok(Receipt { applied: true, found, held, claims })
+}
+
+fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
+    let db = tx.db;
+    let write = |sql: &str, params: Params<'_>| db.defer(run, sql, params);
+    let set = |table, key, column, value: &dyn ToValue| {
+        db.write_row(run, &RowWrite::update(table, key, column), params![run, value])
+    };
+    match change {
+        Change::Transfer(standing) => transfer(tx, run, standing),
+        Change::Activity(status, awaits) => db.write_row(run, &RowWrite::update("runs", "seq", "status, awaits, changed_at").only_if("request IS NULL"),
+            params![run, status, awaits, clock::now()],
+        ),
+
+        Change::Overrides(overrides) => {
+            set("run_data", "run", "overrides", overrides)
+        }
+        Change::Output(output) => {
+            set("run_data", "run", "output", output)
+        }
+        Change::Plan(plan, plugins) => {
+            let hash = plans::keep(db, plan, plugins)?;
+            write(
+                "INSERT INTO past_plans SELECT run, plan FROM run_data WHERE run = $1 ON CONFLICT DO NOTHING",
+                params![run],
+            )?;
+            set("run_data", "run", "plan", &hash)?;
+            set("runs", "seq", "steps", &plan.steps.len())
+        }
+        Change::Undoing(undoing) => {
+            set("runs", "seq", "undo", undoing)
+        }
+        Change::Leases(leases) => write(
+            "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE
+             SET version = excluded.version, json = excluded.json WHERE leases.version < excluded.version",
+            params![run, leases.version, leases],
+        ),
+        Change::Step(step) | Change::Begin { step, .. } => put_step(db, run, step),
+        Change::Input { step, input } => {
+            db.insert(run, "step_inputs", params![run, step, input])
+        }
+        Change::Supersede { step, round } => {
+            write(
+                "INSERT INTO past_inputs SELECT run, step, CAST($1 AS BIGINT), input FROM step_inputs
+                 WHERE run = $2 AND step = $3 ON CONFLICT DO NOTHING",
+                params![round, run, step],
+            )?;
+            write("DELETE FROM step_inputs WHERE run = $1 AND step = $2", params![run, step])
+        }
+        Change::Round(round) => put_round(db, run, round),
+        Change::Retire(numbers) => write(
+            "UPDATE steps SET spent = TRUE WHERE run = $1 AND number >= $2 AND number < $3",
+            params![run, numbers.start, numbers.end],
+        ),
+        // `commit` deals with these.
+Change::Claim { .. } | Change::Request(_) => Ok(()),
+        Change::Settle { step, key, result } => once::settle(tx, (run, *step), *key, result),
+        Change::Metered { grant, amount, at } => meters::add(db, run, grant, *amount, *at),
+        Change::Reset(step) => ["step_inputs", "past_inputs", "rounds"].iter().try_for_each(|table| {
+            db.defer(run, &format!("DELETE FROM {table} WHERE run = $1 AND step = $2"), params![run, step])
+        }),
+        Change::Rewind { step, round } => {
+            tx.forget(run);
+            write("DELETE FROM rounds WHERE (run, step, round) = ($1, $2, $3)", params![run, step, round])?;
+            write("UPDATE runs SET rounds = rounds - 1 WHERE seq = $1", params![run])
+        }
+        Change::SetAside { step, from_round } => write(
+            "UPDATE effects SET aside = TRUE, open = FALSE WHERE run = $1 AND step = $2 AND round >= $3",
+            params![run, step, from_round],
+        ),
+        Change::Effect(effect) => put_effect(db, run, effect),
+        Change::Continued(EffectId { step, round, ordinal, generation }) => write(
+            "UPDATE effects SET continued = TRUE, open = FALSE, unsettled = FALSE, status = 'done', note = NULL
+             WHERE (run, step, round, ordinal, generation) = ($1, $2, $3, $4, $5)",
+            params![run, step, round, ordinal, generation],
+        ),
+        Change::DoubtStarted(note) => write(
+            &format!("UPDATE effects {} SET status = 'in-doubt', note = $1
+             WHERE run = $2 AND unsettled AND status = 'started'", db.indexed_by("effects_unsettled")),
+            params![note, run],
+        ),
+        Change::DoubtOpen { step } => write(
+            &format!("UPDATE effects {} SET status = 'in-doubt', unsettled = TRUE, note = $1
+             WHERE run = $2 AND step = $3 AND open", db.indexed_by("effects_open")),
+            params!["its answer does not say whether it took effect", run, step],
+        ),
+        Change::Proof { run, effect } => put_proof(tx, *run, effect),
+        Change::Post { message, id } => mail::post(tx, run, message, id.as_deref()),
+        Change::MailRead(number) => {
+            set("runs", "seq", "mail_read", number)
+        }
+        Change::Consume(number) => {
+            write("DELETE FROM mail WHERE run = $1 AND number = $2", params![run, number])
+        }
+        Change::Log(line) => db.insert(run, "logs (run, at, step, round, level, message)",
+            params![run, line.at, line.step, line.round, line.level, line.message],
+        ),
+        Change::Act(act) => put_act(db, Some(run), act),
+    }
+}
+
+fn add_request(tx: &mut Tx<'_>, run: RunSeq, request: StopRequest, found: Mark) -> Result<()> {
+    let now = clock::now();
+    let request = request.for_store(now, clock::steady()).added_to(found.request, found.epoch);
+    tx.forget(run);
+    tx.db.notify_workers();
+    let sql = "UPDATE runs SET request = $2, status = $3, awaits = NULL, changed_at = $4,
+                               due_at = CASE WHEN worker IS NULL THEN $4 ELSE due_at END WHERE seq = $1";
+    tx.db.defer(run, sql, params![run, request, request.status(), now])
+}
+
+fn transfer(tx: &mut Tx<'_>, run: RunSeq, standing: &Standing) -> Result<()> {
+    let Standing { owner, status, awaits, reason, message, request, due_at, ended_at, pause } =
+        standing;
+    let now = clock::now();
+    tx.forget(run);
+    due_at.inspect(|_| tx.db.notify_workers());
+    let columns = "worker, status, awaits, reason, message, request, due_at, ended_at, changed_at";
+    let update = RowWrite::update("runs", "seq", columns).also("epoch = epoch + 1");
+    tx.db.write_row(
+        run,
+        &update,
+        params![run, owner, status, awaits, reason, message, request, due_at, ended_at, now],
+    )?;
+    if pause.is_some() {
+        tx.db.write_row(run, &RowWrite::update("runs", "seq", "pause"), params![run, pause])?;
+    }
+    if owner.is_none() && *status == Status::Waiting {
+        // A message that came after this was decided must still wake the run.
+        let update = RowWrite::update("runs", "seq", "due_at").only_if("mail > mail_read");
+        tx.db.write_row(run, &update, params![run, now])?;
+    }
+    Ok(())
+}

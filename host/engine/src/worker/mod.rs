@@ -1,0 +1,14 @@
+//! Executes runs: `claim` takes them, `driver` drives their rounds and drains them when asked, and
+//! `attempt` makes one attempt at a round.
+
+mod attempt;
+mod claim;
+mod driver;
+mod executor;
+mod listener;
+mod recover;
+mod running;
+mod serve;
+
+pub use self::claim::Worker;
+pub use self::executor::WorkerOptions;

@@ -1,0 +1,72 @@
+//! A request that a grant allows.
+
+use bytes::Bytes;
+
+use super::command::CommandCall;
+use super::delivery::Recovery;
+use super::file::FileCall;
+use super::http::HttpCall;
+use super::kind::{CallRules, Kind};
+use crate::base::caps::Cap;
+use crate::base::{Digest, text};
+
+/// Bytes of a request that its summary shows.
+const SUMMARY_BYTES: usize = 500;
+
+/// It holds no secret. Its methods are explained at `CallRules`.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The grant's name.
+    pub grant: String,
+    pub action: Action,
+    /// The names of all secrets of the plan, none of which the answer may hold.
+    pub secrets: Vec<String>,
+    /// On the answer's body.
+    pub cap: Cap,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Http(Box<HttpCall>),
+    File(FileCall),
+    Command(Box<CommandCall>),
+}
+
+impl Call {
+    fn rules(&self) -> &dyn CallRules {
+        match &self.action {
+            Action::Http(call) => &**call,
+            Action::File(call) => call,
+            Action::Command(call) => &**call,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.rules().kind()
+    }
+
+    pub fn recovery(&self) -> Recovery {
+        self.rules().recovery()
+    }
+
+    /// Whether doing it twice would be a duplicate.
+    pub fn is_write(&self) -> bool {
+        self.recovery() != Recovery::Redo
+    }
+
+    pub fn needs_intent(&self) -> bool {
+        self.rules().needs_intent()
+    }
+
+    pub fn body(&self) -> Bytes {
+        self.rules().body()
+    }
+
+    pub fn fingerprint(&self) -> Digest {
+        self.rules().fingerprint(self.grant.as_bytes())
+    }
+
+    pub fn summary(&self) -> String {
+        text::clip(&self.rules().summary(), SUMMARY_BYTES).into_owned()
+    }
+}

@@ -1,0 +1,110 @@
+//! `[grants]`: named permissions for effects.
+
+use std::fmt;
+use std::path::Path;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::answer::{Head, Impact};
+use super::command::CommandGrant;
+use super::delivery::Delivery;
+use super::file::DirGrant;
+use super::http::HttpGrant;
+use super::kind::GrantRules;
+use super::meter::Meter;
+use super::secret_text::SecretText;
+use crate::syntax::source::Flaw;
+use crate::syntax::table::Node;
+use crate::syntax::vars::Vars;
+
+/// A permission for effects.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grant {
+    Http(HttpGrant),
+    Dir(DirGrant),
+    Command(CommandGrant),
+}
+
+impl Grant {
+    fn rules(&self) -> &dyn GrantRules {
+        match self {
+            Self::Http(grant) => grant,
+            Self::Dir(grant) => grant,
+            Self::Command(grant) => grant,
+        }
+    }
+
+    /// A folder grant has none.
+    pub fn delivery(&self) -> Option<&Delivery> {
+        self.rules().delivery()
+    }
+
+    pub fn meter(&self) -> Option<&Meter> {
+        self.delivery()?.meter.as_ref()
+    }
+
+    pub fn drop_meter(&mut self) {
+        if let Self::Http(HttpGrant { delivery, .. })
+        | Self::Command(CommandGrant { delivery, .. }) = self
+        {
+            delivery.meter = None;
+        }
+    }
+
+    /// The names of the secrets that this uses.
+    pub fn secrets(&self) -> Vec<&str> {
+        self.rules().texts().into_iter().flat_map(SecretText::secrets).collect()
+    }
+
+    pub(crate) fn answer_given(&self, status: Option<u16>, body: Bytes) -> (Head, Bytes, Impact) {
+        self.rules().answer_given(status, body)
+    }
+
+    pub(crate) fn read(node: &Node<'_>, vars: &Vars, folder: &Path) -> Result<Self, Flaw> {
+        let table = node.table()?;
+        let place = format!("the grant `{}`", node.key);
+        let mut kinds =
+            table.entries().filter(|entry| ["http", "dir", "command"].contains(&entry.key));
+        let (kind, second) = (kinds.next(), kinds.next());
+        if let Some(second) = second {
+            return Err(
+                second.flaw("a grant has one of `http`, `dir` and `command`; split this in two")
+            );
+        }
+        let allow = |keys: &[&[&str]]| table.allow(&place, &keys.concat());
+        match kind {
+            Some(url @ Node { key: "http", .. }) => {
+                allow(&[&HttpGrant::KEYS, &Delivery::KEYS])?;
+                HttpGrant::read(&table, &url, vars, folder).map(Self::Http)
+            }
+            Some(argv @ Node { key: "command", .. }) => {
+                allow(&[&CommandGrant::KEYS, &Delivery::KEYS])?;
+                CommandGrant::read(&table, &argv, vars, folder).map(Self::Command)
+            }
+            Some(dir) => {
+                table.allow(&place, &DirGrant::KEYS)?;
+                DirGrant::read(&table, &dir, vars, folder).map(Self::Dir)
+            }
+            None => {
+                allow(&[&HttpGrant::KEYS, &DirGrant::KEYS, &CommandGrant::KEYS, &Delivery::KEYS])?;
+                Err(node.flaw(format!(
+                    "{place} needs http = \"URL\", dir = \"FOLDER\" or command = [\"PROGRAM\"]"
+                )))
+            }
+        }
+    }
+}
+
+/// All that it allows, in a line.
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.rules().fmt(f)?;
+        self.meter().iter().try_for_each(|meter| write!(f, ", {meter}"))?;
+        match &self.secrets()[..] {
+            [] => Ok(()),
+            secrets => write!(f, ", using the secret {}", secrets.join(" and ")),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Plans: text and a catalogue of steps become a checked [`Plan`].
+//!
+//! [`Draft::parse`] reads the text. The caller loads the plugins that it names, and
+//! [`Draft::link`] checks the steps against them. [`Checked::admit`] then tests each input.
+
+mod catalogue;
+mod check;
+mod draft;
+
+mod graph;
+mod limits;
+mod outline;
+
+mod role;
+mod schema;
+mod schema_tree;
+
+mod step;
+
+mod task;
+
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod tool;
+mod urls;
+
+mod weight;
+mod when;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::catalogue::{Catalogue, Export};
+pub use self::check::Checked;
+pub use self::draft::{Draft, Given};
+pub use self::graph::dependents;
+pub use self::limits::{Budget, Limits};
+pub use self::role::Role;
+pub use self::schema::Schema;
+pub use self::step::StepPlan;
+pub use self::task::{Task, TaskId};
+pub use self::tool::{Called, Tool};
+use crate::base::caps::Caps;
+use crate::base::{Digest, Json};
+use crate::effect::{Grant, Permits};
+
+/// The plugin that is built in.
+pub const STD: &str = "std";
+
+/// A checked plan, with its vars filled in and its paths made absolute.
+///
+/// Each run keeps its plan as the JSON of this type, so its shape is part of the store's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    /// Where it was read from, for advice. A run never reads the file again.
+    pub file: String,
+    pub budget: Budget,
+    pub caps: Caps,
+    /// Kept for an amendment.
+    pub vars: BTreeMap<String, Json>,
+    /// The bytes that each plugin is pinned to.
+    pub plugins: BTreeMap<String, Digest>,
+    /// Where each plugin was read from, for advice.
+    pub plugin_files: BTreeMap<String, String>,
+    pub grants: BTreeMap<String, Grant>,
+    pub checks: BTreeMap<String, Arc<Task>>,
+    pub tools: BTreeMap<String, Tool>,
+    /// The input schemas of the plugins' steps that take an integer, by `PLUGIN.STEP`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    integer_schemas: BTreeMap<String, Arc<Schema>>,
+    pub steps: Vec<StepPlan>,
+    /// Whether its one step is a call of the tool of that name.
+    pub is_one_call: bool,
+}
+
+impl Plan {
+    /// Those of the steps, their undos, the tools and the checks.
+    pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        let undos = self.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
+        self.steps_and_tools().map(|step| &step.task).chain(undos).chain(self.checks.values())
+    }
+
+    fn steps_and_tools(&self) -> impl Iterator<Item = &StepPlan> {
+        self.steps.iter().chain(self.tools.values().map(|tool| &tool.step))
+    }
+
+    /// Finds any number of tasks, quickly.
+    pub fn task_finder<'a>(&'a self) -> impl Fn(TaskId<'_>) -> Option<&'a Arc<Task>> {
+        let steps: HashMap<&str, _> = self.steps.iter().map(|step| (&*step.id, step)).collect();
+        move |task| self.find_task(task, |id| steps.get(id).copied())
+    }
+
+    pub fn task(&self, task: TaskId<'_>) -> Option<&Arc<Task>> {
+        self.find_task(task, |id| self.steps.iter().find(|step| step.id == id))
+    }
+
+    fn find_task<'a>(
+        &'a self,
+        task: TaskId<'_>,
+        step: impl Fn(&str) -> Option<&'a StepPlan>,
+    ) -> Option<&'a Arc<Task>> {
+        match task {
+            TaskId::Step(id) => Some(&step(id)?.task),
+            TaskId::Undo(id) => Some(&step(id)?.undo.as_ref()?.task),
+            TaskId::Check(name) => self.checks.get(name),
+            TaskId::Tool(name) => Some(&self.tools.get(name)?.step.task),
+        }
+    }
+
+    /// Lets `edit` change every task.
+    pub fn edit_tasks(&mut self, mut edit: impl FnMut(TaskId<'_>, &mut Task)) {
+        for StepPlan { id, task, undo, .. } in &mut self.steps {
+            edit(TaskId::Step(id), Arc::make_mut(task));
+            undo.iter_mut().for_each(|undo| edit(TaskId::Undo(id), Arc::make_mut(&mut undo.task)));
+        }
+        for (name, tool) in &mut self.tools {
+            edit(TaskId::Tool(name), Arc::make_mut(&mut tool.step.task));
+        }
+        for (name, check) in &mut self.checks {
+            edit(TaskId::Check(name), Arc::make_mut(check));
+        }
+    }
+
+    /// Takes in what a plugin says about the tools and the other tasks that use it.
+    pub fn describe(&mut self, plugin: &str, catalogue: &Catalogue) {
+        for tool in self.tools.values_mut().filter(|tool| tool.step.task.plugin == plugin) {
+            if let Some((_, export)) = catalogue.find(&tool.step.task.export) {
+                tool.plugin_summary.clone_from(&export.summary);
+                tool.input = Arc::new(Schema::new(export.input.source()));
+            }
+        }
+        let used = self.tasks().filter(|task| task.plugin == plugin);
+        for (uses, task) in used.map(|task| (task.uses(), task.clone())).collect::<HashMap<_, _>>()
+        {
+            let schema = catalogue.find(&task.export).and_then(|(_, export)| export.input.source());
+            match schema.filter(|schema| schema.as_str().contains("\"integer\"")) {
+                Some(schema) => self.integer_schemas.insert(uses, Schema::new(Some(schema)).into()),
+                None => self.integer_schemas.remove(&uses),
+            };
+        }
+    }
+
+    /// A task's input, with plain digits wherever its step takes an integer.
+    pub fn with_plain_integers(&self, task: &Task, input: Json) -> Json {
+        match self.integer_schemas.get(&task.uses()) {
+            Some(schema) => schema.with_plain_integers(input),
+            None => input,
+        }
+    }
+
+    /// What a task may ask for, which holds the grants with these names.
+    pub fn permits<'a>(&'a self, held: &'a [String]) -> Permits<'a> {
+        Permits { caps: &self.caps, grants: &self.grants, held }
+    }
+
+    /// The bytes that a task runs.
+    pub fn code_of(&self, task: &Task) -> Option<Digest> {
+        task.pinned.or_else(|| self.plugins.get(&task.plugin).copied())
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = &str> {
+        let undos = self.steps.iter().filter_map(|step| Some(&*step.undo.as_ref()?.lane));
+        self.steps_and_tools().map(|step| &*step.lane).chain(undos)
+    }
+
+    /// A plan whose steps are the undos of the steps with these ids, one after the other.
+    pub fn undoing<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Self {
+        let undos: HashMap<&str, _> =
+            self.steps.iter().filter_map(|step| Some((&*step.id, step.undo.as_ref()?))).collect();
+        let chosen = ids.filter_map(|id| Some((id, undos.get(id)?))).enumerate();
+        let steps = chosen.map(|(position, (of, undo))| StepPlan {
+            id: Role::Undo { of }.to_string(),
+            lane: undo.lane.clone(),
+            task: undo.task.clone(),
+            when: None,
+            needs: position.checked_sub(1).into_iter().collect(),
+            requires: Vec::new(),
+            approve: false,
+            undo: None,
+        });
+        Self { steps: steps.collect(), is_one_call: false, ..self.clone() }
+    }
+}

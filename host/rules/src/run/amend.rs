@@ -1,0 +1,130 @@
+//! Swapping a run's plan or code: `resume --amend` and `resume --plugin`.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Change, Objection, Resumption, Step, StepStatus};
+use crate::base::names;
+use crate::plan::{Catalogue, Plan, TaskId};
+
+impl Resumption {
+    /// The plan that the run goes on with.
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.snapshot.plan
+    }
+
+    /// Swaps the plan for what has not started. A step that has started must be in the new plan as
+    /// the same call, and keeps the code that it began with. If its round was restarted, it may
+    /// have another input from that round on.
+    pub fn amend(&mut self, new: &Plan) -> Result<(), Objection> {
+        let old = self.snapshot.plan.clone();
+        let new = &match &old.steps[..] {
+            [call] if old.is_one_call => new.calling(&call.id).map_err(Objection::Invalid)?,
+            _ => new.clone(),
+        };
+        let (old_task, new_task) = (old.task_finder(), new.task_finder());
+        let unstarted = self.unstarted();
+        let (mut pins, mut changed, mut renewed) = (HashMap::new(), HashSet::new(), HashMap::new());
+        let is_past =
+            |step: &Step| step.role().is_check() || (step.caller().is_some() && step.is_over());
+        for step in self.snapshot.steps.iter().filter(|step| !is_past(step)) {
+            let (path, task) = (&step.path, step.task_id());
+            let Some(before) = old_task(task) else { continue };
+            let is_bound = step.status != StepStatus::Skipped && !unstarted.contains(&step.number);
+            let after = new_task(task);
+            let has_same_uses = after.is_some_and(|after| after.uses() == before.uses());
+            // A call keeps its input, so `with` is only for those to come.
+            let keeps_input = has_same_uses
+                && (step.call.is_some() || after.is_some_and(|after| after.is_same_call(before)));
+            let can_renew = has_same_uses && !keeps_input && is_bound && step.round > 0;
+            let is_renewed = can_renew && self.restarted.contains(&step.number);
+            let difference = match after {
+                Some(after) if keeps_input || is_renewed => {
+                    renewed.extend(is_renewed.then_some((step.number, step.round)));
+                    let is_under_way = is_bound
+                        && !step.status.is_finished()
+                        && self.snapshot.run.is_working_on(step.role());
+                    let code = old.code_of(before).filter(|&code| Some(code) != new.code_of(after));
+                    pins.extend(code.filter(|_| is_under_way).map(|code| (task, code)));
+                    continue;
+                }
+                Some(_) if has_same_uses => "gives it another `with`",
+                Some(_) => "gives it another `uses`",
+                None => "does not have it",
+            };
+            if is_bound {
+                let (state, way) = match step.status {
+                    StepStatus::Done => {
+                        ("is done", format!("add --restart {path} to run it again"))
+                    }
+                    _ if step.round == 0 => {
+                        ("has written", format!("add --restart {path} to set that aside"))
+                    }
+                    _ if can_renew => (
+                        "is under way",
+                        format!("add --restart {path} to go on from its state with the new input"),
+                    ),
+                    _ => (
+                        "is under way",
+                        format!("skip it, then add --restart {path} to run it afresh"),
+                    ),
+                };
+                return Err(Objection::Invalid(format!(
+                    "step {path} {state}, and the amended plan {difference}; keep it as it was, or {way}"
+                )));
+            }
+            changed.insert(step.number);
+        }
+
+        let mut plan = new.clone();
+        plan.edit_tasks(|id, task| task.pinned = pins.get(&id).copied());
+        self.snapshot.plan = Arc::new(plan);
+        self.reopen(&unstarted);
+        let working = self.snapshot.working_plan();
+        let lanes: HashMap<_, _> =
+            working.steps.iter().map(|step| (&step.id, &step.lane)).collect();
+        let supersede = |(&step, &round)| Change::Supersede { step, round };
+        self.changes.extend(renewed.iter().map(supersede));
+        self.edit_current(|step| {
+            step.input.take_if(|_| renewed.contains_key(&step.number));
+            // An approval was for the call as it was.
+            step.clearance.approved.take_if(|_| changed.contains(&step.number));
+            let lane = match step.task_id() {
+                TaskId::Tool(name) => working.tools.get(name).map(|tool| &tool.step.lane),
+                _ => lanes.get(&step.path).copied(),
+            };
+            if let Some(lane) = lane.filter(|_| !step.is_over()) {
+                step.move_to(lane);
+            }
+        });
+        Ok(())
+    }
+
+    /// Swaps the code of a plugin, from the next attempt on.
+    pub fn swap(&mut self, name: &str, file: &str, catalogue: &Catalogue) -> Result<(), Objection> {
+        let mut plan = Plan::clone(&self.snapshot.plan);
+        if plan.plugins.insert(name.to_owned(), catalogue.plugin).is_none() {
+            let help = names::suggest(name, self.snapshot.plan.plugins.keys().map(String::as_str));
+            return Err(Objection::Invalid(format!(
+                "the run's plan has no plugin `{name}`; {help}"
+            )));
+        }
+        let finished = self.snapshot.steps.iter().filter(|step| step.status.is_finished());
+        let finished: HashSet<_> =
+            finished.filter(|step| step.call.is_none()).map(Step::task_id).collect();
+        let mut needed = Vec::new();
+        plan.edit_tasks(|id, task| {
+            task.pinned.take_if(|_| task.plugin == name);
+            needed.extend((!finished.contains(&id)).then(|| task.clone()));
+        });
+        for task in needed.iter().filter(|task| task.plugin == name) {
+            catalogue
+                .usable(task)
+                .map_err(|why| Objection::Invalid(format!("in {file}, {why}")))?;
+        }
+        plan.describe(name, catalogue);
+        plan.plugin_files.insert(name.to_owned(), file.to_owned());
+        self.snapshot.plan = Arc::new(plan);
+        Ok(())
+    }
+}

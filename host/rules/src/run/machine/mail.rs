@@ -1,0 +1,127 @@
+//! What messages do to a run.
+
+use std::mem;
+
+use super::Machine;
+use super::queues::Ready;
+use crate::base::{Digest, Timestamp};
+use crate::run::{Awaited, Change, Message, Reason, Step, StepStatus, Trouble, Wake};
+
+impl Machine {
+    /// The number of the latest message that was taken in.
+    pub fn mail_read(&self) -> u64 {
+        self.inbox.read
+    }
+
+    /// Takes in messages, oldest first.
+    pub fn read(&mut self, mail: Vec<(u64, Message)>, now: Timestamp) {
+        let (read, mut upsets_checks) = (self.inbox.read, false);
+        for (number, message) in mail {
+            self.inbox.read = self.inbox.read.max(number);
+            upsets_checks |= matches!(message, Message::Skip { .. } | Message::LanePaused { .. });
+            match message {
+                Message::Signal(signal) => {
+                    self.inbox.signals.push_back((number, signal));
+                    self.inbox.has_news = true;
+                    continue;
+                }
+                Message::Approve { step, input } => self.approve(step, input),
+                Message::Deny { step, input, message } => self.deny(step, input, &message, now),
+                Message::Skip { path } => self.skip(&path, now),
+                Message::LaneOpen { step } => self.end_wait(step, Awaited::Lane),
+                Message::OnceSettled { step } => self.end_wait(step, Awaited::Once),
+                Message::LanePaused { step, .. } => self.lapse_clearance(step),
+            }
+            self.next.changes.push(Change::Consume(number));
+        }
+        if self.inbox.read > read {
+            self.next.changes.push(Change::MailRead(self.inbox.read));
+        }
+        if upsets_checks {
+            self.drop_stale_checks(now);
+        }
+    }
+
+    /// Moves signals from the queue into the steps that wait for them, in one checkpoint.
+    pub(super) fn hand_out_signals(&mut self) {
+        if !mem::take(&mut self.inbox.has_news) || self.inbox.signals.is_empty() {
+            return;
+        }
+        for number in self.queues.waiting_for(Awaited::Signal) {
+            if let Some(found) = self.active.get(&number).and_then(|step| self.inbox.find(step))
+                && let Some((message, signal)) = self.inbox.signals.remove(found)
+                && let Some(mut step) = self.take(number)
+            {
+                step.cue.wake = Wake::Signal(signal);
+                step.set_status(StepStatus::Queued);
+                self.next.changes.push(Change::Consume(message));
+                self.keep(step);
+            }
+        }
+    }
+
+    /// Whether a queued signal would end a wait.
+    pub(super) fn has_signal_to_hand_out(&self) -> bool {
+        let waiting = self.queues.waiting_for(Awaited::Signal);
+        waiting
+            .iter()
+            .any(|number| self.active.get(number).and_then(|step| self.inbox.find(step)).is_some())
+    }
+
+    fn take_if(&mut self, number: u32, fits: impl FnOnce(&Step) -> bool) -> Option<Step> {
+        self.active.get(&number).is_some_and(fits).then(|| self.take(number))?
+    }
+
+    fn take_for_approval(&mut self, number: u32, input: Digest) -> Option<Step> {
+        self.take_if(number, |step| {
+            step.awaits() == Some(Awaited::Approval) && step.input_hash() == input
+        })
+    }
+
+    fn approve(&mut self, number: u32, input: Digest) {
+        let Some(mut step) = self.take_for_approval(number, input) else { return };
+        step.clearance.approved = Some(input);
+        step.set_status(StepStatus::Queued);
+        self.keep(step);
+    }
+
+    fn deny(&mut self, number: u32, input: Digest, message: &str, now: Timestamp) {
+        let Some(mut step) = self.take_for_approval(number, input) else { return };
+        step.stop(Trouble::new(Reason::Denied, message));
+        self.update(step, now);
+    }
+
+    fn skip(&mut self, path: &str, now: Timestamp) {
+        let step = match (self.number_at(path), self.agenda.position(path)) {
+            (Some(number), _) if !self.is_executing(number) => self.take(number),
+            (None, Some(position)) => {
+                self.queues.ready.retain(|next| *next != Ready::Begin(position));
+                Some(self.begin(position))
+            }
+            (Some(_), _) | (None, None) => None,
+        };
+        let Some(mut step) = step else { return };
+        self.abandon_calls(step.number);
+        step.set_status(StepStatus::Skipped);
+        self.next.changes.push(Change::SetAside { step: step.number, from_round: step.round });
+        self.update(step, now);
+    }
+
+    /// Gives a step another turn, if it is still waiting for this.
+    fn end_wait(&mut self, number: u32, awaited: Awaited) {
+        let Some(mut step) = self.take_if(number, |step| step.awaits() == Some(awaited)) else {
+            return;
+        };
+        step.set_status(StepStatus::Queued);
+        self.keep(step);
+    }
+
+    fn lapse_clearance(&mut self, number: u32) {
+        if let Some(step) =
+            self.active.get_mut(&number).filter(|step| step.clearance.is_perishable())
+        {
+            step.clearance.lapse();
+            self.changed.insert(number);
+        }
+    }
+}

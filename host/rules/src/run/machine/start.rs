@@ -1,0 +1,153 @@
+//! What stands between a ready step and its round: `when`, its input, `once`, approval, checks,
+//! leases and the budget, in that order. Its lane has the last word, at the commit.
+
+use std::sync::Arc;
+
+use super::Machine;
+use super::queues::Ready;
+use crate::base::Timestamp;
+use crate::plan::{Budget, Called, StepPlan, Task, TaskId, Tool};
+use crate::run::{
+    Change, Exhausted, Invocation, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key,
+};
+
+impl Machine {
+    /// Starts what can start. The launches come with the next checkpoint.
+    pub fn start(&mut self, now: Timestamp) {
+        while !self.is_halted()
+            && self.executing + self.next.claims < self.plan.caps.parallel_rounds.amount
+            && let Some(next) = self.queues.ready.pop_front()
+        {
+            let step = match next {
+                Ready::Begin(position) => Some(self.begin(position)),
+                Ready::Continue(number) => self.active.remove(&number),
+            };
+            let Some(mut step) = step else { continue };
+            step.set_status(StepStatus::Queued);
+            if let Err(trouble) = self.start_step(&mut step, now) {
+                step.stop(trouble);
+            }
+            self.update(step, now);
+        }
+    }
+
+    /// Leaves the step running with a launch queued, or else waiting or skipped.
+    fn start_step(&mut self, step: &mut Step, now: Timestamp) -> Result<(), Trouble> {
+        let plan = self.plan.clone();
+        let missing = || Trouble::new(Reason::Error, "it is missing from the run's plan");
+        if plan.is_one_call && step.call.is_none() && !step.role().is_check() {
+            step.call = Some(Invocation::new(step.path.clone(), None));
+        }
+        let planned = match step.task_id() {
+            TaskId::Check(name) => {
+                let check = plan.checks.get(name).ok_or_else(missing)?;
+                self.give_input(step, check)?;
+                return self.launch(step, check, now);
+            }
+            TaskId::Tool(name) => {
+                let tool = plan.tools.get(name).ok_or_else(missing)?;
+                self.give_run_input(step, tool)?;
+                &tool.step
+            }
+            TaskId::Step(_) | TaskId::Undo(_) => {
+                &plan.steps[self.agenda.position(&step.path).ok_or_else(missing)?]
+            }
+        };
+        if !self.is_cleared(step, planned)? {
+            return Ok(());
+        }
+        self.leases.lock().test(now)?;
+        self.launch(step, &planned.task, now)
+    }
+
+    fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
+        if step.input.is_none() && self.inputs.skips(planned)? {
+            step.status = StepStatus::Skipped;
+            return Ok(false);
+        }
+        self.give_input(step, &planned.task)?;
+        if !self.has_claim(step) {
+            return Ok(false);
+        }
+        // After its first round, only a new input needs another approval.
+        let may_ask =
+            step.clock.is_none() && (step.round == 0 || step.clearance.approved.is_some());
+        if planned.approve && may_ask && step.clearance.approved != Some(step.input_hash()) {
+            step.wait_for(Wait::Approval);
+            step.clearance.lapse();
+            return Ok(false);
+        }
+        Ok(self.has_passed_checks(step, planned))
+    }
+
+    fn give_input(&mut self, step: &mut Step, task: &Task) -> Result<(), Trouble> {
+        if step.input.is_none() {
+            let input = self.plan.with_plain_integers(task, self.inputs.render(&step.path, task)?);
+            self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
+            step.input = Some(input);
+        }
+        Ok(())
+    }
+
+    /// A call that a step has made has its input from the start. One that is a whole run gets it
+    /// here.
+    fn give_run_input(&mut self, step: &mut Step, tool: &Tool) -> Result<(), Trouble> {
+        if let (None, Some(call)) = (&step.input, &mut step.call) {
+            let Called { input, once, given } = self.inputs.render_call(&self.plan, tool, None)?;
+            self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
+            (step.input, call.once, call.given) = (Some(input), once, given);
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, step: &mut Step, task: &Arc<Task>, now: Timestamp) -> Result<(), Trouble> {
+        let Budget { rounds, fuel, .. } = self.budget;
+        if rounds.is_some_and(|rounds| self.totals.rounds + self.executing as u64 >= rounds) {
+            return Err(out_of("rounds", rounds));
+        }
+        let fuel_left = fuel.map_or(u64::MAX, |fuel| fuel.saturating_sub(self.totals.fuel));
+        if fuel_left == 0 {
+            return Err(out_of("fuel", fuel));
+        }
+        let mut limits = self.overrides.apply(step.number, task.limits);
+        limits.fuel = limits.fuel.min(fuel_left);
+        let plugin = self.plan.code_of(task).ok_or_else(|| {
+            Trouble::new(Reason::Error, format!("the plugin `{}` is not pinned", task.plugin))
+        })?;
+
+        let is_first = step.clock.is_none();
+        if is_first {
+            step.cue.expired_leases = self.leases.lock().returned_to(step, now);
+        }
+        if is_first && step.round == 0 {
+            self.latest_start += 1;
+            step.start = self.latest_start;
+        }
+        let clock = *step.clock.get_or_insert(now);
+        step.status = StepStatus::Running;
+        let key = step_key(self.id, &step.path);
+        let (plan, seed) = (self.plan_hash, step.seed(self.seed, key));
+        let (step, task) = (step.clone(), task.clone());
+        self.next.launches.push(Launch {
+            step,
+            task,
+            key,
+            plan,
+            plugin,
+            limits,
+            clock,
+            seed,
+            is_first,
+        });
+        self.executing += 1;
+        Ok(())
+    }
+}
+
+/// The trouble of a run that has used all of one budget.
+pub fn out_of(what: &str, budget: Option<u64>) -> Trouble {
+    let budget = budget.unwrap_or_default();
+    let trouble =
+        Trouble::new(Reason::Budget, format!("the run has used its budget of {what} = {budget}"));
+    trouble.because(&Exhausted::Budget(what.to_owned()))
+}

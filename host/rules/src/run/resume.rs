@@ -1,0 +1,217 @@
+//! What `resume` does to a run that no live worker owns.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::agenda::Agenda;
+use super::objection::Objection;
+use super::{Change, Effect, NewLimits, Snapshot, Standing, Step, StepStatus, Wait, WorkerId};
+use crate::base::Timestamp;
+use crate::plan::TaskId;
+
+/// A run on its way back to work. Each way out edits it, and [`Resumption::finish`] gives the
+/// changes, so one that is refused leaves the stored run as it was.
+pub struct Resumption {
+    pub(super) snapshot: Snapshot,
+    /// The steps whose first round is under way, and has a write that may have taken effect.
+    written: HashSet<u32>,
+    /// The steps that a restart has left at the beginning of a later round.
+    pub(super) restarted: HashSet<u32>,
+    pub(super) changes: Vec<Change>,
+    /// Indexes into the snapshot's steps.
+    edited: BTreeSet<usize>,
+    leases_version: u64,
+    pub(super) now: Timestamp,
+}
+
+impl Resumption {
+    /// `first_rounds` is the ledger of each step that is in its first round. Only a restart or an
+    /// amendment needs it.
+    pub fn new(snapshot: Snapshot, first_rounds: &[Effect], now: Timestamp) -> Self {
+        let landed =
+            first_rounds.iter().filter(|effect| effect.may_have_landed() && !effect.is_aside);
+        Self {
+            written: landed.map(|effect| effect.id.step).collect(),
+            changes: snapshot.recover_orphan().into_iter().collect(),
+            restarted: HashSet::new(),
+            edited: BTreeSet::new(),
+            leases_version: snapshot.leases.version,
+            snapshot,
+            now,
+        }
+    }
+
+    /// Sets the ledger of a step's stopped round aside, or lets a finished step run again. Gives
+    /// the step's number, and the first of its rounds whose writes may repeat.
+    pub fn restart(&mut self, path: &str) -> Result<(u32, u32), Objection> {
+        let Some(step) = self.snapshot.step_at(path)?.cloned() else {
+            return Err(Objection::Forbidden(format!(
+                "step {path} has not started, so there is nothing to restart"
+            )));
+        };
+        if step.is_over() && step.caller().is_some() {
+            let why = format!(
+                "the call {path} is {}, and only its caller can make it again",
+                step.status
+            );
+            return Err(Objection::Forbidden(why));
+        }
+        let (number, now) = (step.number, self.now);
+        let from_start = step.status.is_finished() || step.round == 0;
+        // The step takes these again. A renewable one stays, so that the step is told.
+        self.snapshot.leases.remove(|_, lease| {
+            let is_retaken =
+                from_start || (lease.began_in_round_of(&step) && !lease.hold.renewable);
+            lease.holder == path && lease.hold.expires_at <= now && is_retaken
+        });
+        self.written.remove(&number);
+        if from_start {
+            // Steps that have not started get their input anew, from its new output.
+            let others = if step.status.is_finished() { self.unstarted() } else { HashSet::new() };
+            self.reopen(&others.into_iter().chain([number]).collect());
+            return Ok((number, 0));
+        }
+        self.restarted.insert(number);
+        if step.clock.is_some() {
+            self.changes.push(Change::SetAside { step: number, from_round: step.round });
+            self.edit_current(|step| {
+                if step.number == number {
+                    (step.clock, step.restarts) = (None, step.restarts + 1);
+                    step.cue.expired_leases.clear();
+                }
+            });
+        }
+        Ok((number, step.round))
+    }
+
+    /// The steps that can begin afresh, because nothing that they did has counted.
+    pub(super) fn unstarted(&self) -> HashSet<u32> {
+        let first = self.snapshot.steps.iter().filter(|step| !step.is_over() && step.round == 0);
+        first.map(|step| step.number).filter(|number| !self.written.contains(number)).collect()
+    }
+
+    /// Makes steps pending again.
+    pub(super) fn reopen(&mut self, numbers: &HashSet<u32>) {
+        let mut resets = Vec::new();
+        self.edit_current(|step| {
+            if !numbers.contains(&step.number) {
+                return;
+            }
+            resets.extend([
+                Change::SetAside { step: step.number, from_round: 0 },
+                Change::Reset(step.number),
+            ]);
+            let mut clearance = step.clearance;
+            clearance.approved.take_if(|_| step.status.is_finished());
+            let restarts = step.restarts + u32::from(step.round > 0 || step.clock.is_some());
+            let fresh = Step::new(step.number, step.path.clone(), step.lane.clone());
+            // A call keeps the input that it was made with, which its claim is for.
+            let (call, input) = (step.call.take(), step.input.take());
+            let input = input.filter(|_| call.is_some());
+            resets.extend(input.clone().map(|input| Change::Input { step: step.number, input }));
+            let call = call.filter(|_| input.is_some());
+            *step = Step {
+                call,
+                input,
+                clearance,
+                restarts,
+                fuel: step.fuel,
+                start: step.start,
+                ..fresh
+            };
+        });
+        self.changes.append(&mut resets);
+    }
+
+    /// The changes that let the run go on, in the hands of `owner` or else of the first worker to
+    /// come. With `force`, it goes on despite checks and leases.
+    pub fn finish(
+        mut self,
+        limits: NewLimits,
+        force: bool,
+        owner: Option<WorkerId>,
+    ) -> Vec<Change> {
+        let overrides = self.snapshot.overrides.with(limits, self.snapshot.next_number);
+        self.edit_current(|step| {
+            requeue(step);
+            step.clearance.lapse();
+        });
+        if force {
+            self.snapshot.leases.waive(self.now);
+            // A run that is left for a worker changes hands once more.
+            self.waive_checks(self.snapshot.run.epoch + if owner.is_some() { 1 } else { 2 });
+        }
+
+        let standing = Standing::queued(owner, self.now);
+        let mut changes = self.into_changes();
+        changes.extend([Change::Overrides(overrides), Change::Transfer(standing)]);
+        changes
+    }
+
+    pub(super) fn into_changes(self) -> Vec<Change> {
+        let Self { snapshot: Snapshot { steps, leases, .. }, mut changes, edited, .. } = self;
+        changes.extend(edited.into_iter().map(|index| Change::Step(steps[index].clone())));
+        changes.extend((leases.version != self.leases_version).then_some(Change::Leases(leases)));
+        changes
+    }
+
+    /// Waives the checks of the steps that wait for no other step, nor for word from outside.
+    fn waive_checks(&mut self, epoch: u64) {
+        let plan = self.snapshot.working_plan();
+        let Snapshot { steps, next_number, .. } = &mut self.snapshot;
+        let agenda = Agenda::new(&plan, steps);
+        for planned in agenda.due_to_begin().map(|position| &plan.steps[position]) {
+            if !planned.requires.is_empty() {
+                steps.push(Step::new(*next_number, planned.id.clone(), planned.lane.clone()));
+                *next_number += 1;
+            }
+        }
+        self.edit_current(|step| {
+            let due = agenda.position(&step.path).filter(|&position| agenda.is_due(position));
+            let planned = match step.task_id() {
+                TaskId::Tool(name) => plan.tools.get(name).map(|tool| &tool.step),
+                _ => due.map(|position| &plan.steps[position]),
+            };
+            let requires = planned.map_or(&[][..], |planned| &planned.requires);
+            if requires.is_empty()
+                || matches!(step.wait, Some(Wait::Approval | Wait::Signal(_) | Wait::Once(_)))
+            {
+                return;
+            }
+            step.clearance.waive(requires, epoch);
+            if step.wait == Some(Wait::Checks) {
+                step.set_status(StepStatus::Queued);
+            }
+        });
+    }
+
+    /// Lets `edit` change the steps that the run is working on. Their checks are left to lapse.
+    pub(super) fn edit_current(&mut self, mut edit: impl FnMut(&mut Step)) {
+        let Snapshot { run, steps, .. } = &mut self.snapshot;
+        for (index, step) in steps.iter_mut().enumerate() {
+            if run.is_working_on(step.role()) && !step.role().is_check() {
+                let before = step.clone();
+                edit(step);
+                self.edited.extend((*step != before).then_some(index));
+            }
+        }
+    }
+}
+
+fn requeue(step: &mut Step) {
+    match step.status {
+        _ if step.is_over() => {}
+        StepStatus::Paused => step.status = StepStatus::Queued,
+        StepStatus::Failed | StepStatus::Blocked => {
+            (step.take, step.retries, step.crashes) = (step.take_on_resume(), 0, 0);
+            step.set_status(StepStatus::Queued);
+        }
+        // The next owner counts a `running` step as a crash, and a wait goes on.
+        StepStatus::Pending
+        | StepStatus::Queued
+        | StepStatus::Running
+        | StepStatus::Waiting
+        | StepStatus::Done
+        | StepStatus::Skipped
+        | StepStatus::Cancelled => {}
+    }
+}

@@ -1,0 +1,86 @@
+//! The engine's settings, as this process's variables, folders and limits give them.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use stepwell_engine::os::files;
+use stepwell_engine::{Helper, Settings};
+use stepwell_rules::base::caps::{Cap, HostCaps, VARIABLE_PREFIX};
+use stepwell_rules::base::units;
+
+pub fn settings(helper: Helper) -> Result<Settings> {
+    let mut settings = Settings::new(helper);
+    settings.caps = caps()?;
+    let (folder, cap) = (variable("STEPWELL_SECRETS_DIR").map(PathBuf::from), settings.caps.plan);
+    settings.private_folders.extend(folder.clone());
+    settings.secrets = Arc::new(move |name| secret(name, folder.as_deref(), cap));
+    settings.cache = variable("STEPWELL_CACHE_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("stepwell")));
+    settings.path = env::var_os("PATH");
+    settings.open_files_of_commands = raise_open_files();
+    settings.uses_proxy_variables = true;
+    settings.heartbeat_timeout = heartbeat_timeout()?.unwrap_or(settings.heartbeat_timeout);
+    Ok(settings)
+}
+
+/// One that is empty counts as unset. A user may have a home folder without `HOME`.
+pub fn variable(name: &str) -> Option<OsString> {
+    match name {
+        "HOME" => dirs::home_dir().map(Into::into),
+        _ => env::var_os(name).filter(|value| !value.is_empty()),
+    }
+}
+
+fn caps() -> Result<HostCaps> {
+    let mut caps = HostCaps::DEFAULT;
+    for (variable, value) in env::vars_os() {
+        if let Some(name) = variable.to_string_lossy().strip_prefix(VARIABLE_PREFIX) {
+            let set = caps.set(&name.to_lowercase().replace('_', "-"), &value.to_string_lossy());
+            set.map_err(Error::msg).with_context(|| variable.display().to_string())?;
+        }
+    }
+    Ok(caps)
+}
+
+fn secret(name: &str, folder: Option<&Path>, cap: Cap) -> Result<String, String> {
+    let variable = format!("STEPWELL_SECRET_{name}");
+    let value = match (env::var(&variable), folder.map(|folder| folder.join(name))) {
+        (Ok(value), _) if !value.is_empty() => value,
+        (_, Some(file)) if file.exists() => files::read_text(&file, cap)
+            .map_err(|error| format!("the secret {name} is unusable: {error:#}"))?,
+        _ => String::new(),
+    };
+    Some(value).filter(|value| !value.trim().is_empty()).ok_or_else(|| {
+        format!(
+            "the secret {name} is not set; set {variable}, or put it in the file {name} \
+             in $STEPWELL_SECRETS_DIR"
+        )
+    })
+}
+
+fn heartbeat_timeout() -> Result<Option<Duration>> {
+    const NAME: &str = "STEPWELL_HEARTBEAT_TIMEOUT";
+    let Some(typed) = variable(NAME) else { return Ok(None) };
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(3600);
+    let timeout =
+        units::duration(&typed.to_string_lossy()).ok().filter(|timeout| allowed.contains(timeout));
+    timeout.with_context(|| format!("{NAME} must be a duration from 1s to 1h")).map(Some)
+}
+
+/// Each run in flight takes some files, and the usual soft limit is low only for the sake of
+/// programs that use `select`. So this raises it to the hard one, and gives the one that commands
+/// should keep.
+fn raise_open_files() -> Option<u64> {
+    /// The most that macOS grants, where the hard limit is none.
+    const OPEN_MAX: u64 = 10_240;
+    let inherited = getrlimit(Resource::Nofile);
+    let most = inherited.maximum.unwrap_or(OPEN_MAX);
+    let soft = inherited.current.filter(|current| *current < most)?;
+    setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..inherited }).ok().map(|()| soft)
+}

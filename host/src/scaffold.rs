@@ -1,0 +1,101 @@
+//! `new`: a plugin with its plan and its test, made from `host/templates`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use stepwell_rules::words;
+
+use super::build::WIT;
+
+words! {
+    Language {
+        Rust = "rust",
+        Python = "python",
+        JavaScript = "javascript",
+    }
+}
+
+/// A path in the new folder, and what goes there.
+type File = (&'static str, &'static str);
+
+/// Cargo leaves files named `Cargo.toml` or `.gitignore` out of a package, so those end in `.in`.
+macro_rules! files {
+    ($folder:literal: $($path:literal),+ $(,)?) => {
+        &[$(($path, include_str!(concat!("../templates/", $folder, "/", $path)))),+]
+    };
+}
+
+const COMMON: &[File] = files!("common": ".gitignore.in", "plan.schema.json", "plan.toml");
+const RUST: &[File] = files!("rust": "Cargo.toml.in", "src/lib.rs");
+const PYTHON: &[File] = files!("python": "app.py", "plugin.py", "requirements.txt", "steps.py", "test_steps.py", "values.py");
+const JAVASCRIPT: &[File] = files!("javascript": "app.js", "package.json", "stepwell.d.ts", "steps.js", "steps.test.js", "values.js");
+/// A Rust plugin gets its own copy of the SDK, which is the one that this host was built with.
+const SDK: &[File] = files!("sdk":
+    "Cargo.toml.in", "macros/Cargo.toml.in", "macros/src/lib.rs",
+    "src/arena.rs", "src/bindings.rs", "src/commands.rs", "src/context.rs", "src/failure.rs",
+    "src/files.rs", "src/host.rs", "src/http.rs", "src/json.rs", "src/leases.rs",
+    "src/lib.rs", "src/log.rs", "src/next.rs", "src/schema.rs",
+    "src/step.rs", "src/testing/answer.rs", "src/testing/imports.rs", "src/testing/mod.rs",
+    "src/testing/rounds.rs", "src/testing/world.rs", "src/tools.rs",
+);
+const SDK_FOLDER: &str = "vendor/stepwell-sdk/";
+
+/// The plan's built-in plugin, and crates that a Rust plugin depends on.
+const TAKEN_NAMES: [&str; 7] =
+    ["core", "schemars", "serde", "serde_json", "std", "stepwell_sdk", "test"];
+
+impl Language {
+    /// What to type in a new plugin's folder.
+    pub fn commands(self) -> &'static [&'static str] {
+        const BUILD: &str = "stepwell build";
+        const RUN: &str = "stepwell run plan.toml";
+        const VENV: &str = "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt";
+        match self {
+            Self::Rust => &["cargo test", BUILD, RUN],
+            Self::Python => &["python3 -m unittest", VENV, BUILD, RUN],
+            Self::JavaScript => &["npm test", "npm install", BUILD, RUN],
+        }
+    }
+}
+
+/// Gives the paths of the files that it has made.
+pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
+    let (absolute, shown) = (std::path::absolute(folder)?, folder.display());
+    let name = absolute.file_name().unwrap_or_default().to_string_lossy();
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    ensure!(
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(is_allowed)
+            && name.len() <= 64,
+        "`{name}` cannot name a plugin; use up to 64 letters, digits, `_` and `-`, with a letter first"
+    );
+    let library = name.replace('-', "_");
+    ensure!(!TAKEN_NAMES.contains(&&*library), "the name `{name}` is taken; choose another");
+    if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
+        bail!("{shown} is there already, and is not an empty folder; choose another name");
+    }
+
+    let (own, wasm, wit_folder) = match language {
+        Language::Rust => (RUST, &*library, SDK_FOLDER),
+        Language::Python => (PYTHON, &*name, ""),
+        Language::JavaScript => (JAVASCRIPT, &*name, ""),
+    };
+    let fill = |text: &str| text.replace("@NAME@", &name).replace("@WASM@", wasm);
+    let own = own.iter().chain(COMMON).map(|(path, text)| (path.to_string(), fill(text)));
+    let sdk = SDK.iter().filter(|_| language == Language::Rust);
+    let sdk = sdk.map(|(path, text)| (format!("{SDK_FOLDER}{path}"), text.to_string()));
+    let write = |(path, text): (String, String)| {
+        let path = path.trim_end_matches(".in");
+        let file = folder.join(path);
+        let written = fs::create_dir_all(file.parent().unwrap_or(folder))
+            .and_then(|()| fs::write(&file, text));
+        written
+            .with_context(|| format!("cannot write {}", file.display()))
+            .map(|()| path.to_owned())
+    };
+    own.chain(sdk)
+        .chain([(format!("{wit_folder}wit/plugin.wit"), WIT.to_owned())])
+        .map(write)
+        .collect()
+}

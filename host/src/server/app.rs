@@ -1,0 +1,28 @@
+//! What all requests have in common.
+
+use std::sync::Arc;
+
+use stepwell_engine::{Stepwell, Worker};
+
+use super::access::Tokens;
+use super::acts::Acts;
+use super::events::Feed;
+use super::metrics::Metrics;
+use super::plans::Plans;
+
+/// What a server is made of.
+pub struct App {
+    /// For looking. An act has its own, with the caller as the actor.
+    pub stepwell: Stepwell,
+    pub worker: Arc<Worker>,
+    pub plans: Plans,
+    pub tokens: Tokens,
+    pub metrics: Arc<Metrics>,
+}
+
+#[derive(Clone)]
+pub struct Shared {
+    pub app: Arc<App>,
+    pub acts: Acts,
+    pub feed: Feed,
+}
