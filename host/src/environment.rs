@@ -16,7 +16,10 @@ use stepwell_rules::base::units;
 pub fn settings(helper: Helper) -> Result<Settings> {
     let mut settings = Settings::new(helper);
     settings.caps = caps()?;
-    let (folder, cap) = (variable("STEPWELL_SECRETS_DIR").map(PathBuf::from), settings.caps.plan);
+    let usual = || Some(dirs::config_dir()?.join("stepwell/secrets"));
+    let (folder, cap) =
+        (variable("STEPWELL_SECRETS_DIR").map(PathBuf::from).or_else(usual), settings.caps.plan);
+    settings.saved_secrets.clone_from(&folder);
     settings.private_folders.extend(folder.clone());
     settings.secrets = Arc::new(move |name| secret(name, folder.as_deref(), cap));
     settings.cache = variable("STEPWELL_CACHE_DIR")

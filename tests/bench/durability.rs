@@ -13,7 +13,7 @@ const WRITES: u32 = 2000;
 
 pub fn rounds() {
     for (label, rounds, flags, target) in [
-        ("one run of 5,000 rounds", 5000, "--input 5000", "0.6 or more"),
+        ("one run of 5,000 rounds", 5000, "--input 5000", "0.7 or more"),
         (
             "2,000 runs of 10 rounds, 64 at once",
             20_000,

@@ -15,6 +15,7 @@ mod latency;
 mod measure;
 mod peers;
 mod postgres;
+mod recurring;
 mod sandbox;
 mod serve;
 
@@ -30,6 +31,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("compute", sandbox::compute),
     ("resume", growth::resume),
     ("tenfold", growth::tenfold),
+    ("each", recurring::each),
+    ("labels", recurring::labels),
     ("soak", growth::soak),
     ("start", latency::warm_start),
     ("pause", latency::pause_under_load),

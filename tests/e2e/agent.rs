@@ -171,7 +171,7 @@ fn a_wrong_call_goes_back_to_the_model_as_an_error() {
 #[test]
 fn a_bad_reply_is_asked_for_again_and_in_the_end_is_a_clear_failure() {
     let bad_replies: [(fn() -> _, _); 6] = [
-        (|| Reply::new(429, "slow down").header("retry-after", "0"), "429"),
+        (|| Reply::new(429, "slow down"), "429"),
         (|| Reply::new(503, "overloaded"), "503"),
         (|| Reply::new(200, ""), "is not a chat completion"),
         (|| Reply::new(200, r#"{"choices": [{"mess"#), "is not a chat completion"),

@@ -34,7 +34,7 @@ fn every_operation_of_the_document_works_as_it_says() {
                 posting(&["-a"])
             ),
             "id = 'b', approve = true, uses = 'std.echo'".to_owned(),
-            "id = 'c', uses = 'std.await-signal', with.name = 'go'".to_owned(),
+            "id = 'c', uses = 'std.await-signal', with.name = 'go', once = '${run.id}'".to_owned(),
         ],
     ));
     let api = Api::serve(&site, "");
@@ -86,6 +86,26 @@ fn every_operation_of_the_document_works_as_it_says() {
     }
     assert_eq!(lane("resume", json!({ "lane": "plan/a" }))["paused"], false);
     assert_eq!(lane("limit", json!({ "lane": "plan/a", "limit": null }))["limit"], Value::Null);
+
+    assert_eq!(api.get("/api/runs/r/output").is(200).json()["payload"], json!([7]));
+    let new = json!({ "name": "nightly", "plan": "plan", "cron": "0 3 1 1 *", "tz": "Asia/Tokyo" });
+    assert_eq!(api.post("/api/schedules", new).is(200).json()["overlap"], "skip");
+    let order = |verb: &str| {
+        api.post(&format!("/api/schedules/{verb}"), json!({ "name": "nightly" })).is(200).json()
+    };
+    assert_eq!(
+        (&order("pause")["paused"], &order("resume")["paused"]),
+        (&json!(true), &json!(false))
+    );
+    assert_eq!(
+        api.get("/api/schedules").is(200).json(),
+        site.stepwell("schedule list --json").json()
+    );
+    assert_eq!(order("run")["labels"], json!({ "schedule": "nightly" }));
+    order("remove");
+    api.post("/api/cancel?label=schedule=nightly", json!({})).is(200);
+    let key = api.get("/api/once?plan=plan&name=c").is(200).json()[0]["key"].clone();
+    assert_eq!(api.post("/api/once/forget", json!({ "key": key })).is(200).json()["freed"], 1);
 
     api.start("s", json!({}));
     api.start("t", json!({}));

@@ -49,6 +49,7 @@ fn the_second_token_may_look_at_everything_and_change_nothing() {
     for request in guarded_requests(&api) {
         match request.as_str() {
             "GET /api/events" => drop(api.events()),
+            "GET /api/runs/r/output" => drop(api.call(&request, "").is(409).says("not done")),
             request if request.starts_with("GET") => drop(api.call(request, "").is(200)),
             request => drop(api.call(request, "").is(403).says("read-only")),
         }

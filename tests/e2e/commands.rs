@@ -20,16 +20,16 @@ fn the_json_has_exactly_the_documented_fields() {
 
     assert_eq!(
         keys(summary),
-        "created_at id message name orphaned output output_bytes pause plan reason status totals undo waits_for worker"
+        "created_at id labels message name orphaned output output_bytes pause plan reason status totals undo waits_for worker"
     );
     assert_eq!(
         keys(&run),
-        "advice created_at effects history id input leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
+        "advice created_at effects history id input labels leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
     );
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(
         keys(&run["steps"][0]),
-        "attempts data fuel input input_hash key lane message output path reason rounds signals status tool waits_for waits_for_run wake_at"
+        "attempts data fuel input input_hash items key labels lane message output path reason reused_from rounds signals status tool waits_for waits_for_run wake_at"
     );
     assert_eq!(
         keys(&run["effects"][0]),

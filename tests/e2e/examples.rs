@@ -150,3 +150,23 @@ fn the_migration_outlives_a_kill_and_an_expired_lock_and_can_be_undone() {
     site.stepwell("undo r").exits(0);
     assert_eq!(rows(), 0);
 }
+
+#[test]
+fn the_invoice_job_reminds_of_each_overdue_invoice_once() {
+    let site = Site::new();
+    let service =
+        site.shell(&format!("exec python3 '{}' 0", repo("examples/invoices/service.py").display()));
+    site.write("plan.toml", fs::read(repo("examples/invoices/plan.toml")).unwrap());
+    site.set_env("STEPWELL_SECRET_ERP", "example-secret");
+    let run = |name: &str| {
+        site.stepwell(&format!("run plan.toml --name {name} --var erp={}", service.await_address()))
+            .exits(0)
+    };
+    let first = run("first").says("20 items: 20 done");
+    assert_eq!(run("second").says("20 items: 20 reused").stdout, first.stdout);
+    assert_eq!(service.notes().matches("reminded INV-").count(), 20);
+    assert_eq!(
+        column(&site.stepwell("list --label invoice=INV-42 --json").json(), "name"),
+        json!(["second", "first"])
+    );
+}

@@ -293,10 +293,12 @@ fn a_write_resolved_as_refused_is_retried_like_any_other() {
 
 #[test]
 fn a_long_retry_after_outlasts_the_round_and_shorter_ones() {
-    let later = |seconds| Reply::new(429, "").header("Retry-After", seconds);
-    let resend =
-        Server::start(move |request| if request.index == 0 { Reply::Drop } else { later("3600") });
-    let two = Server::start(move |request| later(if request.index == 0 { "3600" } else { "0" }));
+    let later = |status, seconds| Reply::new(status, "").header("Retry-After", seconds);
+    let resend = Server::start(
+        move |request| if request.index == 0 { Reply::Drop } else { later(429, "3600") },
+    );
+    let two =
+        Server::start(move |request| later(503, if request.index == 0 { "3600" } else { "0" }));
     for server in [resend, two] {
         let site = Site::scripted(Some((&server, "repeat = 'keyed'")), "timeout = '2s'");
         let _run =

@@ -26,7 +26,7 @@ fn the_committed_std_is_built_from_the_current_source() {
 fn each_module_uses_only_those_below_it() {
     let crates = [
         ("host/src", "cli server mcp build"),
-        ("host/engine/src", "drill control worker load ledger effect store os"),
+        ("host/engine/src", "drill control worker load ledger effect store schedule os"),
         ("host/rules/src", "run plan effect syntax base"),
     ];
     for (folder, modules) in crates {
@@ -111,6 +111,14 @@ fn the_manual_has_every_command_and_flag() {
         "lane pause",
         "lane resume",
         "lane limit",
+        "schedule set",
+        "schedule list",
+        "schedule pause",
+        "schedule resume",
+        "schedule remove",
+        "schedule run",
+        "once list",
+        "once forget",
         "store copy",
         "store backup",
     ]) {

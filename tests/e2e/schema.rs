@@ -14,7 +14,10 @@ fn schema() -> Value {
 #[test]
 fn the_plans_that_ship_fit_it_and_a_misspelt_key_does_not() {
     let validator = jsonschema::validator_for(&schema()).unwrap();
-    let folders = fs::read_dir(repo("plugins")).unwrap().map(|folder| folder.unwrap().path());
+    let folders = fs::read_dir(repo("plugins"))
+        .unwrap()
+        .chain(fs::read_dir(repo("examples")).unwrap())
+        .map(|folder| folder.unwrap().path());
     let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap());
     let texts = files.filter_map(|file| fs::read_to_string(file.unwrap().path()).ok());
     let plans: Vec<_> = texts.filter(|text| text.contains("\n[[steps]]\n")).collect();
@@ -40,6 +43,7 @@ fn each_table_has_the_keys_that_the_parser_knows() {
         ("/definitions/http-grant", "grants.g = { @ }"),
         ("/definitions/dir-grant", "grants.g = { @ }"),
         ("/definitions/command-grant", "grants.g = { @ }"),
+        ("/definitions/oauth", "grants.g = { http = 'http://a.test', oauth = { @ } }"),
         ("/definitions/meter", "grants.g = { http = 'http://a.test', meter = { @ } }"),
     ] {
         let keys = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();

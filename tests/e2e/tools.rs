@@ -112,7 +112,7 @@ fn each_call_is_approved_denied_or_skipped_on_its_own() {
     let run = site.start(one_round(["a", "b", "c"].map(post)));
     run.await_note("main/0.2 (post): waiting for approval");
     site.follow(&advised(&site.stepwell("show r"))).exits(0).says(r#""body":"a""#);
-    site.stepwell("approve r main/0.7").exits(1).says("no call under way");
+    site.stepwell("approve r main/0.7").exits(1).says("no call or item under way");
     site.stepwell("deny r main/0.1 --reason no").exits(0);
     site.stepwell("skip r main/0.2").exits(0);
 

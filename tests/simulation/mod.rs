@@ -1,27 +1,31 @@
 //! A seeded hunt for a history that breaks a promise.
 //!
 //! Each history has a random plan (`scenario`), two competing workers that crash, freeze and lose
-//! commits (`process`), a target that misbehaves (`target`) and an `operator` who types at random.
-//! The engine and its store are real, and time is virtual. The `observer` sees only what the target
-//! receives and what commands report.
+//! commits (`process`), a `target` that misbehaves, and operators who type at random and race each
+//! other (`operator`). The engine and its `database` are real, and time is virtual, so a seed gives
+//! the same history every time. The observer sees only what the target receives (`traffic`) and
+//! what commands report (`reports`). `bug` lists the promises.
 //!
-//! It runs for a minute, from seed 0. `SEEDS=7` or `SEEDS=0..100000` runs those instead.
+//! `SEEDS=7` or `SEEDS=0..100000` plays those in place of the usual ones.
 
+mod bug;
 mod observer;
 mod operator;
 mod process;
+mod reports;
 #[path = "../../host/src/build/rust.rs"]
 mod rust;
 mod scenario;
 mod target;
+mod traffic;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use stepwell_rules::base::Timestamp;
@@ -31,25 +35,28 @@ use stepwell_sandbox::clock::in_virtual_time;
 use stepwell_sandbox::helper::Helper;
 use tokio::task::JoinSet;
 
+use self::bug::{BUGS, Bug, Promise};
 use self::observer::Observer;
 use self::operator::Operator;
 use self::scenario::Scenario;
 use crate::control::Stepwell;
-use crate::{Loader, Settings};
+use crate::store::simulated;
+use crate::store::tests::server::Cluster;
+use crate::{Loader, Location, Settings};
 
 const START: Timestamp = Timestamp(1_800_000_000_000);
-/// A history takes a fraction of a second.
-const PATIENCE: Duration = Duration::from_secs(120);
 
 /// What all parts of one history share.
 struct History {
     stepwell: Stepwell,
-
     scenario: Scenario,
+    bug: Option<Bug>,
     dice: Mutex<fastrand::Rng>,
     /// Once this is off, nothing goes wrong any more, and every run must reach its end.
     is_stormy: AtomicBool,
     observer: Mutex<Observer>,
+    /// The lock of the one file that steps append to.
+    file: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl History {
@@ -59,6 +66,10 @@ impl History {
 
     fn observer(&self) -> MutexGuard<'_, Observer> {
         self.observer.lock()
+    }
+
+    fn has(&self, bug: Bug) -> bool {
+        self.bug == Some(bug)
     }
 
     /// Whether a mishap happens that has this chance in a thousand.
@@ -73,91 +84,144 @@ impl History {
     }
 }
 
-/// Gives the observer, with its trace and its complaints.
-fn play(seed: u64, loader: &Loader, catalogue: &Arc<Catalogue>) -> Observer {
-    let history = async {
-        let mut dice = fastrand::Rng::with_seed(seed);
-        let scenario = Scenario::roll(&mut dice, catalogue);
-        let stepwell = Stepwell::scratch(loader.clone()).unwrap().acting_as("operator");
-        scenario.create_runs(&stepwell).await;
-        let observer = Observer::new(&scenario).into();
-        let history = Arc::new(History {
-            stepwell,
-
-            scenario,
-            dice: dice.into(),
-            is_stormy: true.into(),
-            observer,
-        });
-
-        let mut workers: JoinSet<_> =
-            ["A", "B"].map(|name| process::supervise(history.clone(), name)).into_iter().collect();
-        if let Err(error) = Operator(history.clone()).work().await {
-            history.observer().complain(format!("{error:#}"));
-        }
-        while let Some(ended) = workers.try_join_next() {
-            history.observer().complain(format!("a worker has ended: {ended:?}"));
-        }
-        std::mem::take(&mut *history.observer())
-    };
-    in_virtual_time(START, history).unwrap()
+/// A sandbox with the plugin loaded. Histories that shared one at a time would wait for each other.
+struct Player {
+    loader: Loader,
+    catalogue: Arc<Catalogue>,
 }
 
-fn chosen_seeds() -> Option<Range<u64>> {
-    let text = std::env::var("SEEDS").ok()?;
+impl Player {
+    fn new() -> Self {
+        static ACTOR: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            let project = Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("../../tests/plugins/actor")
+                .canonicalize()
+                .unwrap();
+            let cache = std::env::var_os("STEPWELL_CACHE_DIR")
+                .map(PathBuf::from)
+                .or_else(|| Some(dirs::cache_dir()?.join("stepwell")));
+            rust::build(&project, cache.as_deref(), HostCaps::DEFAULT.component).unwrap().0.to_vec()
+        });
+        // A test's executable cannot be a helper.
+        let loader = Loader::new(Settings { concurrency: 4, ..Settings::new(Helper::at("")) });
+        let sandbox = loader.sandbox().unwrap();
+        let plugin = in_virtual_time(START, sandbox.load_trusted(&ACTOR)).unwrap().unwrap();
+        Self { loader, catalogue: plugin.catalogue.clone() }
+    }
+
+    /// Gives the observer, with its trace and its complaints.
+    fn play(&self, seed: u64, bug: Option<Bug>, database: Option<Location>) -> Observer {
+        let history = async {
+            let mut dice = fastrand::Rng::with_seed(seed);
+            let scenario = Scenario::roll(&mut dice, &self.catalogue, bug);
+            let store =
+                simulated::open(database, self.loader.settings(), bug.map_or(&[], Bug::in_sql))
+                    .unwrap();
+            let stepwell = Stepwell::on(store, self.loader.clone()).acting_as("operator");
+            scenario.set_up(&stepwell, bug).await.unwrap();
+            let (observer, is_stormy, file) =
+                (Observer::new(&scenario).into(), true.into(), Arc::default());
+            let history = Arc::new(History {
+                stepwell,
+                scenario,
+                bug,
+                dice: dice.into(),
+                is_stormy,
+                observer,
+                file,
+            });
+
+            let mut workers: JoinSet<_> = ["A", "B"]
+                .map(|name| process::supervise(history.clone(), name))
+                .into_iter()
+                .collect();
+            if let Err(error) = Operator(history.clone()).work().await {
+                history.observer().complain(Promise::Progress, format!("{error:#}"));
+            }
+            while let Some(ended) = workers.try_join_next() {
+                history
+                    .observer()
+                    .complain(Promise::Progress, format!("a worker has ended: {ended:?}"));
+            }
+            std::mem::take(&mut *history.observer())
+        };
+        in_virtual_time(START, history).unwrap()
+    }
+}
+
+fn seeds_or(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return usual };
     let number = |text: &str| text.parse::<u64>().expect("SEEDS is N or FROM..TO");
-    Some(
-        text.split_once("..").map_or_else(
-            || number(&text)..number(&text) + 1,
-            |(from, to)| number(from)..number(to),
-        ),
-    )
+    text.split_once("..")
+        .map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
+}
+
+#[track_caller]
+fn assert_sound(seed: u64, observer: &Observer) {
+    if let Some((promise, complaint)) = observer.complaints.first() {
+        panic!(
+            "{}\n\nSEEDS={seed} breaks the promise {promise:?}: {complaint}",
+            observer.trace.join("\n")
+        );
+    }
 }
 
 #[test]
 fn no_history_breaks_a_promise() {
-    let project = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../tests/plugins/actor")
-        .canonicalize()
-        .unwrap();
-    let cache = std::env::var_os("STEPWELL_CACHE_DIR")
-        .map(PathBuf::from)
-        .or_else(|| Some(dirs::cache_dir()?.join("stepwell")));
-    let (actor, _) = rust::build(&project, cache.as_deref(), HostCaps::DEFAULT.component).unwrap();
-    // A test's executable cannot be a helper.
-    let loader = Loader::new(Settings { concurrency: 1, ..Settings::new(Helper::at("")) });
-    let sandbox = loader.sandbox().unwrap();
-    let catalogue =
-        in_virtual_time(START, sandbox.load_trusted(&actor)).unwrap().unwrap().catalogue.clone();
-
-    let (seeds, since) = (chosen_seeds(), Instant::now());
-    let is_wanted = |seed| {
-        seeds
-            .as_ref()
-            .map_or(since.elapsed() < Duration::from_secs(60), |seeds| seeds.contains(&seed))
+    let (seeds, tally) = (seeds_or(0..100), Mutex::new(BTreeMap::<&str, u64>::new()));
+    let next = AtomicU64::new(seeds.start);
+    let hunt = || {
+        let player = Player::new();
+        while let seed = next.fetch_add(1, Relaxed)
+            && seeds.contains(&seed)
+        {
+            let observer = player.play(seed, None, None);
+            if !observer.complaints.is_empty() {
+                next.store(seeds.end, Relaxed);
+            }
+            assert_sound(seed, &observer);
+            observer
+                .tally
+                .iter()
+                .for_each(|(what, times)| *tally.lock().entry(what).or_default() += times);
+        }
     };
-    let mut unplayed =
-        (seeds.as_ref().map_or(0, |seeds| seeds.start)..).take_while(|&seed| is_wanted(seed));
-    let (done, played) = mpsc::channel();
-    let (mut playing, mut tally) = (BTreeSet::new(), BTreeMap::<&str, u64>::new());
-    loop {
-        let idle_cores = std::thread::available_parallelism().unwrap().get() - playing.len();
-        for seed in unplayed.by_ref().take(idle_cores) {
-            let (done, loader, catalogue) = (done.clone(), loader.clone(), catalogue.clone());
-            let thread = std::thread::Builder::new().name(format!("SEEDS={seed}"));
-            thread.spawn(move || done.send((seed, play(seed, &loader, &catalogue))).ok()).unwrap();
-            playing.insert(seed);
-        }
-        let Some(oldest) = playing.first() else { break };
-        let (seed, mut observer) = played
-            .recv_timeout(PATIENCE)
-            .unwrap_or_else(|_| panic!("SEEDS={oldest} panics or never ends"));
-        playing.remove(&seed);
-        if let Some(complaint) = observer.complaints.first() {
-            panic!("{}\n\nSEEDS={seed} breaks a promise: {complaint}", observer.trace.join("\n"));
-        }
-        observer.count("histories");
-        observer.tally.iter().for_each(|(what, times)| *tally.entry(what).or_default() += times);
+    let cores = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(hunt)));
+    println!("{:#?}", tally.into_inner());
+}
+
+#[test]
+fn a_seed_gives_the_same_history_every_time_and_on_both_databases() {
+    let player = Player::new();
+    for seed in seeds_or(0..8) {
+        let postgres = (seed % 2 == 0)
+            .then(|| Location::parse(Cluster::shared().database().as_ref(), &|_| None).unwrap());
+        let (first, second) = (player.play(seed, None, None), player.play(seed, None, postgres));
+        assert_sound(seed, &second);
+        let same = first.trace.iter().zip(&second.trace).take_while(|(a, b)| a == b).count();
+        assert_eq!(
+            first.trace.get(same),
+            second.trace.get(same),
+            "SEEDS={seed}, after:\n{}",
+            first.trace[..same].join("\n")
+        );
     }
-    println!("{tally:#?}");
+}
+
+#[test]
+fn each_promise_catches_the_bug_that_breaks_it() {
+    let player = Player::new();
+    for &(bug, promise, from) in BUGS {
+        let is_caught = |&seed: &u64| {
+            player
+                .play(seed, Some(bug), None)
+                .complaints
+                .iter()
+                .any(|(broken, _)| *broken == promise)
+        };
+        let seed = (from..from + 300).find(is_caught);
+        println!("{bug:?} from {seed:?}");
+        assert!(seed.is_some(), "{bug:?} is never caught breaking {promise:?}");
+    }
 }

@@ -5,17 +5,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use async_trait::async_trait;
+use futures_util::future::join;
 use serde_json::{Value, to_value};
 use stepwell_rules::run::{
-    Awaited, EffectStatus, Goal, Reason, Resolution, RunId, Signal, Status, StopRequest,
+    Awaited, Change, EffectStatus, Goal, Reason, Resolution, RunId, Signal, Standing, Status, Step,
+    StopRequest,
 };
 use stepwell_sandbox::clock;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::History;
+use super::bug::{Bug, Promise};
 use super::scenario::{LANES, pick};
+use crate::Stepwell;
 use crate::control::{Report, ResumeOptions};
+use crate::store::{Commit, CommitHook, Guard, Receipt, Store};
 
 const MOST_ACTS: u32 = 25;
 /// How often the operator comes back, once the storm is over, before a run counts as stuck.
@@ -43,11 +49,13 @@ impl Operator {
         for _ in 0..MOST_VISITS {
             let mut is_over = true;
             for &id in &history.scenario.runs {
-                is_over &= self.help(id).await?.is_final();
+                is_over &= self.help(id).await?.is_final() && self.undo(id).await?;
             }
             if is_over && !history.observer().may_have_zombie()
                 || !history.observer().complaints.is_empty()
             {
+                let acts = to_value(history.stepwell.history(None, usize::MAX).await?)?;
+                history.observer().see_history(&acts);
                 return Ok(());
             }
             sleep(Duration::from_millis(400)).await;
@@ -79,10 +87,11 @@ impl Operator {
             }
             18..21 => self.signal(id).await?,
             21 => {
-                history.observer().edits(id);
+                history.observer().run(id).is_edited = true;
                 let steps = stepwell.report(id, false).await?.steps;
-                let calls =
-                    steps.iter().filter(|step| step.tool.is_some() && !step.status.is_finished());
+                let calls = steps
+                    .iter()
+                    .filter(|step| step.parent.is_some() && !step.role.is_check() && !step.is_over);
                 let paths: Vec<_> = calls.map(|call| &call.path).chain([step]).collect();
                 let step = history.dice().choice(paths).unwrap();
                 let verdict = stepwell.skip(id, step).await?;
@@ -91,22 +100,93 @@ impl Operator {
                     .note("skips", format_args!("skip {} {step}: {verdict:?}", id.handle(None)));
             }
             22 | 23 => {
-                history.observer().edits(id);
+                history.observer().run(id).is_edited = true;
                 self.resume(
                     id,
                     ResumeOptions { restart: vec![step.clone()], ..ResumeOptions::default() },
                 )
                 .await?;
             }
-            _ => drop(self.help(id).await?),
+            24 => _ = self.undo(id).await?,
+            _ => _ = self.help(id).await?,
         }
         Ok(())
     }
 
     async fn show(&self, id: RunId) -> Result<Report> {
         let report = self.0.stepwell.report(id, true).await?;
-        self.0.observer().see(to_value(&report)?);
-        Ok(report)
+        self.0.observer().see(&self.0.scenario, to_value(&report)?);
+        self.plant_bugs(&report).await.map(|()| report)
+    }
+
+    /// Those that alter a run behind the engine's back.
+    async fn plant_bugs(&self, Report { summary, .. }: &Report) -> Result<()> {
+        let store = &self.0.stepwell.store;
+        let change = match self.0.bug.filter(|_| summary.progress().is_final()) {
+            Some(Bug::RevivesRuns) => Change::Transfer(Standing::at_rest(Status::Paused)),
+            Some(Bug::AltersOutputs)
+                if let Some(step) = store.steps(summary.id, 0, 1).await?.pop() =>
+            {
+                Change::Step(Step { output: None, ..step })
+            }
+            _ => return Ok(()),
+        };
+        store
+            .commit(Commit::decided_on(&store.run(summary.id).await?, vec![change]))
+            .await
+            .map(drop)
+    }
+
+    /// Asks for the undo of a run that is final, and says whether that is done.
+    async fn undo(&self, id: RunId) -> Result<bool> {
+        let summary = self.show(id).await?.summary;
+        if summary.progress().is_final() && summary.undo != Some(Status::Done) {
+            self.0.observer().run(id).is_stopped = false;
+            let verdict = self.0.stepwell.undo(id, None).await?.map(drop);
+            self.0.observer().note("undos", format_args!("undo {}: {verdict:?}", id.handle(None)));
+        }
+        Ok(summary.undo == Some(Status::Done))
+    }
+
+    /// The handle of one of two operators who act at the same time.
+    fn rival(&self) -> Stepwell {
+        let mut rival = self.0.stepwell.clone();
+        rival.store = rival
+            .store
+            .with_hook(Arc::new(Rival { ignores_revisions: self.0.has(Bug::IgnoresRevisions) }));
+        rival
+    }
+
+    /// Approves a step, while another operator may be denying it.
+    async fn approve(&self, id: RunId, path: &str) -> Result<()> {
+        let (one, other, is_contested) = (self.rival(), self.rival(), self.0.strikes(300));
+        let is_first = self.0.observer().run(id).approved.insert(path.to_owned());
+        let deny = async {
+            if is_contested {
+                other.decide(id, path, "", false).await.map(|it| it.is_ok())
+            } else {
+                Ok(false)
+            }
+        };
+        let (is_denied, approval) = join(deny, one.decide(id, path, "", true)).await;
+        let (is_denied, is_approved, mut observer) =
+            (is_denied?, approval?.is_ok(), self.0.observer());
+        observer.note(
+            "decisions",
+            format_args!(
+                "decide {} {path}: approved {is_approved}, denied {is_denied}",
+                id.handle(None)
+            ),
+        );
+        observer.expect(
+            Promise::OneVerdict,
+            !(is_denied && is_approved),
+            format_args!("{path} was both approved and denied"),
+        );
+        if is_denied && is_first && !observer.may_have_zombie() {
+            observer.run(id).approved.remove(path);
+        }
+        Ok(())
     }
 
     fn request(&self, goal: Goal) -> StopRequest {
@@ -119,6 +199,7 @@ impl Operator {
 
     fn expect_in_time(&self, request: StopRequest) {
         self.0.observer().expect(
+            Promise::StopInTime,
             clock::now() <= request.ends_at + SLACK,
             format_args!("{request:?} took too long"),
         );
@@ -130,13 +211,22 @@ impl Operator {
             "stops",
             format_args!("{goal:?} {run} within {:?}", request.ends_at - request.at),
         );
-        let verdict = self.0.stepwell.stop(id, request).await?;
+        let lax = StopRequest::new(goal, request.at, Duration::from_secs(20), false);
+        let verdict = self
+            .0
+            .stepwell
+            .stop(id, if self.0.has(Bug::OverstaysBudgets) { lax } else { request })
+            .await?;
         self.expect_in_time(request);
-        let status = self.show(id).await?.summary.status;
+        let status = self.show(id).await?.summary.progress();
         let mut observer = self.0.observer();
         observer.note("stop reports", format_args!("{goal:?} {run}: {verdict:?}, {status}"));
         let is_final = verdict.is_err() || goal != Goal::Cancel || status == Status::Cancelled;
-        observer.expect(is_final, format_args!("run {run} was cancelled, and is {status}"));
+        observer.expect(
+            Promise::FinalIsFinal,
+            is_final,
+            format_args!("run {run} was cancelled, and is {status}"),
+        );
         Ok(())
     }
 
@@ -175,17 +265,18 @@ impl Operator {
                 self.0
                     .observer()
                     .note("signals", format_args!("signal {} {payload}", id.handle(None)));
-                self.0.observer().has_signalled(id, payload);
+                self.0.observer().run(id).signals.push(payload);
             }
         }
         Ok(())
     }
 
     async fn resume(&self, id: RunId, options: ResumeOptions) -> Result<()> {
-        self.0.observer().resumes(id);
+        self.0.observer().run(id).is_stopped = false;
+        self.0.observer().run(id).is_forced |= options.force;
         let resumed = self.0.stepwell.resume_with(id, &options, None).await?;
         let mut observer = self.0.observer();
-        observer.resumes(id);
+        observer.run(id).is_stopped = false;
         observer.note(
             "resumes",
             format_args!(
@@ -198,24 +289,27 @@ impl Operator {
         resumed
             .iter()
             .flat_map(|resumed| &resumed.may_repeat)
-            .for_each(|write| observer.excuse(write.key.to_string()));
+            .for_each(|write| _ = observer.excused.insert(write.key.to_string()));
         Ok(())
     }
 
     /// Looks at a run, and does what it asks for.
     async fn help(&self, id: RunId) -> Result<Status> {
-        let (Report { summary, steps, effects, queued_signals, .. }, stepwell) =
-            (self.show(id).await?, &self.0.stepwell);
+        let Report { summary, steps, effects, queued_signals, .. } = self.show(id).await?;
         for step in &steps {
             if step.waits_for == Some(Awaited::Approval) {
-                self.0.observer().approves(id, &step.path);
-                stepwell.decide(id, &step.path, "", true).await?.ok();
+                self.approve(id, &step.path).await?;
             } else if step.waits_for == Some(Awaited::Signal) && queued_signals.is_empty() {
                 self.signal(id).await?;
+            } else if step.stops_run() && step.reused_from.is_some() {
+                // Its `once` value stands for a failure, and would give that again.
+                self.0.observer().run(id).is_edited = true;
+                self.0.stepwell.skip(id, &step.path).await?.ok();
             }
         }
-        if summary.status.is_final() || !summary.status.is_stopped() {
-            return Ok(summary.status);
+        let status = summary.progress();
+        if status.is_final() || !status.is_stopped() {
+            return Ok(status);
         }
         for write in
             effects.iter().filter(|effect| effect.write && effect.status == EffectStatus::InDoubt)
@@ -230,21 +324,47 @@ impl Operator {
             },
         )
         .await?;
-        Ok(summary.status)
+        Ok(status)
     }
 
     /// Looks at the target, and tells the truth.
     async fn resolve(&self, id: RunId, key: String) -> Result<()> {
-        let resolution = if self.0.observer().has_landed(&key) {
+        let resolution = if self.0.observer().traffic.has_landed(&key) {
             Resolution::Done { status: None, body: Default::default() }
         } else {
             self.0.observer().denies_write(key.clone());
             pick(&mut self.0.dice(), [Resolution::Resend, Resolution::Resend, Resolution::Fail])
         };
-        let verdict = self.0.stepwell.resolve(id, &key, resolution.clone()).await?;
-        self.0
-            .observer()
-            .note("resolves", format_args!("resolve {} {resolution:?}: {verdict:?}", &key[..8]));
+        let (one, other) = (self.rival(), self.rival());
+        let (first, second) = join(
+            one.resolve(id, &key, resolution.clone()),
+            other.resolve(id, &key, resolution.clone()),
+        )
+        .await;
+        let (verdicts, mut observer) = ([first?, second?], self.0.observer());
+        observer
+            .note("resolves", format_args!("resolve {} {resolution:?}: {verdicts:?}", &key[..8]));
+        observer.expect(
+            Promise::OneVerdict,
+            verdicts.iter().any(Result::is_err),
+            format_args!("{key} was resolved twice"),
+        );
         Ok(())
+    }
+}
+
+/// Lets another operator come between a look at a run and the commit that follows from it.
+struct Rival {
+    ignores_revisions: bool,
+}
+
+#[async_trait]
+impl CommitHook for Rival {
+    async fn commit(&self, store: &Store, mut commit: Commit) -> Result<Receipt> {
+        tokio::task::yield_now().await;
+        if self.ignores_revisions {
+            commit.guard = Guard::Epoch(store.run(commit.run).await?.epoch);
+        }
+        store.commit(commit).await
     }
 }

@@ -7,18 +7,19 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use stepwell_rules::run::{Goal, StopRequest};
 use stepwell_sandbox::clock;
-use tokio::sync::watch;
+
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::History;
 use super::target::Target;
 use crate::WorkerOptions;
-use crate::ledger::StopSignal;
+use crate::ledger::{StopSignal, Watched};
 use crate::store::{Commit, CommitHook, Receipt, Store};
 use crate::worker::Worker;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Life {
+    #[default]
     Alive,
     FrozenUntil(Instant),
     Dead,
@@ -27,14 +28,14 @@ enum Life {
 pub struct Process {
     pub history: Arc<History>,
     pub name: &'static str,
-    life: watch::Sender<Life>,
+    life: Watched<Life>,
     leave: StopSignal,
 }
 
 /// Keeps a worker going, with a new process whenever one has ended.
 pub async fn supervise(history: Arc<History>, name: &'static str) -> Result<()> {
     loop {
-        let life = watch::Sender::new(Life::Alive);
+        let life = Watched::default();
         let process = Arc::new(Process {
             history: history.clone(),
             name,
@@ -47,15 +48,15 @@ pub async fn supervise(history: Arc<History>, name: &'static str) -> Result<()> 
         let (sandbox, target) =
             (history.stepwell.loader.sandbox()?, Arc::new(Target(process.clone())));
         let worker = Worker::start(store, sandbox, target, concurrency, options).await?;
-        let mut life = process.life.subscribe();
+
         tokio::select! {
             biased;
-            _ = life.wait_for(|life| *life == Life::Dead) => {}
+            () = process.life.wait_for(|life| life == Life::Dead) => {}
             // A worker that is leaving gives up on a store that fails.
             _ = worker.serve(false) => {}
             () = process.pass_on_leave(&worker) => {}
         }
-        process.life.send_replace(Life::Dead);
+        process.life.update(|_| Life::Dead);
         drop(worker);
         sleep(history.some_time(1000)).await;
     }
@@ -75,7 +76,7 @@ impl Process {
     /// Returns when the process can go on, which a dead one never can.
     pub async fn run_on(&self) {
         loop {
-            let life = *self.life.borrow();
+            let life = self.life.get();
             match life {
                 Life::FrozenUntil(time) if time > Instant::now() => sleep_until(time).await,
                 Life::Alive | Life::FrozenUntil(_) => return,
@@ -87,17 +88,16 @@ impl Process {
     /// A moment at which something may befall the process.
     pub async fn risk(&self) {
         let history = &self.history;
-        if *self.life.borrow() != Life::Dead && history.strikes(history.scenario.worker_faults / 2)
-        {
+        if self.life.get() != Life::Dead && history.strikes(history.scenario.worker_faults / 2) {
             let fate = history.dice().u8(..5);
             let what = match fate {
                 0 | 1 => {
-                    self.life.send_replace(Life::Dead);
+                    self.life.update(|_| Life::Dead);
                     "crashes"
                 }
                 2 | 3 => {
                     let span = Duration::from_millis(history.dice().u64(..4000));
-                    self.life.send_replace(Life::FrozenUntil(Instant::now() + span));
+                    self.life.update(|_| Life::FrozenUntil(Instant::now() + span));
                     history.observer().worker_freezes(span);
                     "freezes"
                 }
@@ -120,11 +120,14 @@ impl Process {
 #[async_trait]
 impl CommitHook for Process {
     async fn enter(&self) {
+        // The other worker may come between any two calls.
+        tokio::task::yield_now().await;
         self.run_on().await;
     }
 
-    async fn commit(&self, store: &Store, commit: Commit) -> Result<Receipt> {
+    async fn commit(&self, store: &Store, mut commit: Commit) -> Result<Receipt> {
         let history = &self.history;
+        history.bug.inspect(|bug| bug.in_commit(&mut commit));
         sleep(Duration::from_millis(1)).await;
         self.risk().await;
         if history.strikes(history.scenario.worker_faults / 4) {

@@ -1,24 +1,33 @@
-//! The server that steps call. It honours keys where the plan says so, and is otherwise unreliable.
+//! All that steps call: a server, a program and a file. The server honours keys where the plan says
+//! so, and all are unreliable.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use stepwell_rules::effect::{Call, ErrorCode, Head, Impact, Refusal};
+use stepwell_rules::base::Digest;
+use stepwell_rules::effect::{Call, ErrorCode, Head, Impact, Kind, Refusal};
 use stepwell_rules::run::Effect;
+use stepwell_sandbox::clock;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::sleep;
 
-use super::observer::Request;
+use super::bug::Bug;
 use super::process::Process;
 use super::scenario::pick;
-use crate::effect::{Channel, Outside, Sent, Unopened};
+use super::traffic::Request;
+use crate::effect::{Channel, Finding, Outside, Sent, Unopened};
+
+const RETRY_AFTER: Duration = Duration::from_millis(300);
 
 pub struct Target(pub Arc<Process>);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Reply {
     Status(u16),
+    /// A 429 with a `Retry-After`.
+    Later,
     Unreachable,
     Lost,
     Never,
@@ -27,41 +36,128 @@ enum Reply {
 #[async_trait]
 impl Outside for Target {
     async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened> {
+        let (history, kind) = (&self.0.history, call.kind());
+        let _lock =
+            if kind == Kind::File { Some(history.file.clone().lock_owned().await) } else { None };
         self.0.run_on().await;
-        let body = String::from_utf8_lossy(&call.body()).into_owned();
+        let key = if history.has(Bug::ReusesKeys) { Digest::of(&effect.path) } else { effect.key };
+        let request = Request {
+            grant: call.grant.clone(),
+            key,
+            body: String::from_utf8_lossy(&call.body()).into_owned(),
+        };
         Ok(Box::new(Connection {
             process: self.0.clone(),
-            request: Request { grant: call.grant.clone(), key: effect.key, body },
+            kind,
+            request,
+            is_in_flight: false,
+            _lock,
         }))
     }
 }
 
 struct Connection {
     process: Arc<Process>,
+    kind: Kind,
     request: Request,
+    is_in_flight: bool,
+    _lock: Option<OwnedMutexGuard<()>>,
+}
+
+impl Connection {
+    /// How it goes, and whether it takes effect.
+    fn roll(&self) -> (Reply, bool) {
+        let history = &self.process.history;
+        if !history.strikes(history.scenario.target_faults) {
+            return (Reply::Status(200), true);
+        }
+        let dice = &mut history.dice();
+        let refusal = pick(
+            dice,
+            [
+                Reply::Status(400),
+                Reply::Status(409),
+                Reply::Status(429),
+                Reply::Later,
+                Reply::Later,
+            ],
+        );
+        let reply = match self.kind {
+            Kind::Http => pick(
+                dice,
+                [
+                    refusal,
+                    refusal,
+                    Reply::Unreachable,
+                    Reply::Status(503),
+                    Reply::Lost,
+                    Reply::Never,
+                ],
+            ),
+            Kind::Command => {
+                pick(dice, [Reply::Unreachable, Reply::Status(503), Reply::Lost, Reply::Never])
+            }
+            Kind::File => pick(dice, [Reply::Unreachable, Reply::Lost]),
+        };
+        (reply, matches!(reply, Reply::Status(503) | Reply::Lost | Reply::Never) && dice.bool())
+    }
+
+    fn answer(&self, status: u16, headers: Vec<(String, String)>) -> Sent {
+        let body = Bytes::from(self.process.history.dice().u32(..).to_string());
+        let exit = i32::from(status != 200);
+        match self.kind {
+            Kind::Http => Sent::Answered {
+                head: Head::Http { status, headers },
+                body,
+                impact: Impact::of_status(status, &[]),
+            },
+            Kind::Command => Sent::Answered {
+                head: Head::Exit { status: exit, stdout_bytes: body.len() },
+                body,
+                impact: Impact::of_exit(exit),
+            },
+            Kind::File => {
+                Sent::Answered { head: Head::Done, body: Bytes::new(), impact: Impact::Certain }
+            }
+        }
+    }
+
+    fn end(&mut self) {
+        if std::mem::take(&mut self.is_in_flight) {
+            self.process.history.observer().traffic.end(&self.request);
+        }
+    }
 }
 
 #[async_trait]
 impl Channel for Connection {
+    fn target(&self) -> Option<String> {
+        (self.kind == Kind::File).then(|| "the file".to_owned())
+    }
+
+    async fn examine(&mut self, effect: &Effect) -> Finding {
+        let history = &self.process.history;
+        let has_landed = history.observer().traffic.has_landed(&effect.key.to_string());
+        if has_landed && !history.has(Bug::OverlooksAppends) {
+            Finding::Landed
+        } else {
+            Finding::Absent
+        }
+    }
+
+    async fn prepare(&mut self) -> Result<Option<String>, Refusal> {
+        Ok(self.target())
+    }
+
     async fn send(&mut self) -> Sent {
-        let (process, history) = (&self.process, &self.process.history);
+        let process = self.process.clone();
+        let history = &process.history;
         process.risk().await;
-        let (reply, lands) = match history.strikes(history.scenario.target_faults) {
-            false => (Reply::Status(200), true),
-            true => {
-                let dice = &mut history.dice();
-                let refusal = Reply::Status(pick(dice, [400, 409, 429]));
-                let reply = pick(
-                    dice,
-                    [refusal, Reply::Unreachable, Reply::Status(503), Reply::Lost, Reply::Never],
-                );
-                (
-                    reply,
-                    matches!(reply, Reply::Status(503) | Reply::Lost | Reply::Never) && dice.bool(),
-                )
-            }
-        };
-        if !matches!(reply, Reply::Unreachable) {
+        let (reply, lands) = self.roll();
+        if reply != Reply::Unreachable
+            && !(history.has(Bug::AnswersUnsent) && self.request.grant != "read")
+        {
+            self.is_in_flight = true;
             history.observer().receive(
                 &history.scenario,
                 &self.request,
@@ -71,15 +167,17 @@ impl Channel for Connection {
         }
         let slowest = if history.strikes(100) { 5000 } else { 200 };
         sleep(history.some_time(slowest) + Duration::from_millis(1)).await;
+        self.end();
         process.risk().await;
         match reply {
-            Reply::Status(status) => {
-                let body = Bytes::from(history.dice().u32(..).to_string());
-                Sent::Answered {
-                    head: Head::Http { status, headers: Vec::new() },
-                    body,
-                    impact: Impact::of_status(status, &[]),
-                }
+            Reply::Status(status) => self.answer(status, Vec::new()),
+            Reply::Later => {
+                let hold = (clock::now(), clock::now() + RETRY_AFTER);
+                history.observer().traffic.holds.insert(self.request.grant.clone(), hold);
+                self.answer(
+                    429,
+                    vec![("retry-after".to_owned(), RETRY_AFTER.as_secs_f64().to_string())],
+                )
             }
             Reply::Unreachable => {
                 Sent::Never(Refusal::new(ErrorCode::Unreachable, "the connection was refused"))
@@ -87,5 +185,11 @@ impl Channel for Connection {
             Reply::Lost => Sent::Lost("the connection was lost".to_owned()),
             Reply::Never => std::future::pending().await,
         }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.end();
     }
 }

@@ -76,6 +76,15 @@ impl Job {
     }
 
     /// `kill -9`.
+    /// Waits until a server says where it is listening.
+    #[track_caller]
+    pub fn await_address(&self) -> String {
+        const WORDS: &str = "listening on ";
+        let address = || Some(self.notes().split_once(WORDS)?.1.split_once('\n')?.0.to_owned());
+        eventually("the server listens", || address().is_some());
+        address().unwrap()
+    }
+
     pub fn kill(mut self) -> Outcome {
         self.child.kill().unwrap();
         self.finish()

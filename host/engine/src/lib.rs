@@ -3,7 +3,7 @@
 //! Start with [`Settings`] and [`Stepwell`]. `examples/embed.rs` is a whole program.
 //!
 //! Inside, each module uses only those after it in this list: `drill`, `control`, `worker`, `load`,
-//! `ledger`, `effect`, `store`, `settings`, `os`.
+//! `ledger`, `effect`, `store`, `schedule`, `settings`, `os`.
 
 mod control;
 pub mod drill;
@@ -13,6 +13,7 @@ mod ledger;
 mod load;
 pub mod operator;
 pub mod os;
+mod schedule;
 mod settings;
 #[cfg(test)]
 #[path = "../../../tests/simulation/mod.rs"]

@@ -22,6 +22,9 @@ pub struct Settings {
     pub helper: Helper,
     /// Where the values of `${secret.NAME}` come from. By default there are none.
     pub secrets: Secrets,
+    /// A folder for the refresh tokens that a login or a renewal gives, each in a file that is named
+    /// as its secret. Those count before `secrets`.
+    pub saved_secrets: Option<PathBuf>,
     /// How many runs a worker executes at once. A run that sleeps does not count.
     pub concurrency: u16,
     /// The caps on what all runs share.
@@ -54,6 +57,7 @@ impl Settings {
             secrets: Arc::new(|name| {
                 Err(format!("the secret {name} is not set; give it in `Settings::secrets`"))
             }),
+            saved_secrets: None,
             concurrency: Self::CONCURRENCY,
             caps: HostCaps::DEFAULT,
             cache: None,

@@ -26,6 +26,17 @@ pub fn in_virtual_time<T>(start: Timestamp, work: impl Future<Output = T>) -> io
     Ok(done)
 }
 
+/// Gives `work` the caller's clock, on whichever thread it runs.
+pub fn with_this_clock<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let (origin, runtime) = (ORIGIN.get(), tokio::runtime::Handle::current());
+    move || {
+        let (_entered, own) = (runtime.enter(), ORIGIN.replace(origin));
+        let done = work();
+        ORIGIN.set(own);
+        done
+    }
+}
+
 /// Reads the system clock, or this thread's virtual one.
 pub fn now() -> Timestamp {
     ORIGIN

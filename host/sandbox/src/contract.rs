@@ -6,10 +6,11 @@ use stepwell_rules::base::caps::{Cap, Caps};
 use stepwell_rules::base::json::JsonError;
 use stepwell_rules::base::{Json, names, text};
 use stepwell_rules::run::{
-    CallFailure, CallResult, Ending, Launch, Reason, RunId, Signal, ToolCall, Trouble, Wake,
+    CallFailure, CallResult, Checkpoint, Ending, Launch, Reason, RunId, Signal, ToolCall, Trouble,
+    Wake,
 };
 
-use super::bindings::steps::{self, Checkpoint, Failure, Outcome, SignalWait, Wait};
+use super::bindings::steps::{self, Failure, Outcome, SignalWait, Wait};
 
 pub fn context(run: RunId, launch: &Launch) -> steps::Context {
     let step = &launch.step;
@@ -21,7 +22,8 @@ pub fn context(run: RunId, launch: &Launch) -> steps::Context {
         input: step.input.as_ref().map_or("null", Json::as_str).to_owned(),
         state: step.state.as_ref().map(|state| state.as_str().to_owned()),
         wake: match &step.cue.wake {
-            Wake::Ready => steps::Wake::Ready,
+            // No wait of `plugin.wit` ends with events.
+            Wake::Ready | Wake::Events(_) => steps::Wake::Ready,
             Wake::TimedOut => steps::Wake::TimedOut,
             Wake::Signal(Signal { name, payload }) => steps::Wake::Signal(steps::Signal {
                 name: name.clone(),
@@ -58,14 +60,17 @@ pub fn ending_of(result: Result<Outcome, Failure>, caps: &Caps) -> Ending {
     ending.unwrap_or_else(Ending::Stopped)
 }
 
-fn again(Checkpoint { state, wait }: Checkpoint, caps: &Caps) -> Result<Ending, Trouble> {
+fn again(
+    steps::Checkpoint { state, wait }: steps::Checkpoint,
+    caps: &Caps,
+) -> Result<Ending, Trouble> {
     let state = document("state", &state, caps.state, caps)?;
-    let (sleep, signals) = match wait {
-        Wait::Nothing => (None, None),
-        Wait::SleepMs(millis) => (Some(millis), None),
+    Ok(Ending::Again(match wait {
+        Wait::Nothing => Checkpoint::sleeping(state, None),
+        Wait::SleepMs(millis) => Checkpoint::sleeping(state, Some(Duration::from_millis(millis))),
         Wait::Signal(wait) => {
             check_signal_wait(&wait, caps)?;
-            (wait.timeout_ms, Some(wait.names))
+            Checkpoint::listening(state, wait.names, wait.timeout_ms.map(Duration::from_millis))
         }
         Wait::Calls(calls) => {
             caps.tool_calls.check("the number of the round's tool calls", calls.len())?;
@@ -74,10 +79,9 @@ fn again(Checkpoint { state, wait }: Checkpoint, caps: &Caps) -> Result<Ending, 
                 let input = Json::parse_within(&input, caps.input, caps.json_depth);
                 ToolCall { tool, input: input.map_err(|why| why.to_string()) }
             };
-            return Ok(Ending::Calls { state, calls: calls.into_iter().map(call).collect() });
+            Checkpoint::calling(state, calls.into_iter().map(call))
         }
-    };
-    Ok(Ending::Again { state, sleep: sleep.map(Duration::from_millis), signals })
+    }))
 }
 
 /// Refuses a wait that nothing could end.

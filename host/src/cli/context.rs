@@ -114,6 +114,13 @@ impl Context {
         self.print(render::standing(report, &self.shell()), report)
     }
 
+    /// Prints a run that is left for a worker. Its id is the result.
+    pub async fn print_detached(&self, stepwell: &Stepwell, id: RunId) -> Result<()> {
+        let report = stepwell.report(id, false).await?;
+        out::note(render::standing(&report, &self.shell()));
+        if self.json { out::json(&report) } else { out::result(id) }
+    }
+
     /// Prints a result as text, or else as JSON with the text as a note.
     pub fn print(&self, text: String, result: &impl Serialize) -> Result<()> {
         if !self.json {

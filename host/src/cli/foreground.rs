@@ -16,7 +16,7 @@ use super::context::Context;
 use super::exit::Exit;
 use super::progress::Progress;
 use super::signals::{Interrupt, Interrupts};
-use super::{out, render};
+use super::{out, output, render};
 
 /// A worker for the runs that this command names, and for no others.
 pub struct Foreground {
@@ -198,12 +198,14 @@ impl Foreground {
 /// Prints a run that has stopped. The result of one that is done is its output alone.
 pub async fn print_stop(context: &Context, stepwell: &Stepwell, id: RunId) -> Result<()> {
     let report = stepwell.report(id, false).await?;
-    match &report.summary.output {
-        Some(output) if !context.json && report.summary.undo.is_none() => {
-            out::note(render::standing(&report, &context.shell()));
-            out::result(out::printable_json(output.as_str()))
-        }
-        _ => context.print_standing(&report),
+    let has_output = report.summary.output_bytes.is_some() && report.summary.undo.is_none();
+    if !context.json && !has_output {
+        return context.print_standing(&report);
+    }
+    out::note(render::standing(&report, &context.shell()));
+    match context.json {
+        true => output::in_report(stepwell, &report).await,
+        false => output::alone(stepwell, &report).await,
     }
 }
 

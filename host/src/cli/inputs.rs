@@ -1,19 +1,21 @@
-//! Reading arguments: JSON, files of inputs, names and assignments.
+//! Reading arguments: JSON, names and assignments.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use stepwell_engine::LoadedPlan;
-use stepwell_engine::operator::Admitted;
 use stepwell_engine::os::files;
-use stepwell_rules::base::caps::{Cap, Caps, HostCaps};
-use stepwell_rules::base::{Json, names, text};
-
-use super::out;
+use stepwell_rules::base::caps::Cap;
+use stepwell_rules::base::{Json, names};
+use stepwell_rules::plan::check_label_pair;
 
 pub fn parse_var(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it like NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+pub fn parse_label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it like KEY=VALUE")?;
+    check_label_pair(key, value).map(|()| (key.to_owned(), value.to_owned()))
 }
 
 pub fn parse_name(text: &str) -> Result<String, String> {
@@ -39,32 +41,4 @@ pub fn read_json(what: &str, argument: &str, size: Cap, depth: Cap) -> Result<Js
     };
     let text = files::read_text(Path::new(path), size)?;
     Json::parse_within(&text, size, depth).with_context(|| format!("{what} in {path} is refused"))
-}
-
-/// A run for each line of a file that is not blank, once the plan has admitted them all.
-pub fn read_batch(
-    path: &Path,
-    name: Option<&str>,
-    plan: &LoadedPlan,
-    host: &HostCaps,
-) -> Result<Vec<Admitted>> {
-    let (text, shown) = (files::read_text(path, host.inputs)?, path.display());
-    let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    let (count, Caps { input: size, json_depth, .. }) = (lines().count(), plan.plan().caps);
-    host.batch_runs
-        .check("the number of its inputs", count)
-        .with_context(|| format!("{shown} is refused"))?;
-    if count == 0 {
-        out::note(format_args!(
-            "{} has no inputs, so no run starts",
-            text::escape(&shown.to_string())
-        ));
-    }
-    let admit = |(number, line): (usize, &str)| {
-        let input = Json::parse_within(line, size, json_depth)
-            .with_context(|| format!("{shown}:{number}: each line must be one JSON value"))?;
-        let name = name.map(|name| format!("{name}-{number}"));
-        plan.admit(input, name).with_context(|| format!("{shown}:{number}"))
-    };
-    lines().map(admit).collect()
 }

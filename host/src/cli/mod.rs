@@ -1,5 +1,6 @@
 //! The command line. It parses, calls the engine and renders, and has no rules of its own.
 
+mod batch;
 mod commands;
 mod context;
 mod exit;
@@ -8,6 +9,7 @@ mod inputs;
 mod job_control;
 mod log;
 mod out;
+mod output;
 mod progress;
 mod render;
 mod runtime;

@@ -25,7 +25,12 @@ pub async fn closed() -> Result<()> {
 /// Prints a result, whose foreign text is escaped already. After [`stop_blocking`], an error may be
 /// that of an earlier one.
 pub fn result(text: impl Display) -> Result<()> {
-    Stream::Stdout.write(format!("{text}\n").into());
+    part(format!("{text}\n"))
+}
+
+/// The same, for a part of a line.
+pub fn part(text: String) -> Result<()> {
+    Stream::Stdout.write(text.into());
     check()
 }
 

@@ -10,7 +10,7 @@ use stepwell_engine::operator::StepReport;
 use stepwell_engine::os::clock;
 use stepwell_rules::base::text;
 use stepwell_rules::base::units::Span;
-use stepwell_rules::plan::Role;
+
 use stepwell_rules::run::{Awaited, RunId, Step, StepStatus, Wait};
 
 use super::out;
@@ -94,7 +94,14 @@ impl Progress {
 
     pub fn step(&self, step: &Step) {
         // A check is news only through what becomes of its step, and a claim through its answer.
-        let is_news = !step.role().is_check() && step.wait != Some(Wait::Once(None));
+        let is_news = !step.role.is_check() && step.wait != Some(Wait::Once(None));
+        // Items are counted by their step, unless they need a person.
+        let needs_person = step.status.is_trouble()
+            || matches!(step.awaits(), Some(Awaited::Approval | Awaited::Signal | Awaited::Lane));
+        if step.role.is_item() && !needs_person {
+            self.active.lock().remove(&step.path);
+            return;
+        }
         if let Some(run) = self.run.as_ref().filter(|_| is_news) {
             self.show(&StepReport::of(run.id, step.clone()));
         }
@@ -132,7 +139,7 @@ impl Progress {
         if is_under_way {
             active.insert(step.path.clone(), (doing, told));
         }
-        self.advance((step.status.is_finished() && !Role::of(&step.path).is_call()).into());
+        self.advance((step.status.is_finished() && step.parent.is_none()).into());
         if !self.bar.is_hidden() {
             let shown: Vec<_> = active
                 .iter()
@@ -162,6 +169,17 @@ fn doing(step: &StepReport) -> String {
     let wait = Span(Duration::from_millis(left.next_multiple_of(100)));
     match (step.reason, &step.message, step.waits_for) {
         (Some(reason), ..) => format!("{} ({reason})", step.status),
+        _ if let Some(counts) = step.items => match step.status {
+            StepStatus::Waiting => render::items(counts),
+            status => format!("{status}, {}", render::items(counts)),
+        },
+        _ if let Some(run) = &step.reused_from => {
+            text::escape(&format!("done, reused from run {run}")).into_owned()
+        }
+        (_, Some(message), _) if step.status == StepStatus::Done => {
+            format!("failed, which is optional: {}", text::escape(&text::clip(message, 200)))
+        }
+        (.., Some(Awaited::Calls)) => "waiting for its tool calls".to_owned(),
         (_, Some(message), _) => {
             let why = text::clip(message.lines().next().unwrap_or_default(), 200);
             format!("retry {} in {wait}: {}", step.retries, text::escape(&why))

@@ -6,7 +6,7 @@ use stepwell_engine::Stepwell;
 use stepwell_engine::operator::Selection;
 use stepwell_rules::run::Status;
 
-use super::out;
+use super::{inputs, out};
 
 /// The help for every RUN argument.
 pub const RUN: &str = "A run's name, its id, or the unique start or end of its id";
@@ -28,14 +28,18 @@ pub struct Selectors {
     /// Select the runs that this USER or USER@HOST has paused
     #[arg(long, value_name = "WHO")]
     paused_by: Option<String>,
+    /// Select the runs that have this label, or a step with it; all must hold
+    #[arg(long, value_name = "KEY=VALUE", value_parser = inputs::parse_label)]
+    label: Vec<(String, String)>,
 }
 
 impl Selectors {
     /// A name that selects nothing is no error, since a script cannot know. It may be a slip,
     /// though.
     pub async fn selection(self, stepwell: &Stepwell) -> Result<Selection> {
-        let Self { all: _, plan, status, paused_by } = self;
-        let selection = Selection { plan, statuses: status, paused_by, ..Selection::default() };
+        let Self { all: _, plan, status, paused_by, label: labels } = self;
+        let selection =
+            Selection { plan, statuses: status, paused_by, labels, ..Selection::default() };
         stepwell.unknown_names(selection.clone()).await?.iter().for_each(|slip| out::warning(slip));
         Ok(selection)
     }
@@ -43,7 +47,7 @@ impl Selectors {
 
 /// One run, or a selection.
 #[derive(Args)]
-#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["run", "all", "plan", "status", "paused_by"]))]
+#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["run", "all", "plan", "status", "paused_by", "label"]))]
 pub struct Target {
     #[arg(help = RUN, conflicts_with = "selectors")]
     pub run: Option<String>,

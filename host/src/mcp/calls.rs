@@ -111,7 +111,14 @@ impl Calls {
                     self.stepwell.report(id, false).await?.held_by_pause().next().is_some()
                 }
                 Some(Awaited::Once) => since.elapsed() > ONCE_PATIENCE,
-                Some(Awaited::Timer | Awaited::Checks | Awaited::Calls) | None => false,
+                Some(
+                    Awaited::Timer
+                    | Awaited::Rate
+                    | Awaited::Checks
+                    | Awaited::Calls
+                    | Awaited::Items,
+                )
+                | None => false,
             };
             if is_held || is_unattended || run.status.is_stopped() {
                 return Ok(run);

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use stepwell_engine::operator::{self, check_input_hash};
 use stepwell_rules::base::units::{self, MAX_COUNT, positive};
 use stepwell_rules::base::{caps, names};
+use stepwell_rules::plan::check_label_pair;
 use stepwell_rules::run::{Goal, RunId, Status, StopRequest};
 use uuid::Uuid;
 
@@ -53,11 +54,25 @@ fields! {
     };
     Id(RunId) = |text: String| Uuid::try_parse(&text).map(RunId).map_err(|_| format!("`{text}` is not a run's whole id"));
     Statuses(Vec<Status>) = |text: String| text.split(',').map(str::parse).collect();
+    Labels(Vec<(String, String)>) = |text: String| labels(&text);
     Span(Duration) = |text: String| units::duration(&text);
     Count(u64) = |count: u64| Ok(count.min(MAX_COUNT));
     Fuel(u64) = |count: Count| positive(count.0);
     Memory(u64) = |text: String| units::size(&text).and_then(positive);
     Timeout(Duration) = |span: Span| positive(span.0);
+}
+
+/// Reads `a=1,b=2`. A comma that no `KEY=` follows is part of a value.
+fn labels(text: &str) -> Result<Vec<(String, String)>, String> {
+    let mut labels = Vec::<(String, String)>::new();
+    for piece in text.split(',') {
+        match (piece.split_once('='), labels.last_mut()) {
+            (Some((key, value)), _) => labels.push((key.to_owned(), value.to_owned())),
+            (None, Some((_, value))) => value.extend([",", piece]),
+            (None, None) => return Err("write a label like KEY=VALUE".to_owned()),
+        }
+    }
+    labels.iter().try_for_each(|(key, value)| check_label_pair(key, value)).map(|()| labels)
 }
 
 /// A request to stop whose budget starts now.

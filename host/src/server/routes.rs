@@ -7,7 +7,7 @@ use axum::{Json, Router};
 use http::{Method, StatusCode, Uri};
 use serde_json::{Map, Value, json};
 
-use super::api::{about, audit, lanes, resume, runs, steer, stop};
+use super::api::{about, audit, lanes, once, resume, runs, schedules, steer, stop};
 use super::app::Shared;
 use super::describe::{Schemas, Signature};
 use super::error::ApiError;
@@ -27,6 +27,7 @@ fn table() -> Vec<Route> {
         get("/api/runs", runs::list).is("listRuns", "Lists runs, newest first"),
         post("/api/runs", runs::start).is("startRun", "Starts a run, or finds it by its name"),
         get("/api/runs/{run}", runs::show).is("showRun", "Shows a run"),
+        get("/api/runs/{run}/output", runs::output).gives_any_json().is("showOutput", "Gives the output of a run that is done, however large"),
         get("/api/runs/{run}/logs", runs::logs).is("listLogs", "Lists what a run's steps logged, oldest first"),
         get("/api/runs/{run}/timeline", runs::timeline).is("showTimeline", "Lays out a run's latest rounds and effects in time"),
 
@@ -50,6 +51,14 @@ fn table() -> Vec<Route> {
         post("/api/lanes/resume", lanes::resume).is("resumeLane", "Lifts a lane's pause"),
         post("/api/lanes/limit", lanes::limit).is("limitLane", "Limits a lane's rounds in flight"),
 
+        get("/api/schedules", schedules::list).is("listSchedules", "Lists schedules, with their next ticks"),
+        post("/api/schedules", schedules::set).is("setSchedule", "Creates a schedule, or replaces one"),
+        post("/api/schedules/pause", schedules::pause).is("pauseSchedule", "Lets no tick start a run"),
+        post("/api/schedules/resume", schedules::resume).is("resumeSchedule", "Goes on with the next tick"),
+        post("/api/schedules/remove", schedules::remove).is("removeSchedule", "Removes a schedule"),
+        post("/api/schedules/run", schedules::run).is("runSchedule", "Starts a run of a schedule now"),
+        get("/api/once", once::list).is("listOnce", "Lists the values that `once` has taken, the latest first"),
+        post("/api/once/forget", once::forget).is("forgetOnce", "Frees a value, so that its step runs again"),
         get("/api/effects", audit::effects).is("listEffects", "Lists what was sent, newest first"),
         get("/api/history", audit::history).is("listHistory", "Lists who did what, newest first"),
     ]
@@ -102,8 +111,16 @@ impl Route {
         Self { is_open: true, ..self }
     }
 
-    fn gives_text(mut self, media_type: &str) -> Self {
-        let content = json!({ media_type: { "schema": { "type": "string" } } });
+    fn gives_text(self, media_type: &str) -> Self {
+        self.gives(media_type, &json!({ "type": "string" }))
+    }
+
+    fn gives_any_json(self) -> Self {
+        self.gives("application/json", &json!({}))
+    }
+
+    fn gives(mut self, media_type: &str, schema: &Value) -> Self {
+        let content = json!({ media_type: { "schema": schema } });
         self.operation["responses"]["200"] = json!({ "description": "Done", "content": content });
         self
     }

@@ -3,7 +3,7 @@
 mod stops;
 
 use stepwell_rules::base::text::quote;
-use stepwell_rules::plan::Role;
+
 use stepwell_rules::run::{Awaited, EffectStatus, Reason, Status};
 
 use super::shapes::{Advice, Choice, EffectReport, Report};
@@ -24,8 +24,9 @@ impl Report {
     /// The write in doubt that an operator has to deal with before all else.
     fn first_doubt(&self) -> Option<&EffectReport> {
         let summary = &self.summary;
-        let is_current =
-            |effect: &&EffectReport| Role::of(&effect.step).is_undo() == summary.undo.is_some();
+        let is_undo =
+            |path: &str| self.steps.iter().any(|step| step.path == path && step.role.is_undo());
+        let is_current = |effect: &&EffectReport| is_undo(&effect.step) == summary.undo.is_some();
         match (summary.progress(), summary.reason) {
             (Status::Cancelled, _) => self.doubts().next(),
             (_, Some(Reason::InDoubt)) => self.doubts().find(is_current),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result};
 use serde::Serialize;
 use stepwell_rules::base::Digest;
-use stepwell_rules::plan::{Plan, Role};
+use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Machine, Run, Status};
 use stepwell_sandbox::{Sandbox, clock};
 
@@ -68,6 +68,7 @@ impl Stepwell {
         let examined = [
             doctor.examine_store().await,
             doctor.examine_runs().await,
+            doctor.examine_schedules().await,
             doctor.examine_drills().await,
         ];
         let errors: BTreeSet<_> = examined
@@ -104,6 +105,22 @@ impl Doctor<'_> {
         Ok(())
     }
 
+    async fn examine_schedules(&mut self) -> Result<()> {
+        let store = &self.stepwell.store;
+        for schedule in store.schedules().await? {
+            let examined = async {
+                schedule.terms.timing.ticks().map_err(Error::msg)?;
+                self.examine_plan(&*store.plan(schedule.plan).await?, |_| true).await
+            };
+            if let Err(error) = examined.await {
+                let message = format!("the schedule {} cannot fire: {error:#}", schedule.name);
+                self.diagnosis.problems.push(Problem { run: None, message });
+            }
+        }
+        self.diagnosis.warnings.extend(self.stepwell.unfired_schedules().await?);
+        Ok(())
+    }
+
     /// Loads all that a resume would, short of a round.
     async fn examine_run(&mut self, run: &Run) -> Result<()> {
         let store = &self.stepwell.store;
@@ -114,21 +131,13 @@ impl Doctor<'_> {
         }
         let finished = snapshot.steps.iter().filter(|step| step.status.is_finished());
         let finished: BTreeSet<_> = finished.map(|step| step.path.as_str()).collect();
-        self.examine_plan(&snapshot.plan, |role| !finished.contains(&*role.to_string())).await?;
+        self.examine_plan(&snapshot.plan, |id| !finished.contains(id)).await?;
         Machine::new(snapshot, clock::now());
         Ok(())
     }
 
-    async fn examine_plan(
-        &mut self,
-        plan: &Plan,
-        is_to_come: impl Fn(Role<'_>) -> bool,
-    ) -> Result<()> {
-        let steps = plan
-            .steps
-            .iter()
-            .filter(|step| is_to_come(Role::Planned(&step.id)))
-            .map(|step| &step.task);
+    async fn examine_plan(&mut self, plan: &Plan, is_to_come: impl Fn(&str) -> bool) -> Result<()> {
+        let steps = plan.steps.iter().filter(|step| is_to_come(&step.id)).map(|step| &step.task);
         let undos = plan.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
         let tools = plan.tools.values().map(|tool| &tool.step.task);
         for task in steps.chain(undos).chain(tools).chain(plan.checks.values()) {

@@ -34,7 +34,7 @@ impl Stepwell {
     /// The names in a selection that nothing in the store has, each with the near ones.
     pub async fn unknown_names(
         &self,
-        Selection { plan, paused_by, .. }: Selection,
+        Selection { plan, paused_by, labels, .. }: Selection,
     ) -> Result<Vec<String>> {
         let mut complaints = Vec::new();
         if let Some(plan) = plan {
@@ -45,6 +45,13 @@ impl Stepwell {
                 let help = names::suggest(&plan, plans.iter().map(String::as_str));
                 complaints.push(format!("no run is of a plan `{plan}`; {help}"));
             }
+        }
+        for (key, value) in labels {
+            let complaint = format!("no run has the label {key}={value}");
+            let own = Selection { labels: vec![(key, value)], ..Selection::default() };
+            complaints.extend(
+                self.store.runs(RunFilter::Matching(own), 1).await?.is_empty().then_some(complaint),
+            );
         }
         if let Some(who) = paused_by {
             let acts = self.store.acts(None, COMPARED).await?;

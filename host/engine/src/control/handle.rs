@@ -45,7 +45,7 @@ impl Stepwell {
         Ok(Self::on(store::scratch()?, loader))
     }
 
-    fn on(store: Store, loader: Loader) -> Self {
+    pub(crate) fn on(store: Store, loader: Loader) -> Self {
         let files = Files::new(store.location(), &loader.settings).into();
         Self { store, loader, files, actor: "library".to_owned(), reason: None }
     }

@@ -11,7 +11,7 @@ use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::{Objection, PauseReport, Run, RunId, StopRequest, Verb};
 use stepwell_sandbox::clock;
 
-use super::each::each;
+use super::bulk::each;
 use super::{ListedEffect, Stepwell, Verdict};
 use crate::store::{
     Commit, EffectFilter, Lane, LaneChange, LaneOrder, LanePause, Poller, RunFilter,

@@ -81,7 +81,9 @@ impl Record {
     pub async fn round(&mut self, step: &Step, number: u32) -> Result<(Round, RoundRecord)> {
         let read = async {
             let round = self.next_round(step, number).await?;
-            let last = step.output.clone().filter(|_| number + 1 == step.round).map(Ending::Done);
+            // The output of a failure that `optional` has let pass is that of no round.
+            let is_last = number + 1 == step.round && step.trouble.is_none();
+            let last = step.output.clone().filter(|_| is_last).map(Ending::Done);
             let (clock, cue, restarts) = (Some(round.clock), round.cue.clone(), round.restarts);
             let input = round.former_input.clone().or_else(|| step.input.clone());
             let then =

@@ -99,10 +99,8 @@ impl Replayer<'_> {
             if let Some(found) = compare(step, &round, &attempt, is_swapped) {
                 return Ok(Some(difference(number, found)));
             }
-            if let Ending::Again { state: saved, .. } | Ending::Calls { state: saved, .. } =
-                attempt.ending
-            {
-                state = Some(saved);
+            if let Ending::Again(checkpoint) = attempt.ending {
+                state = Some(checkpoint.state);
             }
             self.rounds += 1;
             progress();
@@ -173,12 +171,14 @@ fn compare(
             ));
         }
         Ending::Done(output) => format!("returns {}", quote(output)),
-        Ending::Again { state, .. } => format!("saves {}", quote(state)),
-        Ending::Calls { calls, .. } => {
-            let tools: Vec<_> = calls.iter().map(|call| call.tool.as_str()).collect();
+        Ending::Again(checkpoint) if checkpoint.calls().next().is_none() => {
+            format!("saves {}", quote(&checkpoint.state))
+        }
+        Ending::Again(checkpoint) => {
+            let tools: Vec<_> = checkpoint.calls().map(|(_, call)| call.tool.as_str()).collect();
             format!("calls [{}]", text::clip(&tools.join(", "), QUOTED_BYTES))
         }
-        Ending::Interrupted => "does not end".to_owned(),
+        Ending::Interrupted | Ending::Parked(_) => "does not end".to_owned(),
     };
     let then = match step.output.as_ref().filter(|_| round.round + 1 == step.round) {
         Some(output) => format!("the output {}", quote(output)),

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use stepwell_rules::effect::Head;
-use stepwell_rules::plan::{Limits, Plan, Role};
+use stepwell_rules::plan::{Limits, Plan};
 use stepwell_rules::run::{
-    Awaited, Effect, EffectStatus, Leases, Message, Overrides, Run, RunId, Step, StepStatus, Wait,
-    step_key,
+    Awaited, Effect, EffectStatus, Leases, Message, Overrides, Role, Run, RunId, Step, StepStatus,
+    Wait, step_key,
 };
 use stepwell_sandbox::clock;
 
@@ -35,16 +35,16 @@ impl Stepwell {
             effects,
             acts,
         } = self.store.detail(id, latest).await?;
-        let finished = begun
-            .iter()
-            .filter(|(path, status)| status.is_finished() && run.is_working_on(Role::of(path)))
-            .filter(|(path, _)| !Role::of(path).is_call());
+        let is_current =
+            |role: &Option<Role>| run.is_working_on(role.as_ref().unwrap_or(&Role::Planned));
+        let finished =
+            begun.iter().filter(|(_, status, role)| status.is_finished() && is_current(role));
         let finished_steps = finished.count();
         let leases = LeaseReport::all(&leases, &steps);
         let summary = self.summarise(run).await?;
 
         // Most pending steps have no record. They come from the plan, as far as there is room.
-        let begun: HashSet<&str> = begun.iter().map(|(path, _)| path.as_str()).collect();
+        let begun: HashSet<&str> = begun.iter().map(|(path, ..)| path.as_str()).collect();
         let pending = plan.steps.iter().filter(|planned| !begun.contains(&*planned.id));
         let room = latest.saturating_sub(steps.len());
         steps.extend(
@@ -67,7 +67,7 @@ impl Stepwell {
             advice: Advice::default(),
             input,
             has_claimer: needs_worker && self.store.has_claimer().await?,
-            steps: StepReport::all(id, steps, &plan, overrides),
+            steps: fold_items(StepReport::all(id, steps, &plan, overrides), full),
             effects: effects
                 .into_iter()
                 .map(|effect| EffectReport::new(effect, summary.orphaned))
@@ -120,6 +120,7 @@ impl Summary {
             id: run.id,
             name: run.name,
             plan: run.plan_name,
+            labels: run.labels,
             reason: run.reason,
             message: run.message,
             output: run.output,
@@ -134,7 +135,7 @@ impl Summary {
 }
 
 impl StepReport {
-    /// In the plan's order, each step before its checks and calls, and then the undos as they ran.
+    /// In the plan's order, each step before its children, and then the undos as they ran.
     fn all(run: RunId, mut steps: Vec<Step>, plan: &Plan, overrides: Overrides) -> Vec<Self> {
         let positions: HashMap<&str, usize> =
             plan.steps.iter().map(|step| &*step.id).zip(0..).collect();
@@ -143,11 +144,12 @@ impl StepReport {
         steps
             .retain(|step| step.status != StepStatus::Pending || task_at(step.task_id()).is_some());
         steps.sort_by_cached_key(|step| {
-            let role = step.role();
-            let position = positions.get(role.step_id()).filter(|_| !role.is_undo());
+            // The path of a child starts with that of its parent, which need not be among these.
+            let top = step.path.split('/').next().filter(|_| !step.role.is_undo());
+            let position = top.and_then(|id| positions.get(id));
             (
                 position.copied().unwrap_or(usize::MAX),
-                role.is_check() || role.is_call(),
+                step.parent.is_some() && !step.role.is_undo(),
                 step.number,
             )
         });
@@ -171,11 +173,20 @@ impl StepReport {
             reason: trouble.map(|trouble| trouble.reason).filter(|_| step.status.is_trouble()),
             message: trouble.map(|trouble| trouble.message.clone()),
             data: trouble.and_then(|trouble| trouble.data.clone()),
+            number: step.number,
+            once_key: step.once.as_ref().map(|once| once.value.key),
+            parent: step.parent_number(),
+            is_over: step.is_over(),
+            items: step.cursor.map(|cursor| cursor.counts.into()),
+            reused_from: step.reused_from().map(str::to_owned),
+            tool: step.role.tool().map(str::to_owned),
+            role: step.role,
+            labels: step.labels,
             path: step.path,
             lane: step.lane,
-            tool: step.call.map(|call| call.tool),
             status: step.status,
-            input: step.input,
+            // The array is in the output of the step that it has come from.
+            input: step.input.filter(|_| step.cursor.is_none()),
             output: step.output,
             rounds: step.round,
             fuel: step.fuel,
@@ -184,16 +195,47 @@ impl StepReport {
                 Some(Wait::Once(run)) if waits_for.is_some() => run.clone(),
                 _ => None,
             },
-            signals: match step.wait {
-                Some(Wait::Signal(names)) if waits_for.is_some() => names,
-                _ => Vec::new(),
-            },
+            signals: step
+                .waits
+                .signals
+                .into_values()
+                .flatten()
+                .filter(|_| waits_for.is_some())
+                .collect(),
             wake_at: step.wake_at.filter(|_| waits_for.is_some()),
             retries: step.retries,
             limits: Limits::default(),
             task: None,
         }
     }
+}
+
+/// Counts the items that have stopped, and leaves out those that are finished and all but the first
+/// of the others.
+fn fold_items(mut steps: Vec<StepReport>, full: bool) -> Vec<StepReport> {
+    let mut tallies = HashMap::<_, (u32, u32, usize)>::new();
+    steps.retain(|step| {
+        if !step.role.is_item() {
+            return true;
+        }
+        let (failed, blocked, listed) = tallies.entry(step.parent).or_default();
+        *failed += u32::from(step.status == StepStatus::Failed);
+        *blocked += u32::from(step.status == StepStatus::Blocked);
+        *listed += usize::from(!step.is_over);
+        // A run must always show the step that it has stopped for.
+        let is_first_of_its_kind = (step.status == StepStatus::Failed && *failed == 1)
+            || (step.status == StepStatus::Blocked && *blocked == 1);
+        full || (!step.is_over && (*listed <= LATEST || is_first_of_its_kind))
+    });
+    for step in &mut steps {
+        if let (Some(items), Some(&(failed, blocked, _))) =
+            (&mut step.items, tallies.get(&Some(step.number)))
+        {
+            (items.failed, items.blocked) = (failed, blocked);
+            items.under_way = items.under_way.saturating_sub(failed + blocked);
+        }
+    }
+    steps
 }
 
 impl LeaseReport {

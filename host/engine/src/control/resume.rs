@@ -1,5 +1,6 @@
 //! `resume`, with its ways out.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,13 +9,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use stepwell_rules::base::units::{Size, Span};
 use stepwell_rules::base::{Digest, Json};
-use stepwell_rules::plan::{Given, Role};
+use stepwell_rules::plan::Given;
 use stepwell_rules::run::{
     Change, Effect, NewLimits, Objection, Resumption, RunId, Snapshot, Status, Verb, WorkerId,
 };
 use stepwell_sandbox::clock;
 
-use super::each::each;
+use super::bulk::each;
 use super::{EffectReport, Report, Started, Stepwell, Verdict};
 use crate::Loader;
 use crate::store::Selection;
@@ -148,9 +149,14 @@ impl Stepwell {
             for path in &options.restart {
                 match resumption.restart(path) {
                     Ok((step, from_round)) => {
+                        let family = if from_round == 0 {
+                            self.store.family(id, step).await?
+                        } else {
+                            vec![step]
+                        };
+                        let family: HashSet<_> = family.into_iter().collect();
                         let may_repeat = |write: &Effect| {
-                            (write.id.step == step && write.id.round >= from_round)
-                                || (from_round == 0 && Role::of(&write.path).is_call_under(path))
+                            family.contains(&write.id.step) && write.id.round >= from_round
                         };
                         resumed.may_repeat.extend(self.landed_writes(id, may_repeat).await?);
                     }

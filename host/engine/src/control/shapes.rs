@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use stepwell_rules::base::{Digest, Json, Timestamp, text};
 use stepwell_rules::effect::Kind;
-use stepwell_rules::plan::{Budget, Limits, Plan, Role, Task};
+use stepwell_rules::plan::{Budget, Labels, Limits, Plan, Task};
 use stepwell_rules::run::{
-    Act, Awaited, EffectStatus, PauseReport, Reason, RunId, Status, StepStatus, Totals, WorkerId,
+    Act, Awaited, EffectStatus, ItemCounts, PauseReport, Reason, Role, RunId, Status, StepStatus,
+    Totals, WorkerId,
 };
 
 use crate::store::{LanePause, Reading};
@@ -22,13 +23,15 @@ pub struct Summary {
     pub id: RunId,
     pub name: Option<String>,
     pub plan: String,
+    /// Those that it was started with. Its steps may have more.
+    pub labels: Labels,
     pub status: Status,
     /// Where the run's undo stands. `status` stays final, and the next three are the undo's.
     pub undo: Option<Status>,
     pub waits_for: Option<Awaited>,
     pub reason: Option<Reason>,
     pub message: Option<String>,
-    /// In a list, a large one is left out.
+    /// In a list, a large one is left out. So is, everywhere, a large one of a step with `each`.
     pub output: Option<Json>,
     pub output_bytes: Option<u64>,
     /// The live worker that has the run.
@@ -111,9 +114,10 @@ impl Report {
 
     /// The steps of the run, or of its undo if it has one, without their checks.
     pub fn current_steps(&self) -> impl Iterator<Item = &StepReport> {
-        let is_current =
-            |role: Role<'_>| !role.is_check() && role.is_undo() == self.summary.undo.is_some();
-        self.steps.iter().filter(move |step| is_current(Role::of(&step.path)))
+        let is_undo = self.summary.undo.is_some();
+        self.steps
+            .iter()
+            .filter(move |step| !step.role.is_check() && step.role.is_undo() == is_undo)
     }
 }
 
@@ -172,6 +176,11 @@ pub struct StepReport {
     pub lane: String,
     /// The tool that it is a call of.
     pub tool: Option<String>,
+    /// Set if it has `each`, and has begun.
+    pub items: Option<ItemsReport>,
+    pub labels: Labels,
+    /// The run whose result it has in place of its own, because of `once`.
+    pub reused_from: Option<String>,
     pub status: StepStatus,
     pub reason: Option<Reason>,
     pub message: Option<String>,
@@ -190,6 +199,18 @@ pub struct StepReport {
     pub waits_for_run: Option<String>,
     /// Of a step that waits for approval.
     pub input_hash: Option<Digest>,
+    #[serde(skip)]
+    pub number: u32,
+    /// That of its `once` value.
+    #[serde(skip)]
+    pub once_key: Option<Digest>,
+    #[serde(skip)]
+    pub role: Role,
+    #[serde(skip)]
+    pub parent: Option<u32>,
+    /// Whether it has ended without stopping the run.
+    #[serde(skip)]
+    pub is_over: bool,
     #[serde(skip)]
     pub retries: u32,
     #[serde(skip)]
@@ -225,7 +246,33 @@ impl StepReport {
 
     /// Whether it is failed or blocked, and the run with it.
     pub fn stops_run(&self) -> bool {
-        self.reason.is_some_and(|reason| !(reason.is_failure() && Role::of(&self.path).is_call()))
+        self.reason.is_some() && !self.is_over
+    }
+}
+
+/// The items of a step with `each`, by where they stand.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+#[schemars(rename = "Items")]
+pub struct ItemsReport {
+    pub total: u32,
+    /// Those that have not begun.
+    pub pending: u32,
+    /// Those that have begun, and have neither ended nor stopped.
+    pub under_way: u32,
+    pub failed: u32,
+    pub blocked: u32,
+    pub done: u32,
+    pub skipped: u32,
+    /// Of those that are done, how many have the result that `once` had kept.
+    pub reused: u32,
+    /// Of those that are done, how many have failed, which `optional` allows.
+    pub errors: u32,
+}
+
+impl From<ItemCounts> for ItemsReport {
+    fn from(ItemCounts { total, begun, done, skipped, reused, errors }: ItemCounts) -> Self {
+        let (pending, under_way) = (total - begun, begun - done - skipped);
+        Self { total, pending, under_way, failed: 0, blocked: 0, done, skipped, reused, errors }
     }
 }
 

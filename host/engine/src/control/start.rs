@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use stepwell_rules::base::{Digest, Json, names};
+use stepwell_rules::base::{Digest, Json};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Objection, RunId, Standing, Verb, WorkerId};
 use uuid::Uuid;
@@ -40,11 +40,18 @@ impl Stepwell {
         input: &Json,
         name: Option<&str>,
     ) -> Result<Started> {
-        let caps = &plan.plan().caps;
-        let input = Json::parse_within(input.as_str(), caps.input, caps.json_depth)
-            .context("`input` is refused")?;
-        name.map(names::check_label).transpose().map_err(Objection::Invalid)?;
-        let admitted = plan.admit(input, name.map(str::to_owned))?;
+        self.start_labelled(plan, input, name, &[]).await
+    }
+
+    /// The same, with labels besides the plan's.
+    pub async fn start_labelled(
+        &self,
+        plan: &LoadedPlan,
+        input: &Json,
+        name: Option<&str>,
+        labels: &[(String, String)],
+    ) -> Result<Started> {
+        let admitted = plan.admit_within_caps(input, name)?.labelled(labels)?;
         self.start_all(plan, &[admitted], None).await?.pop().context("no run has started")
     }
 
@@ -68,8 +75,10 @@ impl Stepwell {
         input: Json,
         owner: &WorkerId,
     ) -> Result<Started> {
-        let runs =
-            self.create(calling, plan, &[Admitted { name: None, input }], Some(owner)).await?;
+        let labels = calling.labels_for(&input).map_err(Objection::Invalid)?;
+        let runs = self
+            .create(calling, plan, &[Admitted { name: None, input, labels }], Some(owner))
+            .await?;
         runs.into_iter().next().context("no run has started")
     }
 
@@ -87,14 +96,14 @@ impl Stepwell {
                     started.push(Started::found(id));
                     continue;
                 }
-                let (id, act, mut seed) = (RunId(Uuid::now_v7()), self.act(Verb::Run, ""), [0; 32]);
-                getrandom::fill(&mut seed)?;
+                let (id, act) = (RunId(Uuid::now_v7()), self.act(Verb::Run, ""));
                 started.push(Started { id, owned_at: owner.map(|_| FIRST_EPOCH), is_new: true });
                 new.push(NewRun {
                     id,
                     name: wanted.name.clone(),
                     input: wanted.input.clone(),
-                    seed: Digest(seed),
+                    labels: wanted.labels.clone(),
+                    seed: random_seed()?,
                     standing: Standing::queued(owner.cloned(), act.at),
                     act,
                 });
@@ -123,4 +132,10 @@ impl Stepwell {
             run.id
         )))
     }
+}
+
+pub(super) fn random_seed() -> Result<Digest> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)?;
+    Ok(Digest(seed))
 }

@@ -91,7 +91,7 @@ impl Stepwell {
     pub async fn skip(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
         let is_attended = self.store.has_live_owner(&self.store.run(id).await?).await?;
         let draft = |snapshot: &Snapshot, step: Option<&Step>| {
-            let mut calls = snapshot.steps.iter().filter(|call| call.role().is_call_under(path));
+            let mut calls = step.into_iter().flat_map(|step| snapshot.descendants(step.number));
             let is_running = |step: &&Step| step.status == StepStatus::Running && is_attended;
             match (step.filter(is_running).or_else(|| calls.find(is_running)), step) {
                 (Some(Step { path, .. }), _) => Err(Objection::Forbidden(format!(

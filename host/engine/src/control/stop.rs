@@ -9,7 +9,7 @@ use stepwell_rules::run::{
 };
 use stepwell_sandbox::clock;
 
-use super::each::each;
+use super::bulk::each;
 use super::{Stepwell, Verdict};
 use crate::store::{Commit, Guard, Poller, Receipt, RunFilter, Selection};
 

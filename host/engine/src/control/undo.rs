@@ -8,13 +8,16 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 use stepwell_rules::base::Json;
-use stepwell_rules::plan::{Role, StepPlan};
+use stepwell_rules::plan::{StepPlan, TaskId, undo_path};
 use stepwell_rules::run::{
-    Change, Effect, NewLimits, Objection, Resumption, RunId, Status, StepStatus, Verb, WorkerId,
+    Change, Effect, NewLimits, Objection, Resumption, RunId, Snapshot, Status, StepStatus,
+    UndoneItem, Verb, WorkerId,
 };
 use stepwell_sandbox::clock;
 
 use super::{EffectReport, Report, Started, Stepwell, Verdict};
+
+const ITEMS_PER_PAGE: usize = 256;
 
 /// How far the undoing of a run has come.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,10 +40,15 @@ pub struct UndoPreview {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct UndoStep {
     pub path: String,
+    /// The id of the step that it undoes.
+    #[serde(skip)]
+    pub of: String,
     pub uses: String,
     pub status: StepStatus,
     /// Absent if a reference in it cannot be followed.
     pub input: Option<Json>,
+    /// For a step with `each`, how many items it takes back. Each has an input of its own.
+    pub items: Option<usize>,
     /// Whether the step that it undoes gave no output, so that references to that are null.
     #[serde(rename = "partial")]
     pub is_partial: bool,
@@ -57,22 +65,59 @@ impl Stepwell {
         let snapshot = self.store.snapshot(id).await?;
         let statuses: HashMap<&str, _> =
             snapshot.steps.iter().map(|step| (&*step.path, step.status)).collect();
-        let step = |(StepPlan { id, task, .. }, input)| UndoStep {
-            is_partial: statuses.get(Role::of(&id).step_id()) != Some(&StepStatus::Done),
-            status: statuses.get(id.as_str()).copied().unwrap_or(StepStatus::Pending),
-            path: id,
-            uses: task.uses(),
-            input,
-        };
-        let undo_steps: Vec<_> = snapshot.undo_steps().into_iter().map(step).collect();
-        let undoable = undo_steps.iter().filter(|step| step.status != StepStatus::Skipped);
-        let undoable: HashSet<&str> = undoable.map(|step| Role::of(&step.path).step_id()).collect();
+        let items = self.undone_items(&snapshot).await?;
+        let (mut undo_steps, mut undoable, mut undos) =
+            (Vec::new(), HashSet::new(), HashSet::new());
+        for (StepPlan { id, task, undoes, .. }, input) in snapshot.undo_steps() {
+            let of = undoes.unwrap_or_default();
+            let status = statuses.get(id.as_str()).copied().unwrap_or(StepStatus::Pending);
+            let own = items.get(&of).into_iter().flatten().map(|item| item.of.clone());
+            for path in own.chain([of.clone()]) {
+                undos.insert(undo_path(&path));
+                undoable.extend((status != StepStatus::Skipped).then_some(path));
+            }
+            let (is_partial, items) =
+                (statuses.get(&*of) != Some(&StepStatus::Done), items.get(&of).map(Vec::len));
+            undo_steps.push(UndoStep {
+                path: id,
+                of,
+                uses: task.uses(),
+                status,
+                input,
+                items,
+                is_partial,
+            });
+        }
+
         // An undo knows of a step's latest output only, and not of what was set aside.
         let is_left = |write: &Effect| {
-            (write.is_aside || !undoable.contains(&*write.path)) && !Role::of(&write.path).is_undo()
+            (write.is_aside || !undoable.contains(&write.path)) && !undos.contains(&write.path)
         };
         let writes_without_undo = self.landed_writes(id, is_left).await?;
         Ok(UndoPreview { undo_steps, writes_without_undo })
+    }
+
+    /// The items that have started, newest first, of each step that has `each` and an undo.
+    async fn undone_items(&self, snapshot: &Snapshot) -> Result<HashMap<String, Vec<UndoneItem>>> {
+        let (mut all, task_of) = (HashMap::new(), snapshot.plan.task_finder());
+        for step in snapshot.steps.iter().filter(|step| !step.role.is_undo()) {
+            let (Some(mut rest), Some(array), Some(undo)) =
+                (step.items(), &step.input, task_of(TaskId::Undo(&step.path)))
+            else {
+                continue;
+            };
+            let mut undone = Vec::new();
+            while let page = self.store.items(snapshot.run.id, rest, ITEMS_PER_PAGE).await?
+                && let Some(last) = page.last()
+            {
+                rest.first_number = last.number + 1;
+                undone
+                    .extend(page.into_iter().filter_map(|item| UndoneItem::of(item, array, undo)));
+            }
+            undone.reverse();
+            all.insert(step.path.clone(), undone);
+        }
+        Ok(all)
     }
 
     /// Refuses a run whose own steps may still run. Once one passes, it always will.
@@ -101,8 +146,9 @@ impl Stepwell {
                 return Ok(Ok(Started::found(id)));
             };
             let run = snapshot.run.clone();
+            let items = self.undone_items(&snapshot).await?;
             let mut resumption = Resumption::new(snapshot, &[], clock::now());
-            resumption.undo();
+            resumption.undo(items);
             let mut changes = resumption.finish(NewLimits::default(), false, owner.cloned());
             changes.push(Change::Act(self.act(Verb::Undo, "")));
             if self.try_commit(&run, changes).await? {

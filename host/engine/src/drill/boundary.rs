@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use stepwell_rules::plan::Role;
 use stepwell_rules::run::{Effect, Step};
 use stepwell_rules::words;
 
@@ -46,7 +45,7 @@ words! {
     }
 }
 
-/// A round, or an effect in it.
+/// A round, or an effect in it, as an operator names it in a case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub step: String,
@@ -60,7 +59,11 @@ impl Place {
     }
 
     pub fn part(&self) -> Part {
-        if Role::of(&self.step).is_undo() { Part::Undo } else { Part::Steps }
+        if self.step.ends_with("/undo") { Part::Undo } else { Part::Steps }
+    }
+
+    pub fn is_in_check(&self) -> bool {
+        self.step.contains("/check.")
     }
 
     pub fn of_effect(effect: &Effect) -> Self {

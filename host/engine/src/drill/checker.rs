@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_rules::effect::{Call, Impact, Repeat};
-use stepwell_rules::plan::{Role, TaskId};
+use stepwell_rules::plan::TaskId;
 use stepwell_rules::run::{Effect, EffectStatus, Ending, Launch, Status, Step};
 
 use super::boundary::{Part, Place};
@@ -21,7 +21,7 @@ pub struct Checker {
     pub is_stopped: bool,
     pub approved: BTreeSet<String>,
     /// The steps whose checks have run since the run last changed hands by force.
-    pub checked: BTreeSet<String>,
+    pub checked: BTreeSet<u32>,
     /// Set once the run's leases have been left to expire.
     pub expired: Option<Expired>,
     /// An operator has let the run go on without its leases, and so without its checks too.
@@ -84,13 +84,14 @@ impl Checker {
             self.breaches.push(format!("round {place} began as if the lease `{lease}` still held"));
         }
         let plan = &recording.snapshot.plan;
-        if let Role::Check { of, .. } = step.role() {
-            self.checked.insert(of.to_owned());
+        if step.role.is_check() {
+            self.checked.extend(step.parent_number());
         } else if let Some(planned) = match step.task_id() {
             TaskId::Tool(name) => plan.tools.get(name).map(|tool| &tool.step),
-            _ => plan.steps.iter().find(|planned| planned.id == step.path),
+            TaskId::Step(id) => plan.steps.iter().find(|planned| planned.id == id),
+            TaskId::Undo(_) | TaskId::Check(_) => None,
         } {
-            let is_checked = planned.requires.is_empty() || self.checked.contains(&step.path);
+            let is_checked = planned.requires.is_empty() || self.checked.contains(&step.number);
             self.expect(is_checked || self.is_forced, || {
                 format!("round {place} began without its checks")
             });
@@ -103,7 +104,7 @@ impl Checker {
     pub fn round_ends(&mut self, step: &Step, ending: &Ending, recording: &Recording) {
         let recorded = recording.round(&step.path, step.round).map(|take| take.round.outcome);
         let is_as_recorded = ending.outcome().is_none_or(|outcome| Some(outcome) == recorded);
-        self.expect(is_as_recorded || step.role().is_check(), || {
+        self.expect(is_as_recorded || step.role.is_check(), || {
             format!("round {} did not end as recorded", Place::of_round(step))
         });
     }
@@ -118,7 +119,7 @@ impl Checker {
         });
         // A check has another path and key in each sweep, and may put those in its requests.
         let is_recorded = recorded.is_some_and(|recorded| recorded.request == call.fingerprint());
-        self.expect(is_recorded || Role::of(&place.step).is_check(), || {
+        self.expect(is_recorded || place.is_in_check(), || {
             format!("effect {place}, `{}`, is not what the recording has", call.summary())
         });
     }
@@ -163,7 +164,7 @@ impl Checker {
     }
 
     pub fn round_stored(&mut self, place: Place) {
-        self.ended.extend(Some(place).filter(|place| !Role::of(&place.step).is_check()));
+        self.ended.extend(Some(place).filter(|place| !place.is_in_check()));
     }
 
     /// The run is final. It must own up to all that it did and, unless cancelled, have done all.

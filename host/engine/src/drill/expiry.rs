@@ -48,6 +48,6 @@ impl Expired {
         let due: Vec<_> = self.untold.extract_if(.., |(holder, _)| *holder == step.path).collect();
         let mut names = due.into_iter().map(|(_, name)| name);
         let untold = names.find(|name| !step.cue.expired_leases.contains(name));
-        untold.or_else(|| self.blocking.first().filter(|_| !step.role().is_check()).cloned())
+        untold.or_else(|| self.blocking.first().filter(|_| !step.role.is_check()).cloned())
     }
 }

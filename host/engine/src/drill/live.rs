@@ -37,7 +37,7 @@ impl CommitHook for PauseEveryRound {
                 .changes
                 .iter()
                 .filter_map(Change::step)
-                .any(|step| step.number == number && step.role().is_check())
+                .any(|step| step.number == number && step.role.is_check())
         };
         let ends_round = commit
             .changes

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::effect::{Answer, Call, ErrorCode, Head, Impact, Refusal};
 use stepwell_rules::plan::Limits;
-use stepwell_rules::run::{Effect, EffectStatus, Ending, Launch, Step, Wake};
+use stepwell_rules::run::{Checkpoint, Effect, EffectStatus, Ending, Launch, Step, Wake, Wakes};
 
 use super::boundary::{Event, Place, Side};
 use super::injector::FaultInjector;
@@ -46,7 +46,7 @@ impl Outside for Playback {
         let (injector, step) = (&self.0, &launch.step);
         injector.if_alive().await;
         injector.state().checker.round_begins(launch, &injector.recording);
-        // The step was skipped, its check was waived, or the recording ends here. A call may also
+        // The step was skipped, its check was waived, or the recording ends here. It may also
         // have failed, or have had another's result.
         let Some(take) = injector.recording.round(&step.path, step.round) else {
             return Ok(Staging::Omitted(match injector.recording.result(&step.path).cloned() {
@@ -57,7 +57,7 @@ impl Outside for Playback {
         let input = injector.recording.edited_input(&step.path).or(step.input.as_ref()).cloned();
         Ok(Staging::Recorded(Box::new(Launch {
             step: Step { cue: take.round.cue.clone(), input, ..step.clone() },
-            key: if step.role().is_call() { take.key } else { launch.key },
+            key: if step.parent.is_some() && !step.role.is_check() { take.key } else { launch.key },
             plugin: take.plugin,
             clock: take.round.clock,
             seed: take.seed,
@@ -70,15 +70,20 @@ impl Outside for Playback {
     async fn review(&self, Launch { step, .. }: &Launch, ending: Ending) -> Result<Ending> {
         let injector = &self.0;
         injector.state().checker.round_ends(step, &ending, &injector.recording);
-        let Ending::Again { state, sleep, signals: Some(_) } = ending else { return Ok(ending) };
+        let (sleep, state) = match ending {
+            Ending::Again(checkpoint) if checkpoint.wakes == Wakes::OnSignal => {
+                (checkpoint.sleep(), checkpoint.state)
+            }
+            ending => return Ok(ending),
+        };
         let next = Place { round: step.round + 1, ..Place::of_round(step) };
         let Some(wake) = injector.recording.wake(&next) else {
-            return Ok(Ending::Again { state, sleep: None, signals: None });
+            return Ok(Ending::Again(Checkpoint::sleeping(state, None)));
         };
         if let Wake::Signal(signal) = wake {
             injector.stepwell.signal(injector.id(), signal, Some(next.to_string())).await?.ok();
         }
-        Ok(Ending::Again { state, sleep, signals: Some(vec![next.to_string()]) })
+        Ok(Ending::Again(Checkpoint::listening(state, vec![next.to_string()], sleep)))
     }
 
     fn answered_at(&self, step: &Step, ordinal: u32) -> Option<Timestamp> {

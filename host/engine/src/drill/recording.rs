@@ -1,13 +1,14 @@
 //! A recorded run, in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::effect::{Answer, Repeat};
-use stepwell_rules::plan::Role;
+
+use stepwell_rules::plan::TaskId;
 use stepwell_rules::run::{
-    CallResult, Effect, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake, step_key,
+    CallResult, Effect, Role, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake,
 };
 use stepwell_sandbox::{Sandbox, clock};
 
@@ -21,10 +22,12 @@ pub struct Recording {
     /// When each trial begins. That is after the recording, as for any later attempt, so a sleep
     /// that a guest has been through is over.
     pub start: Timestamp,
-    /// If the run has an undo, the plan's own steps as that found them.
+    /// If the run has an undo, the plan's own steps and their items as that found them.
     pub before_undo: Vec<Step>,
     /// The past rounds of each step. Of a check, those of the last sweep that it passed.
     steps: BTreeMap<String, Vec<RecordedRound>>,
+    /// What came of the steps that have ended with no round to say so.
+    results: BTreeMap<String, CallResult>,
     /// The steps' inputs, if a restart or an amendment has left some that the plan would not make.
     edited_inputs: BTreeMap<String, Json>,
 }
@@ -44,13 +47,21 @@ impl Recording {
         let mut record = Record::open(store.clone(), id).await?;
         let (mut steps, mut plugins) = (BTreeMap::new(), BTreeSet::new());
         let (mut inputs, mut is_edited) = (BTreeMap::new(), false);
-        let mut before_undo = Vec::new();
+        let (mut before_undo, mut results, mut parents) =
+            (Vec::new(), BTreeMap::new(), HashMap::new());
         while let Some(step) = record.next_step().await? {
-            if record.snapshot.run.undo.is_some() && matches!(step.role(), Role::Planned(_)) {
-                before_undo.push(Step { input: None, ..step.clone() });
+            if record.snapshot.run.undo.is_some() && matches!(step.task_id(), TaskId::Step(_)) {
+                let input = step.input.clone().filter(|_| step.cursor.is_some());
+                before_undo.push(Step { input, deltas: Default::default(), ..step.clone() });
             }
-            if !is_played(id, &step, &steps) {
-                continue;
+            let Some(track) = played_as(&step, &parents, &steps) else { continue };
+            parents
+                .insert(step.number, (track.clone(), step.cursor.map_or(0, |it| it.first_number)));
+            let has_own_end = step.status == StepStatus::Done
+                && step.trouble.is_none()
+                && step.reused_from().is_none();
+            if step.is_over() && !has_own_end && (step.role.is_call() || step.output.is_some()) {
+                results.insert(track.clone(), step.result());
             }
             let mut rounds = Vec::new();
             for number in 0..step.round {
@@ -69,40 +80,36 @@ impl Recording {
                     ledger,
                 });
             }
-            steps.insert(track_of(&step.path), rounds);
-            inputs.extend(step.input.map(|input| (track_of(&step.path), input)));
+            steps.insert(track.clone(), rounds);
+            inputs.extend(step.input.map(|input| (track, input)));
         }
         Ok(Self {
             snapshot: record.snapshot,
             start: clock::now(),
             before_undo,
             steps,
+            results,
             edited_inputs: if is_edited { inputs } else { BTreeMap::new() },
         })
     }
 
     pub fn edited_input(&self, step: &str) -> Option<&Json> {
-        self.edited_inputs.get(&track_of(step))
+        self.edited_inputs.get(track_of(step))
     }
 
     /// What wakes a round in a trial, where a signal is named after that round. A check's sweep
     /// may be given up at any time, so it is never left to wait for one.
     pub fn wake(&self, place: &Place) -> Option<Wake> {
-        let take =
-            self.round(&place.step, place.round).filter(|_| !Role::of(&place.step).is_check())?;
+        let take = self.round(&place.step, place.round).filter(|_| !place.is_in_check())?;
         Some(match take.round.cue.wake.clone() {
             Wake::Signal(signal) => Wake::Signal(Signal { name: place.to_string(), ..signal }),
             other => other,
         })
     }
 
-    /// What the caller of a call was given, if the recording gets that far.
-    pub fn result(&self, call: &str) -> Option<&CallResult> {
-        let Role::Call { by, round, index, .. } = Role::of(call) else { return None };
-        match &self.round(by, round + 1)?.round.cue.wake {
-            Wake::Results(results) => results.get(index as usize),
-            _ => None,
-        }
+    /// What came of a step that has failed, was skipped or withdrawn, or has had another's result.
+    pub fn result(&self, step: &str) -> Option<&CallResult> {
+        self.results.get(step)
     }
 
     /// What the plan says about repeating an effect. It says nothing about files.
@@ -111,7 +118,7 @@ impl Recording {
     }
 
     pub fn round(&self, step: &str, round: u32) -> Option<&RecordedRound> {
-        self.steps.get(&track_of(step))?.get(round as usize)
+        self.steps.get(track_of(step))?.get(round as usize)
     }
 
     /// The recorded effect at a place, if it was answered.
@@ -126,40 +133,47 @@ impl Recording {
 
     /// The rounds of the plan's own steps, of their calls and of their undos.
     pub fn rounds(&self) -> impl Iterator<Item = (Place, &RecordedRound)> {
-        let planned = self.steps.iter().filter(|(path, _)| !Role::of(path).is_check());
-        planned.flat_map(|(step, rounds)| {
+        let all = self.steps.iter().flat_map(|(step, rounds)| {
             rounds.iter().map(|take| {
                 (Place { step: step.clone(), round: take.round.round, ordinal: None }, take)
             })
-        })
+        });
+        all.filter(|(place, _)| !place.is_in_check())
     }
 }
 
-/// `earlier` has the steps before this one, which its caller is among.
-fn is_played(run: RunId, step: &Step, earlier: &BTreeMap<String, Vec<RecordedRound>>) -> bool {
-    match step.role() {
-        // A restart has dropped the rounds that made some calls.
-        Role::Call { by, round, restarts, .. } => (earlier.get(&track_of(by)))
-            .and_then(|rounds| rounds.get(round as usize))
-            .is_some_and(|take| take.round.restarts == restarts && take.key == step_key(run, by)),
-        Role::Planned(_) | Role::Undo { .. } => true,
-        Role::Check { .. } => {
-            step.status == StepStatus::Done
-                && step.output.as_ref().is_none_or(|output| output.as_str() != "false")
+/// The track of a recorded step, unless a trial does not come to it. A trial has no restarts, so the
+/// paths of its calls and items have none either. `parents` has the track of each earlier step, and
+/// the number of its first item.
+fn played_as(
+    step: &Step,
+    parents: &HashMap<u32, (String, u32)>,
+    earlier: &BTreeMap<String, Vec<RecordedRound>>,
+) -> Option<String> {
+    let Some(parent) = step.parent_number().filter(|_| !step.role.is_undo()) else {
+        return Some(step.path.clone());
+    };
+    let (above, first_item) = parents.get(&parent)?;
+    let own = match &step.role {
+        Role::Item { index, .. } => (step.number >= *first_item).then(|| index.to_string())?,
+        Role::Check { name, .. } => {
+            let is_false = step.output.as_ref().is_some_and(|output| output.as_str() == "false");
+            (step.status == StepStatus::Done && !is_false).then(|| format!("check.{name}"))?
         }
-    }
+        _ => {
+            let mut numbers = step.path.rsplit('/').next()?.split('.').flat_map(str::parse::<u32>);
+            let (round, index, restarts) =
+                (numbers.next()?, numbers.next()?, numbers.next().unwrap_or(0));
+            // A restart has dropped the rounds that made some calls.
+            let made_by = earlier.get(above)?.get(round as usize)?;
+            (made_by.round.restarts == restarts).then(|| format!("{round}.{index}"))?
+        }
+    };
+    Some(format!("{above}/{own}"))
 }
 
-/// Faults call for more sweeps of checks than the recording has, so all sweeps share one track.
-/// A trial has no restarts, so the paths of its calls have none either.
-fn track_of(path: &str) -> String {
-    match Role::of(path) {
-        Role::Check { of, name, .. } => {
-            Role::Check { of: &track_of(of), name, sweep: 0 }.to_string()
-        }
-        Role::Call { by, round, index, .. } => {
-            Role::Call { by: &track_of(by), round, index, restarts: 0 }.to_string()
-        }
-        Role::Planned(_) | Role::Undo { .. } => path.to_owned(),
-    }
+/// The track of a step of a trial. Faults call for more sweeps of checks than the recording has, so
+/// all sweeps share one.
+fn track_of(path: &str) -> &str {
+    path.rsplit_once('.').filter(|_| path.contains("/check.")).map_or(path, |(track, _)| track)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_rules::effect::{Kind, Repeat};
-use stepwell_rules::plan::Role;
+use stepwell_rules::plan::undo_path;
 use stepwell_rules::run::{Effect, Goal, RunId, StopRequest};
 
 use super::boundary::{Case, Event, Fault, Place, Side};
@@ -140,8 +140,9 @@ impl DrillReport {
         let row = |((event, side), faults)| Row { boundary: format!("{side}-{event}"), faults };
         let undoable = recording.snapshot.plan.steps.iter().filter(|step| step.undo.is_some());
         let is_undrilled = |of: &String| {
-            recording.round(of, 0).is_some()
-                && recording.round(&Role::Undo { of }.to_string(), 0).is_none()
+            [of.clone(), format!("{of}/0")].iter().any(|path| {
+                recording.round(path, 0).is_some() && recording.round(&undo_path(path), 0).is_none()
+            })
         };
         Self {
             run: recording.snapshot.run.id,

@@ -92,12 +92,13 @@ impl Trial {
             id: run.id,
             name: run.name.clone(),
             input: input.clone(),
+            labels: run.labels.clone(),
             seed: *seed,
             standing,
             act,
         };
         let mut plan = Plan::clone(plan);
-        plan.grants.values_mut().for_each(Grant::drop_meter);
+        plan.grants.values_mut().for_each(Grant::isolate);
         store.create(Arc::new(plan), Vec::new(), vec![new]).await?;
 
         let (mut overrides, mut leases, ample) = (*overrides, Leases::default(), Some(MAX_COUNT));
@@ -112,7 +113,10 @@ impl Trial {
         let FaultInjector { recording, stepwell, .. } = &*self.injector;
         let status = recording.snapshot.run.undo.map_or(Status::Done, |undo| undo.of);
         let ended = Standing { ended_at: Some(clock::now()), ..Standing::at_rest(status) };
-        let steps = recording.before_undo.iter().cloned().map(Change::Step);
+        let steps = recording.before_undo.iter().flat_map(|step| {
+            let input = step.input.clone().map(|input| Change::Input { step: step.number, input });
+            [Change::Step(step.clone())].into_iter().chain(input)
+        });
         let changes = steps.chain([Change::Transfer(ended)]).collect();
         stepwell
             .store

@@ -65,9 +65,16 @@ pub trait Channel: Send {
     }
 
     async fn send(&mut self) -> Sent;
+
+    /// Whether the answer has refused a token in a way that a new one may mend, after so many
+    /// `renewals` for this call.
+    fn wants_new_token(&self, _renewals: u32) -> bool {
+        false
+    }
 }
 
 /// Why a call cannot be made.
+#[derive(Clone)]
 pub enum Unopened {
     /// A secret is missing or unusable, which is for an operator to mend.
     Secret(String),

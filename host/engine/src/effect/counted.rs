@@ -27,6 +27,10 @@ impl Channel for Counted {
         self.channel.prepare().await
     }
 
+    fn wants_new_token(&self, renewals: u32) -> bool {
+        self.channel.wants_new_token(renewals)
+    }
+
     async fn send(&mut self) -> Sent {
         self.channel.send().await
     }

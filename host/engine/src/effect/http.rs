@@ -4,13 +4,14 @@ mod clients;
 mod compression;
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use reqwest::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderMap, HeaderName,
     HeaderValue,
 };
-use reqwest::{RequestBuilder, Response};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use stepwell_rules::base::caps::Cap;
 use stepwell_rules::base::units::Span;
 use stepwell_rules::effect::http::{HttpCall, HttpGrant, parse_grant_url, wildcard_of};
@@ -18,8 +19,10 @@ use stepwell_rules::effect::{ErrorCode, Head, Impact, Refusal};
 use stepwell_rules::run::Effect;
 
 pub use self::clients::Clients;
-use self::clients::{Connections, causes, read_authorities, root_cause};
+pub(super) use self::clients::{Connections, root_cause};
+use self::clients::{causes, read_authorities};
 use self::compression::Compression;
+use super::oauth::Token;
 use super::secrets::SecretValues;
 use super::{Channel, Sent, Unopened};
 use crate::Settings;
@@ -30,6 +33,7 @@ pub async fn open(
     call: &HttpCall,
     effect: &Effect,
     secrets: &SecretValues,
+    token: Option<Arc<Token>>,
     cap: Cap,
 ) -> Result<Box<dyn Channel>, Unopened> {
     let grant = &call.grant;
@@ -55,6 +59,9 @@ pub async fn open(
         .await
         .map_err(Unopened::Refused)?;
     let mut request = client.request(call.method.clone(), url).headers(headers);
+    if let Some(token) = &token {
+        request = request.bearer_auth(token.value());
+    }
     if connections == Connections::Fresh {
         // The side that closes first keeps the port reserved, and ours would run out.
         request = request.header(CONNECTION, "close");
@@ -68,7 +75,14 @@ pub async fn open(
     if !call.body.is_empty() {
         request = request.body(call.body.clone());
     }
-    Ok(Box::new(Exchange { request: Some(request), grant: grant.clone(), peer, cap }))
+    Ok(Box::new(Exchange {
+        request: Some(request),
+        grant: grant.clone(),
+        peer,
+        cap,
+        token,
+        is_unauthorized: false,
+    }))
 }
 
 pub fn check_grant(grant: &HttpGrant, settings: &Settings) -> Result<(), String> {
@@ -103,6 +117,8 @@ struct Exchange {
     /// What to call the target in an error.
     peer: String,
     cap: Cap,
+    token: Option<Arc<Token>>,
+    is_unauthorized: bool,
 }
 
 #[async_trait]
@@ -112,15 +128,24 @@ impl Channel for Exchange {
             return Sent::Never(Refusal::new(ErrorCode::Failed, "the request was already sent"));
         };
         let timeout = self.grant.delivery.timeout;
-        match tokio::time::timeout(timeout, async { self.receive(request.send().await?).await })
-            .await
-        {
+        let exchange = async {
+            let response = request.send().await?;
+            self.is_unauthorized = response.status() == StatusCode::UNAUTHORIZED;
+            self.token.iter().for_each(|token| token.note_answer(self.is_unauthorized));
+            self.receive(response).await
+        };
+        match tokio::time::timeout(timeout, exchange).await {
             Ok(answered) => answered.unwrap_or_else(|error| self.unanswered(error.without_url())),
             Err(_) => Sent::Lost(format!(
                 "no answer came within the grant's timeout of {}",
                 Span(timeout)
             )),
         }
+    }
+
+    fn wants_new_token(&self, renewals: u32) -> bool {
+        self.is_unauthorized
+            && self.token.as_ref().is_some_and(|token| token.is_worth_renewing(renewals))
     }
 }
 

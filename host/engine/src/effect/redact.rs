@@ -44,6 +44,10 @@ impl Channel for Redacting {
         self.inner.prepare().await.map_err(|refusal| self.secrets.redact_refusal(refusal))
     }
 
+    fn wants_new_token(&self, renewals: u32) -> bool {
+        self.inner.wants_new_token(renewals)
+    }
+
     async fn send(&mut self) -> Sent {
         let (sent, secrets) = (self.inner.send().await, &self.secrets);
         match sent {

@@ -25,13 +25,14 @@ pub struct SecretValues {
 }
 
 impl SecretValues {
-    /// Fetches all of them, since a target may show what it was sent under another grant.
-    pub fn fetch(names: &[String], source: &Secrets) -> Self {
-        Self::new(names.iter().map(|name| (name.clone(), look_up(name, source))).collect())
+    /// Fetches all of them, since a target may show what it was sent under another grant. The
+    /// `tokens` are struck too.
+    pub fn fetch(names: &[String], source: &Secrets, tokens: &[String]) -> Self {
+        Self::new(names.iter().map(|name| (name.clone(), look_up(name, source))).collect(), tokens)
     }
 
-    fn new(values: HashMap<String, Result<String, String>>) -> Self {
-        let secrets = values.values().flatten().filter(|value| !is_too_short(value));
+    fn new(values: HashMap<String, Result<String, String>>, tokens: &[String]) -> Self {
+        let secrets = values.values().flatten().chain(tokens).filter(|value| !is_too_short(value));
         let mut parts: Vec<_> = secrets.flat_map(|value| parts_of(value)).collect();
         parts.extend(parts.iter().flat_map(|part| in_base64(part)).collect::<Vec<_>>());
         parts.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
@@ -118,7 +119,7 @@ fn parts_of(secret: &str) -> Vec<String> {
     parts
 }
 
-fn look_up(name: &str, source: &Secrets) -> Result<String, String> {
+pub fn look_up(name: &str, source: &Secrets) -> Result<String, String> {
     // Editors and `echo` add a line end, which is never part of a token.
     match source(name)?.trim() {
         "" => Err(format!("the secret {name} is empty")),
@@ -131,7 +132,8 @@ mod tests {
     use super::*;
 
     fn redact(secret: &str, text: &str) -> String {
-        SecretValues::new(HashMap::from([(String::new(), Ok(secret.to_owned()))])).redact_text(text)
+        SecretValues::new(HashMap::from([(String::new(), Ok(secret.to_owned()))]), &[])
+            .redact_text(text)
     }
 
     #[test]

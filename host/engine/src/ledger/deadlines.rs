@@ -2,33 +2,33 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::base::units::Span;
 use stepwell_rules::run::{Ending, Reason, StopRequest, Trouble};
 use stepwell_sandbox::{Halt, clock};
-use tokio::sync::watch;
+
 use tokio::time::{Instant, sleep_until};
+
+use super::Watched;
 
 /// The stop request on one run or one attempt, shared by all that work on it.
 #[derive(Clone, Default)]
-pub struct StopSignal(watch::Sender<Option<StopRequest>>);
+pub struct StopSignal(Watched<Option<StopRequest>>);
 
 impl StopSignal {
     /// Merges a request into the signal.
     pub fn raise(&self, request: StopRequest) {
-        self.0.send_if_modified(|current| {
-            let merged = Some(request.merge(*current));
-            std::mem::replace(current, merged) != merged
-        });
+        self.0.update(|current| Some(request.merge(current)));
     }
 
     pub fn current(&self) -> Option<StopRequest> {
-        *self.0.borrow()
+        self.0.get()
     }
 
     /// Waits until the request is no longer `known`.
     pub async fn changed_from(&self, known: Option<StopRequest>) {
-        self.0.subscribe().wait_for(|current| *current != known).await.ok();
+        self.0.wait_for(|current| current != known).await;
     }
 
     /// Waits for one of the request's deadlines, which a later request may bring forward.
@@ -36,6 +36,7 @@ impl StopSignal {
         loop {
             let known = self.current();
             tokio::select! {
+                biased;
                 () = clock::sleep_until_steady(known.map_or(Timestamp(0), deadline)), if known.is_some() => return,
                 () = self.changed_from(known) => {}
             }
@@ -47,12 +48,12 @@ impl StopSignal {
 pub struct Deadlines {
     signals: [StopSignal; 2],
     timeout: Duration,
-    deadline: Instant,
+    deadline: Mutex<Instant>,
 }
 
 impl Deadlines {
     pub fn new(signals: [StopSignal; 2], timeout: Duration) -> Self {
-        Self { signals, timeout, deadline: Instant::now() + timeout }
+        Self { signals, timeout, deadline: (Instant::now() + timeout).into() }
     }
 
     /// Runs work that comes before the attempt, unless it is cut. The timeout starts after it.
@@ -62,7 +63,7 @@ impl Deadlines {
             () = self.reach(|request| request.cut_at) => None,
             done = work => Some(done),
         };
-        self.deadline = Instant::now() + self.timeout;
+        *self.deadline.get_mut() = Instant::now() + self.timeout;
         done
     }
 
@@ -73,24 +74,31 @@ impl Deadlines {
         tokio::select! {
             biased;
             () = self.reach(|request| request.cut_at) => Err(Halt::End(Ending::Interrupted)),
-            () = sleep_until(self.deadline) => Err(self.timed_out()),
+            () = sleep_until(self.deadline()) => Err(self.timed_out()),
             done = work => Ok(done),
         }
     }
 
-    /// Waits before a send, for a date and for a delay. A stop does not sit out a long wait, which
-    /// can go on after `resume`.
-    pub(super) async fn wait(&self, date: Timestamp, delay: Duration) -> Result<(), Halt> {
-        const LONG: Duration = Duration::from_secs(1);
+    fn deadline(&self) -> Instant {
+        *self.deadline.lock()
+    }
 
-        let is_long = delay.max(date - clock::now()) > LONG;
-        let both = async {
-            clock::sleep_until_steady(clock::steady() + delay).await;
-            clock::sleep_until(date).await;
-        };
+    pub(super) fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// Waits a little before a send.
+    pub(super) async fn back_off(&self, delay: Duration) -> Result<(), Halt> {
+        self.until_cut(clock::sleep_until_steady(clock::steady() + delay)).await
+    }
+
+    /// Waits in place of a parking. So this is no part of the timeout, and a stop does not sit it out.
+    pub(super) async fn stand_by(&self, delay: Duration) -> Result<(), Halt> {
+        *self.deadline.lock() += delay;
         tokio::select! {
-            waited = self.until_cut(both) => waited,
-            () = self.reach(|request| request.at), if is_long => Err(Halt::End(Ending::Interrupted)),
+                    biased;
+                    () = self.reach(|request| request.at) => Err(Halt::End(Ending::Interrupted)),
+                    waited = self.back_off(delay) => waited,
         }
     }
 
@@ -105,7 +113,7 @@ impl Deadlines {
         if self.is_past_drop() {
             return Err(Halt::End(Ending::Interrupted));
         }
-        if Instant::now() >= self.deadline { Err(self.timed_out()) } else { Ok(()) }
+        if Instant::now() >= self.deadline() { Err(self.timed_out()) } else { Ok(()) }
     }
 
     /// Runs an effect in flight, which a stop lets finish for as long as its budget allows.
@@ -114,7 +122,7 @@ impl Deadlines {
             biased;
             done = work => Ok(done),
             () = self.reach(|request| request.drop_at) => Err(Halt::End(Ending::Interrupted)),
-            () = sleep_until(self.deadline) => Err(self.timed_out()),
+            () = sleep_until(self.deadline()) => Err(self.timed_out()),
         }
     }
 

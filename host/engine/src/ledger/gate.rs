@@ -9,7 +9,8 @@ use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_rules::effect::{Answer, Call, ErrorCode, Refusal, Request};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Attempt, Effect, Ending, Entry, Hold, Launch, Level, Lookup, Reason, RoundLedger, Trouble,
+    Attempt, Delay, DelayCause, Effect, Ending, Entry, Hold, Launch, Level, Lookup, Reason,
+    RoundLedger, Trouble,
 };
 use stepwell_sandbox::{Gate, Halt, clock};
 
@@ -44,6 +45,8 @@ struct Live<'a> {
     pending: PendingChanges<'a>,
     /// When each request that was told to come back later may do so.
     throttled: HashMap<Digest, Timestamp>,
+    /// That of the call for which the round was last parked.
+    parked: Option<Delay>,
 }
 
 impl<'a> LedgerGate<'a> {
@@ -58,7 +61,12 @@ impl<'a> LedgerGate<'a> {
             true => run.store.ledger(run.id, step.number, step.round).await?,
             false => Vec::new(),
         };
-        let live = Live { run, pending: PendingChanges::new(run, step), throttled: HashMap::new() };
+        let live = Live {
+            run,
+            pending: PendingChanges::new(run, step),
+            throttled: HashMap::new(),
+            parked: step.delay,
+        };
         Ok(Self::new(
             &run.plan,
             launch,
@@ -101,7 +109,7 @@ impl<'a> LedgerGate<'a> {
 
     fn permit(&self, request: Request) -> Result<Call, Refusal> {
         let call = self.plan.permits(&self.launch.task.grants).permit(request)?;
-        if call.is_write() && self.launch.step.role().is_check() {
+        if call.is_write() && self.launch.step.role.is_check() {
             let message = format!("a check may only read, and `{}` is a write", call.summary());
             return Err(Refusal::new(ErrorCode::Denied, message));
         }
@@ -141,13 +149,22 @@ impl Live<'_> {
         deadlines: &Deadlines,
     ) -> Result<Answer, Halt> {
         loop {
-            let request = entry.effect.request;
+            let (request, ordinal) = (entry.effect.request, entry.effect.id.ordinal);
+            let parked = self.parked.take_if(|delay| delay.ordinal == ordinal);
+            if parked.is_some() {
+                self.pending.forget_repeated_lines();
+            }
             let not_before =
                 self.throttled.remove(&request).max(entry.effect.not_before).unwrap_or_default();
+            let delay = parked.unwrap_or(Delay { ordinal, ..Delay::default() });
             let (run, pending) = (self.run, &mut self.pending);
-            let mut sender = EffectSender { run, deadlines, pending, call, entry, not_before };
+            let mut sender = EffectSender { run, deadlines, pending, call, entry, delay };
+            sender.put_off(not_before, DelayCause::Backoff);
             let answer = sender.send().await.inspect_err(|_| {
-                self.throttled.insert(request, sender.not_before);
+                self.throttled.insert(
+                    request,
+                    not_before.max(sender.entry.effect.not_before.unwrap_or_default()),
+                );
             })?;
             match ledger.after_saved_refusal(&sender.entry, call, clock::now()) {
                 Some(under_new_key) => entry = under_new_key,
@@ -192,7 +209,7 @@ impl Gate for LedgerGate<'_> {
 
     fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
         let Mode::Live(Live { run, .. }) = self.mode else { return Ok(()) };
-        if self.launch.step.role().is_check() {
+        if self.launch.step.role.is_check() {
             return Err(Halt::blocked(
                 Reason::Error,
                 "a check may only read, and cannot hold or release a lease",

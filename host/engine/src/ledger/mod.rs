@@ -8,11 +8,14 @@ mod gate;
 mod meter;
 mod notices;
 mod owned_run;
+mod pace;
 mod pending;
 mod proof;
 mod send;
+mod watched;
 
 pub use self::deadlines::{Deadlines, StopSignal};
 pub use self::gate::LedgerGate;
 pub use self::notices::{LastLook, Notices};
 pub use self::owned_run::{Deposed, EffectBudget, OwnedRun};
+pub use self::watched::Watched;

@@ -6,9 +6,8 @@ use parking_lot::Mutex;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::StopRequest;
 use stepwell_sandbox::clock;
-use tokio::sync::watch;
 
-use super::StopSignal;
+use super::{StopSignal, Watched};
 use crate::store::Mark;
 
 /// When a worker began its latest finished look for requests, on the steady clock.
@@ -21,7 +20,7 @@ pub struct Notices {
     /// The request as the store had it when it was last seen. A hand-back is never stored.
     stored: Arc<Mutex<Option<StopRequest>>>,
     /// The number of the run's latest message.
-    mail: watch::Sender<u64>,
+    mail: Watched<u64>,
     last_look: LastLook,
 }
 
@@ -42,7 +41,7 @@ impl Notices {
                 self.stop.raise(self.receive(request));
             }
         }
-        self.mail.send_if_modified(|known| std::mem::replace(known, mail.max(*known)) < mail);
+        self.mail.update(|known| known.max(mail));
     }
 
     /// Puts a stored request on this process's clock. Whatever the wall clocks say, it cannot have
@@ -58,10 +57,10 @@ impl Notices {
     }
 
     pub fn has_mail_after(&self, number: u64) -> bool {
-        *self.mail.borrow() > number
+        self.mail.get() > number
     }
 
     pub async fn mail_after(&self, number: u64) {
-        self.mail.subscribe().wait_for(|latest| *latest > number).await.ok();
+        self.mail.wait_for(|latest| latest > number).await;
     }
 }

@@ -1,11 +1,12 @@
 //! Takes one effect to the outside: intent, send, outcome, and what follows when in doubt.
 
 use std::mem;
-use std::time::Duration;
 
 use stepwell_rules::base::{Timestamp, text};
 use stepwell_rules::effect::{Answer, Call, ErrorCode, Head, Impact, Recovery, Refusal};
-use stepwell_rules::run::{Change, Effect, EffectStatus, Ending, Entry, Level, Reason, Trouble};
+use stepwell_rules::run::{
+    Change, Delay, DelayCause, Effect, EffectStatus, Ending, Entry, Level, Reason, Trouble,
+};
 use stepwell_sandbox::{Halt, clock};
 
 use super::pending::PendingChanges;
@@ -16,8 +17,6 @@ use crate::effect::{Channel, Sent, Unopened};
 const READ_SENDS: u32 = 3;
 /// How often in a row a send waits for what the machine has run out of, which takes about 10 s.
 const SHORT_TRIES: u32 = 8;
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
 
 pub struct EffectSender<'a, 'j> {
     pub run: &'a OwnedRun,
@@ -25,8 +24,7 @@ pub struct EffectSender<'a, 'j> {
     pub pending: &'a mut PendingChanges<'j>,
     pub call: &'a Call,
     pub entry: Entry,
-    /// Nothing is sent before this time, which a `Retry-After` moves on.
-    pub not_before: Timestamp,
+    pub delay: Delay,
 }
 
 /// How one try at an effect went.
@@ -36,6 +34,10 @@ enum Try {
     Unsettled,
     /// Its fate is still unknown, and another try would not help.
     Stuck,
+    /// It has not taken effect, and is to go when it may.
+    Later,
+    /// It has missed the time for which its rate had admitted it.
+    Late,
     /// Nothing was sent, for want of something that other sends may soon give back.
     Short(Trouble),
 }
@@ -67,12 +69,11 @@ impl EffectSender<'_, '_> {
     }
 
     async fn send_until_settled(&mut self) -> Result<Answer, Halt> {
-        let (mut tries, mut shortages, mut delay) = (0, 0, Duration::ZERO);
+        let (mut lost, mut shortages, mut late) = (0, 0, 0);
         loop {
             let last_chance = self.last_chance();
-            self.deadlines
-                .wait(self.not_before.min(last_chance.unwrap_or(Timestamp::LAST)), delay)
-                .await?;
+            self.wait_until_due(last_chance.unwrap_or(Timestamp::LAST)).await?;
+            self.deadlines.until_cut(async {}).await?;
             if last_chance.is_some_and(|time| time <= clock::now()) {
                 self.record();
                 let mut trouble = in_doubt(&self.entry.effect);
@@ -81,32 +82,53 @@ impl EffectSender<'_, '_> {
                 }
                 return Err(trouble.into());
             }
-            if tries + shortages > 0 {
-                delay = (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
-            }
-            match self.try_once().await? {
+            match self.try_once(late).await? {
                 Try::Settled(answer) => return Ok(answer),
                 Try::Stuck => return Err(in_doubt(&self.entry.effect).into()),
+                Try::Later => {}
+                Try::Late => late += 1,
                 Try::Short(trouble) if shortages == SHORT_TRIES => {
                     return Err(Halt::End(Ending::Retry(trouble)));
                 }
                 Try::Short(_) => {
                     shortages += 1;
-                    continue;
+                    self.deadlines.back_off(Delay::backoff(shortages)).await?;
                 }
-                Try::Unsettled => tries += 1,
+                Try::Unsettled if self.entry.effect.write => self.back_off_resend()?,
+                Try::Unsettled => {
+                    lost += 1;
+                    if lost == READ_SENDS {
+                        let refusal = Refusal::new(ErrorCode::Unreachable, self.what_happened());
+                        return self.settle(refusal.answer(clock::now()), Impact::None).await;
+                    }
+                    self.pending.log(Level::Warn, &self.what_happened());
+                    self.deadlines.back_off(Delay::backoff(lost)).await?;
+                }
             }
-            let Effect { write, summary, note, .. } = &self.entry.effect;
-            let what = format!("{summary}: {}", note.as_deref().unwrap_or_default());
-            if !write && tries == READ_SENDS {
-                let answer = Refusal::new(ErrorCode::Unreachable, what).answer(clock::now());
-                return self.settle(answer, Impact::None).await;
-            }
-            self.pending.log(Level::Warn, &what);
-            if tries == READ_SENDS {
-                let (run, step, what) = (self.run.id, self.pending.step(), text::escape(&what));
-                tracing::warn!(%run, step, "still sending a write again under its key: {what}");
-            }
+        }
+    }
+
+    fn what_happened(&self) -> String {
+        let Effect { summary, note, .. } = &self.entry.effect;
+        format!("{summary}: {}", note.as_deref().unwrap_or_default())
+    }
+
+    /// Puts the next send of a write in doubt off. Once it has been in doubt for as long as the
+    /// round's timeout, that uses a retry.
+    fn back_off_resend(&mut self) -> Result<(), Halt> {
+        let (what, now) = (self.what_happened(), clock::now());
+        self.pending.log(Level::Warn, &what);
+        self.delay.tries += 1;
+        if self.delay.tries == READ_SENDS {
+            let (run, step, what) = (self.run.id, self.pending.step(), text::escape(&what));
+            tracing::warn!(%run, step, "still sending a write again under its key: {what}");
+        }
+        let asked = self.entry.effect.not_before.unwrap_or_default();
+        self.put_off(asked.max(now + Delay::backoff(self.delay.tries)), DelayCause::Backoff);
+        let ends_at = *self.delay.in_doubt_since.get_or_insert(now) + self.deadlines.timeout();
+        match self.delay.until.min(self.last_chance().unwrap_or(Timestamp::LAST)) < ends_at {
+            true => Ok(()),
+            false => Err(Halt::End(Ending::Retry(in_doubt(&self.entry.effect)))),
         }
     }
 
@@ -121,7 +143,7 @@ impl EffectSender<'_, '_> {
         }
     }
 
-    async fn try_once(&mut self) -> Result<Try, Halt> {
+    async fn try_once(&mut self, late: u32) -> Result<Try, Halt> {
         // Opening can create a file. One in doubt has been opened before, and may need no write.
         if !self.entry.effect.is_unsettled() {
             self.test_leases()?;
@@ -150,20 +172,28 @@ impl EffectSender<'_, '_> {
             Err(refusal) => return self.not_sent(refusal).await,
         };
 
+        let Some(latest) = self.take_room(late).await? else { return Ok(Try::Later) };
         let before = self.entry.effect.clone();
         self.commit_intent(channel.target(), witness).await?;
         // If the commit has used up the time, sending now would only put the effect in doubt.
-        if let Err(halt) = self.deadlines.check_time_left() {
+        let time_left = self.deadlines.check_time_left();
+        if time_left.is_err() || clock::now() > latest {
             self.entry.effect = before;
             self.record();
-            return Err(halt);
+            return time_left.map(|()| Try::Late);
         }
 
         // The channel lives until the outcome is committed, because it holds the file's lock.
         match self.deadlines.until_dropped(channel.send()).await {
             Ok(Sent::Answered { head, body, impact }) => {
                 let answer = Answer { head, body, at: clock::now() };
-                self.answered(answer, impact, before.write && before.is_unsettled()).await
+                let was_in_doubt = before.write && before.is_unsettled();
+                let goes_again = impact == Impact::None
+                    && (self.heed_throttling(&answer) || self.renews_token(&mut *channel));
+                match goes_again {
+                    true => self.turned_away(&answer, was_in_doubt).await,
+                    false => self.answered(answer, impact, was_in_doubt).await,
+                }
             }
             Ok(Sent::Never(refusal)) => {
                 self.entry.effect = before;
@@ -237,6 +267,28 @@ impl EffectSender<'_, '_> {
         if self.entry.effect.write { self.run.leases.lock().test(clock::now()) } else { Ok(()) }
     }
 
+    fn renews_token(&mut self, channel: &mut dyn Channel) -> bool {
+        let renews = channel.wants_new_token(self.delay.renewals);
+        self.delay.renewals += u32::from(renews);
+        renews
+    }
+
+    /// Records a send that was refused for a cause which the host deals with, so that the step never
+    /// hears of it.
+    async fn turned_away(&mut self, answer: &Answer, was_in_doubt: bool) -> Result<Try, Halt> {
+        let (effect, status) = (&mut self.entry.effect, answer.head.brief());
+        if was_in_doubt {
+            effect.doubt(format!("it was sent again, and that was answered {status}"));
+        } else {
+            effect.void();
+            effect.note = Some(format!("it was answered {status}, and is to be sent again"));
+        }
+        self.delay.in_doubt_since = None;
+        self.record();
+        self.pending.commit_outcome(self.deadlines).await?;
+        Ok(Try::Later)
+    }
+
     async fn answered(
         &mut self,
         answer: Answer,
@@ -250,7 +302,7 @@ impl EffectSender<'_, '_> {
             return self.settle(answer, impact).await.map(Try::Settled);
         }
         self.entry.effect.not_before = answer.retry_after();
-        self.not_before = self.entry.effect.not_before.unwrap_or_default();
+
         self.doubt(format!("it was sent again, and that was answered {}", answer.head.brief()))
             .await?;
         let may_pass = says_later || matches!(answer.head, Head::Http { status: 500.., .. });

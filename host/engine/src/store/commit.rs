@@ -1,7 +1,8 @@
 //! A commit, the condition under which it applies, and what comes of it.
 
 use stepwell_rules::base::{Digest, Json, Timestamp};
-use stepwell_rules::run::{Act, Change, Claim, Run, RunId, Standing, Status, StopRequest, Totals};
+use stepwell_rules::plan::Labels;
+use stepwell_rules::run::{Act, Change, Ruling, Run, RunId, Standing, Status, StopRequest, Totals};
 
 /// Changes to one run that hold together.
 #[derive(Debug)]
@@ -81,8 +82,8 @@ pub struct Receipt {
     pub found: Mark,
     /// The steps whose lanes had no room for them to begin.
     pub held: Vec<u32>,
-    /// What each call that made a claim is told, by its number.
-    pub claims: Vec<(u32, Claim)>,
+    /// What each step that has asked for something is told, by its number.
+    pub rulings: Vec<(u32, Ruling)>,
 }
 
 /// A run to create.
@@ -91,9 +92,19 @@ pub struct NewRun {
     pub id: RunId,
     pub name: Option<String>,
     pub input: Json,
+    pub labels: Labels,
     pub seed: Digest,
     pub standing: Standing,
     pub act: Act,
+}
+
+/// A run to create, unless its key is taken.
+#[derive(Clone, Debug)]
+pub struct KeyedRun {
+    pub key: Digest,
+    /// When the key is free again.
+    pub until: Timestamp,
+    pub run: NewRun,
 }
 
 /// The epoch of a new run.

@@ -8,19 +8,22 @@ mod open;
 mod poller;
 mod postgres;
 mod query;
+#[cfg(test)]
+#[path = "../../../../tests/simulation/database.rs"]
+pub mod simulated;
 mod sql;
 mod sqlite;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod worker_locks;
 
-pub use self::commit::{Commit, FIRST_EPOCH, Guard, Mark, NewRun, Receipt};
+pub use self::commit::{Commit, FIRST_EPOCH, Guard, KeyedRun, Mark, NewRun, Receipt};
 pub use self::lane::{Lane, LaneChange, LaneOrder};
 pub use self::location::Location;
 pub use self::open::{copy, open, scratch};
 pub use self::poller::Poller;
 pub use self::query::{
-    Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, LanePause, Listed, Pruned, Reading,
-    RunFilter, RunLabel, Selection, WorkerReport,
+    Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, LanePause, Listed, OnceFilter,
+    OnceReport, Pruned, Reading, RunFilter, RunLabel, Selection, WorkerReport,
 };
 pub use self::sql::{CommitHook, IfAbsent, Purpose, Registration, Store, WriteError};

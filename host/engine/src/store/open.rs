@@ -10,6 +10,7 @@ use super::query::Copied;
 use super::sql::{self, Connections};
 use super::{IfAbsent, Purpose, Store, postgres, sqlite};
 use crate::Settings;
+use crate::os::suspension::Activity;
 
 pub async fn open(
     location: Location,
@@ -48,5 +49,6 @@ fn connect(location: &Location, if_absent: IfAbsent, settings: &Settings) -> Res
 /// An empty store that is gone when it is dropped. It syncs nothing and uses no other thread, so it
 /// works in virtual time.
 pub fn scratch() -> Result<Store> {
-    sqlite::scratch().map(Store::new)
+    let (database, writer) = sqlite::scratch()?;
+    Ok(Store::new(Connections::without_threads(database, writer, Activity::default())))
 }

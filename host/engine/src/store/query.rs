@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
-use stepwell_rules::base::{Json, Timestamp};
+use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Act, Effect, Leases, Message, Overrides, Run, RunId, Status, Step, StepStatus, WorkerId,
+    Act, Effect, Leases, Message, Overrides, Role, Run, RunId, Status, Step, StepStatus, WorkerId,
 };
 
 /// Selects runs.
@@ -34,6 +34,8 @@ pub struct Selection {
     pub statuses: Option<Vec<Status>>,
     /// Paused or pausing, at the last request of this `USER` or `USER@HOST`.
     pub paused_by: Option<String>,
+    /// All of these, on the run or on any of its steps.
+    pub labels: Vec<(String, String)>,
     /// Blocked, failed, or waiting for approval.
     pub needs_person: bool,
     /// Created before this one.
@@ -127,6 +129,37 @@ pub struct Drilled {
     pub possible_cases: usize,
 }
 
+/// The `once` values that meet all conditions that are set.
+#[derive(Clone, Debug, Default)]
+pub struct OnceFilter {
+    /// The lowest and the highest key.
+    pub keys: Option<(Digest, Digest)>,
+    pub plan: Option<String>,
+    pub name: Option<String>,
+    /// Any of these, as JSON.
+    pub values: Option<Vec<String>>,
+}
+
+/// A `once` value that is taken. One from format 1 has only its key and its run.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "OnceValue")]
+pub struct OnceReport {
+    pub key: Digest,
+    pub plan: Option<String>,
+    /// That of the tool, or the id of the step.
+    pub name: Option<String>,
+    /// As JSON. A long one is cut.
+    pub value: Option<String>,
+    /// The run that has taken it.
+    pub run: String,
+    /// Whether its step has not ended.
+    pub under_way: bool,
+    #[serde(serialize_with = "Timestamp::as_optional_text")]
+    pub taken_at: Option<Timestamp>,
+    #[serde(serialize_with = "Timestamp::as_optional_text")]
+    pub expires_at: Option<Timestamp>,
+}
+
 /// What a prune removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Pruned {
@@ -164,8 +197,8 @@ pub struct Detail {
     pub input: Json,
     pub overrides: Overrides,
     pub steps: Vec<Step>,
-    /// All steps that have a record, also those left out of `steps`, as far as a snapshot has them.
-    pub begun: Vec<(String, StepStatus)>,
+    /// The plan's steps and undos that have a record, also those left out of `steps`.
+    pub begun: Vec<(String, StepStatus, Option<Role>)>,
     pub leases: Leases,
     pub mail: Vec<(u64, Message)>,
     pub paused_lanes: Vec<(String, LanePause)>,

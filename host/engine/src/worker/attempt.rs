@@ -19,7 +19,9 @@ pub async fn attempt(
     let launch = match &staging {
         Staging::AsLaunched => launch,
         Staging::Recorded(recorded) => recorded,
-        Staging::Omitted(ending) => return Ok(ending.clone().into()),
+        Staging::Omitted(ending) => {
+            return Ok(Attempt { is_verbatim: true, ..ending.clone().into() });
+        }
     };
     let task = &launch.task;
     let stopped = |reason, message: String| Ending::Stopped(Trouble::new(reason, message));

@@ -121,6 +121,7 @@ impl<'a> Driver<'a> {
                     self.machine.release(clock::now(), pause)
                 }
                 Phase::Asleep(until) if is_long(until) => self.machine.release_asleep(clock::now()),
+                Phase::Busy if self.slot.is_some() && self.machine.can_start() => continue,
                 Phase::Asleep(_) | Phase::Busy => {
                     self.slot.take_if(|_| phase != Phase::Busy);
                     self.next_event().await?;
@@ -174,10 +175,10 @@ impl<'a> Driver<'a> {
         }
         let mut news = news_in(&changes);
         let receipt = self.owned.commit(changes, spent).await?;
-        let (held, claims) = receipt.map(|r| (r.held, r.claims)).unwrap_or_default();
-        let is_settled = held.is_empty() && claims.is_empty();
-        for (call, claim) in claims {
-            self.machine.claimed(call, claim, clock::now());
+        let (held, rulings) = receipt.map(|r| (r.held, r.rulings)).unwrap_or_default();
+        let is_settled = held.is_empty() && rulings.is_empty();
+        for (step, ruling) in rulings {
+            self.machine.ruled(step, ruling, clock::now());
         }
 
         // A request or a message that got into the store first may bear on these rounds.

@@ -1,6 +1,6 @@
 //! Takes what other processes want of a worker to the tasks that it concerns.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(250);
 pub struct Listener {
     pub registration: Box<dyn Registration>,
     /// By run and epoch.
-    pub runs: Mutex<HashMap<(RunId, u64), Notices>>,
+    pub runs: Mutex<BTreeMap<(RunId, u64), Notices>>,
     /// There may be runs to claim.
     pub work: Notify,
     pub last_look: LastLook,

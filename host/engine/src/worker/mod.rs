@@ -9,6 +9,8 @@ mod listener;
 mod recover;
 mod running;
 mod serve;
+mod ticks;
 
 pub use self::claim::Worker;
 pub use self::executor::WorkerOptions;
+pub use self::ticks::run_of;

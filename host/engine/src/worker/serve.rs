@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::claim::Worker;
 use super::recover::RESPITE;
+use super::ticks;
 
 /// With `until_idle`, a run that wakes within this time is still waited for.
 const IDLE_HORIZON: Duration = Duration::from_secs(60);
@@ -20,7 +21,8 @@ const IDLE_HORIZON: Duration = Duration::from_secs(60);
 type Claimed = JoinSet<Result<()>>;
 
 impl Worker {
-    /// Executes runs until it is told to [`leave`](Self::leave), and has handed them back.
+    /// Executes runs and fires schedules until it is told to [`leave`](Self::leave), and has handed
+    /// its runs back.
     ///
     /// A worker that stays outlives errors of the store. One that runs `until_idle` ends with them.
     pub async fn serve(self: &Arc<Self>, until_idle: bool) -> Result<()> {
@@ -44,7 +46,15 @@ impl Worker {
 
     async fn serve_until_drained(self: &Arc<Self>, until_idle: bool) -> Result<()> {
         let mut claimed = Claimed::default();
-        let mut served = self.claim_until_leaving(&mut claimed, until_idle).await;
+        let store = &self.executor.store;
+        if until_idle {
+            ticks::fire_due(store).await?;
+        }
+        let mut served = tokio::select! {
+                    biased;
+                    served = self.claim_until_leaving(&mut claimed, until_idle) => served,
+                    () = ticks::fire_for_ever(store), if !until_idle => Ok(()),
+        };
         // Dropping the other runs would put their writes in flight in doubt.
         if served.is_err() && !claimed.is_empty() {
             self.drain(StopRequest::DEFAULT_BUDGET);

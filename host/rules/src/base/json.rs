@@ -6,9 +6,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -104,6 +106,24 @@ impl Json {
         Part(&self.0)
     }
 
+    /// Where the items of an array stand in its text, from the one that starts at a byte on. The first
+    /// starts at 1. Each costs only its own length.
+    pub fn item_spans(&self, mut start: usize) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || {
+            let mut values =
+                serde_json::Deserializer::from_str(self.0.get(start..)?).into_iter::<IgnoredAny>();
+            values.next()?.ok()?;
+            let span = start..start + values.byte_offset();
+            start = span.end + 1;
+            Some(span)
+        })
+    }
+
+    /// The item that [`item_spans`](Self::item_spans) has found there.
+    pub fn item_at(&self, span: Range<usize>) -> Part<'_> {
+        self.0.get(span).map_or(Part::NULL, Part)
+    }
+
     /// Whether two values have the same [`canonical_text`](Self::canonical_text).
     pub fn is_equivalent(&self, other: &Self) -> bool {
         self == other || self.canonical_text() == other.canonical_text()
@@ -136,6 +156,17 @@ impl<'a> Part<'a> {
     /// The JSON text.
     pub fn as_str(self) -> &'a str {
         self.0
+    }
+
+    /// What kind of value it is, for a message.
+    pub fn kind(self) -> &'a str {
+        match self.0.as_bytes().first() {
+            Some(b'[') => "an array",
+            Some(b'{') => "an object",
+            Some(b'"') => "a string",
+            Some(b't' | b'f' | b'n') => self.0,
+            _ => "a number",
+        }
     }
 
     /// Splits the value one level down.

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::command::CommandCall;
 use super::delivery::Recovery;
 use super::file::FileCall;
-use super::http::HttpCall;
+use super::http::{HttpCall, wildcard_of};
 use super::kind::{CallRules, Kind};
 use crate::base::caps::Cap;
 use crate::base::{Digest, text};
@@ -64,6 +64,14 @@ impl Call {
 
     pub fn fingerprint(&self) -> Digest {
         self.rules().fingerprint(self.grant.as_bytes())
+    }
+
+    /// The host that it goes to, if its grant has a wildcard and so covers many.
+    pub fn one_host_of_many(&self) -> Option<&str> {
+        let Action::Http(call) = &self.action else { return None };
+        call.url
+            .host_str()
+            .filter(|_| call.grant.plain_url().is_some_and(|url| wildcard_of(&url).is_some()))
     }
 
     pub fn summary(&self) -> String {

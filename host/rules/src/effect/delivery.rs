@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Rate;
 use super::meter::Meter;
-use crate::base::names;
+use super::secret_text::SecretText;
+use crate::base::{Digest, names};
 use crate::syntax::source::Flaw;
 use crate::syntax::table::{Node, Table};
 use crate::syntax::vars::Vars;
@@ -31,6 +33,14 @@ pub struct Delivery {
     /// For one send, with its whole answer.
     pub timeout: Duration,
     pub meter: Option<Meter>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    /// Grants that have the same one share their rate and their holds, across plans.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate_key: Option<String>,
+    /// How long one call waits out answers of 429, before its step gets one.
+    #[serde(default = "Delivery::usual_wait_limit")]
+    pub retry_after_limit: Duration,
 }
 
 /// What may be done about a call whose fate is unknown.
@@ -46,7 +56,20 @@ pub enum Recovery {
 }
 
 impl Delivery {
-    pub(crate) const KEYS: [&str; 4] = ["repeat", "key-lifetime", "timeout", "meter"];
+    pub(crate) const KEYS: [&str; 7] =
+        ["repeat", "key-lifetime", "timeout", "meter", "rate", "rate-key", "retry-after-limit"];
+
+    fn usual_wait_limit() -> Duration {
+        Duration::from_secs(3600)
+    }
+
+    /// What the rate and the holds of a plan's grant go by.
+    pub fn shared_as(&self, plan: &str, grant: &str) -> Digest {
+        match &self.rate_key {
+            Some(key) => Digest::of_parts([key.as_bytes()]),
+            None => Digest::of_parts([plan.as_bytes(), grant.as_bytes()]),
+        }
+    }
 
     pub(crate) fn recovery(&self) -> Recovery {
         match self.repeat {
@@ -64,6 +87,12 @@ impl Delivery {
                 .unwrap_or(Duration::from_secs(24 * 3600)),
             timeout: table.optional("timeout", Node::timeout)?.unwrap_or(Duration::from_secs(120)),
             meter: table.optional("meter", |node| Meter::read(node, vars))?,
+            rate: table.optional("rate", |node| Rate::read(node, vars))?,
+            rate_key: table
+                .optional("rate-key", |node| Ok(SecretText::read(node, vars)?.to_string()))?,
+            retry_after_limit: table
+                .optional("retry-after-limit", Node::duration)?
+                .unwrap_or_else(Self::usual_wait_limit),
         })
     }
 }

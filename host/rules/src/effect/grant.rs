@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::OAuth;
 use super::answer::{Head, Impact};
 use super::command::CommandGrant;
 use super::delivery::Delivery;
@@ -45,17 +47,23 @@ impl Grant {
         self.delivery()?.meter.as_ref()
     }
 
-    pub fn drop_meter(&mut self) {
+    /// Lifts what depends on other runs: the meter, and the waiting that a 429 asks for.
+    pub fn isolate(&mut self) {
         if let Self::Http(HttpGrant { delivery, .. })
         | Self::Command(CommandGrant { delivery, .. }) = self
         {
-            delivery.meter = None;
+            (delivery.meter, delivery.retry_after_limit) = (None, Duration::ZERO);
         }
+    }
+
+    pub fn oauth(&self) -> Option<&OAuth> {
+        if let Self::Http(grant) = self { grant.oauth.as_deref() } else { None }
     }
 
     /// The names of the secrets that this uses.
     pub fn secrets(&self) -> Vec<&str> {
-        self.rules().texts().into_iter().flat_map(SecretText::secrets).collect()
+        let own = self.rules().texts().into_iter().flat_map(SecretText::secrets);
+        own.chain(self.oauth().into_iter().flat_map(OAuth::secrets)).collect()
     }
 
     pub(crate) fn answer_given(&self, status: Option<u16>, body: Bytes) -> (Head, Bytes, Impact) {
@@ -101,6 +109,7 @@ impl Grant {
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.rules().fmt(f)?;
+        self.delivery().and_then(|it| it.rate).iter().try_for_each(|rate| write!(f, ", {rate}"))?;
         self.meter().iter().try_for_each(|meter| write!(f, ", {meter}"))?;
         match &self.secrets()[..] {
             [] => Ok(()),

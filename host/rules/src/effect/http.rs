@@ -16,7 +16,7 @@ use super::delivery::Recovery;
 use super::held::Held;
 use super::kind::{CallRules, GrantRules, Kind};
 use super::secret_text::SecretText;
-use super::{Delivery, read_path};
+use super::{Delivery, OAuth, read_path};
 use crate::base::{Digest, names};
 use crate::syntax::source::Flaw;
 use crate::syntax::table::{Node, Table};
@@ -37,11 +37,13 @@ pub struct HttpGrant {
     /// The certificates to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
     pub delivery: Delivery,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<Box<OAuth>>,
 }
 
 impl HttpGrant {
-    pub(crate) const KEYS: [&str; 6] =
-        ["http", "methods", "headers", "key-header", "no-effect", "ca-file"];
+    pub(crate) const KEYS: [&str; 7] =
+        ["http", "methods", "headers", "key-header", "no-effect", "ca-file", "oauth"];
 
     pub(crate) fn read(
         table: &Table<'_>,
@@ -65,10 +67,20 @@ impl HttpGrant {
         }
         let key_header = table.optional("key-header", |node| header_name(node, node.string()?))?;
         let key_header = key_header.unwrap_or_else(|| "idempotency-key".to_owned());
+        let oauth = table.optional("oauth", |node| match is_any_host {
+            true => Err(node
+                .flaw("a step could send the token to a host of its own; name the host in `http`")),
+            false => OAuth::read(node, vars).map(Box::new),
+        })?;
         let header = |node: &Node<'_>| {
             let (name, value) = (header_name(node, node.key)?, SecretText::read(node, vars)?);
             if name == key_header {
                 return Err(node.flaw(format!("`{}` carries each write's own key", node.key)));
+            }
+            if oauth.is_some() && name == "authorization" {
+                return Err(
+                    node.flaw("this header carries the token of `oauth`; remove one of them")
+                );
             }
             if is_any_host && value.plain().is_none() {
                 return Err(node.flaw(
@@ -93,6 +105,7 @@ impl HttpGrant {
             ca_file: table.optional("ca-file", |node| read_path(node, vars, folder))?,
             delivery: Delivery::read(table, vars)?,
             key_header,
+            oauth,
         })
     }
 
@@ -106,7 +119,8 @@ impl fmt::Display for HttpGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_wild = self.plain_url().is_some_and(|url| wildcard_of(&url).is_some());
         let reach = if is_wild { " (public addresses only)" } else { "" };
-        write!(f, "{} under {}{reach}", self.methods.join(", "), self.url)
+        write!(f, "{} under {}{reach}", self.methods.join(", "), self.url)?;
+        self.oauth.iter().try_for_each(|oauth| write!(f, ", with tokens from {}", oauth.token_url))
     }
 }
 
@@ -383,7 +397,11 @@ fn check_headers(headers: &[(String, String)], grant: &HttpGrant) -> Result<Head
             ));
         }
         let mut granted = grant.headers.iter().map(|(name, _)| name).chain([&grant.key_header]);
-        if granted.any(|granted| granted.replace('_', "-") == lower) || is_reserved_header(&lower) {
+        let carries_token = grant.oauth.is_some() && lower == "authorization";
+        if granted.any(|granted| granted.replace('_', "-") == lower)
+            || carries_token
+            || is_reserved_header(&lower)
+        {
             let message =
                 format!("the header `{name}` is set by the host, and a step cannot set it");
             return Err(Refusal::new(Denied, message));

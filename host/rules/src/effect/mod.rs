@@ -15,7 +15,9 @@ mod held;
 pub mod http;
 mod kind;
 mod meter;
+mod oauth;
 mod permit;
+mod rate;
 mod secret_text;
 #[cfg(test)]
 mod tests;
@@ -27,5 +29,7 @@ pub use self::delivery::{Delivery, Recovery, Repeat};
 pub use self::grant::Grant;
 pub use self::kind::Kind;
 pub use self::meter::Meter;
+pub use self::oauth::{ClientAuth, OAuth};
 pub use self::permit::{Permits, Request};
+pub use self::rate::{Admission, Rate, RateQueue};
 pub(crate) use self::secret_text::read_path;

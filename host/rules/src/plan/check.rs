@@ -1,11 +1,11 @@
 //! Checks a plan against its plugins, and an input against the plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::draft::Parts;
 use super::task::Placed;
-use super::{Catalogue, Draft, Export, Plan, Schema, Task, TaskId, Tool};
+use super::{Catalogue, Draft, Export, Plan, Schema, StepPlan, Task, Tool};
 use crate::base::{Json, names};
 use crate::syntax::reference::{Reference, Root};
 use crate::syntax::source::Flaw;
@@ -105,6 +105,9 @@ impl Checked {
             if let (Some(when), [position]) = (&placed.when, &placed.serves[..]) {
                 self.plan.steps[*position].is_wanted(scope).map_err(|why| Flaw::new(when, why))?;
             }
+            if let (Some(each), [position]) = (&placed.each, &placed.serves[..]) {
+                self.plan.steps[*position].items(scope).map_err(|why| Flaw::new(each, why))?;
+            }
             // A tool that no step lists can still be called on its own.
             let is_callable = placed.tool.is_some() && input.is_none();
             if !is_callable && !self.may_run(placed, scope) {
@@ -136,25 +139,42 @@ impl Checked {
 
     /// Finds references to keys that an output or a call can never have.
     fn check_references(&self) -> Result<(), Flaw> {
-        let task_of = self.plan.task_finder();
+        let steps: HashMap<_, _> = self.plan.steps.iter().map(|step| (&step.id, step)).collect();
         for placed in &self.placed {
             for (reference, span) in &placed.references {
                 let path = &reference.path;
                 let objection = match &reference.root {
-                    Root::Step(id) => task_of(TaskId::Step(id)).and_then(|task| {
-                        self.not_in_output(task, &format!("the output of `{id}`"), path)
-                    }),
+                    Root::Step(id) => {
+                        steps.get(id).and_then(|step| self.not_in_step(step, placed, path))
+                    }
                     Root::Result => export_of(&self.catalogues, &placed.task)
                         .and_then(|export| not_in(&export.output, "the step's result", path)),
                     Root::Call => {
                         self.tool_of(placed).and_then(|tool| not_in_call(tool, reference))
                     }
-                    Root::Input | Root::RunId | Root::State => None,
+                    Root::Input | Root::RunId | Root::State | Root::Item | Root::Index => None,
                 };
                 objection.map_or(Ok(()), |why| Err(Flaw::new(span, why)))?;
             }
         }
         Ok(())
+    }
+
+    fn not_in_step(&self, step: &StepPlan, placed: &Placed, path: &[String]) -> Option<String> {
+        let what = format!("the output of `{}`", step.id);
+        let path = match (&step.each, path) {
+            // The undo of an item gets the output of that item alone.
+            _ if placed.serves.iter().any(|&at| self.plan.steps[at].id == step.id) => path,
+            (Some(_), [key, ..]) if key.parse::<usize>().is_err() => {
+                return Some(format!(
+                    "{what} is the array of its items' outputs, which has no key `{key}`"
+                ));
+            }
+            (Some(_), [_, rest @ ..]) => rest,
+            _ => path,
+        };
+        let is_error = step.optional && path.first().is_some_and(|key| key == "error");
+        self.not_in_output(&step.task, &what, path).filter(|_| !is_error)
     }
 
     fn not_in_output(&self, task: &Task, what: &str, path: &[String]) -> Option<String> {

@@ -7,14 +7,15 @@ use toml::de::DeTable;
 
 use super::limits::{Budget, Limits, read_caps};
 use super::outline::{Outline, Tasks};
-use super::task::{Placed, Surroundings};
-use super::{Plan, STD, graph};
+use super::task::{Placed, Surroundings, reference};
+use super::{LabelTemplates, Plan, STD, graph};
 use crate::base::{Digest, names, text};
 use crate::effect::{Grant, read_path};
+use crate::syntax::reference::Root;
 use crate::syntax::source::{Flaw, Span};
 use crate::syntax::table::{Node, Table, check_name};
 use crate::syntax::vars::Vars;
-use crate::syntax::{PlanError, Source};
+use crate::syntax::{PlanError, Source, Template};
 
 /// A parsed plan whose plugins are not pinned yet.
 pub struct Draft {
@@ -86,9 +87,9 @@ impl Draft {
 }
 
 fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
-    const KEYS: [&str; 10] = [
-        "name", "budget", "caps", "vars", "plugins", "grants", "defaults", "checks", "tools",
-        "steps",
+    const KEYS: [&str; 11] = [
+        "name", "labels", "budget", "caps", "vars", "plugins", "grants", "defaults", "checks",
+        "tools", "steps",
     ];
     let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
@@ -148,6 +149,7 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         file: shown(&source.folder.join(source.path.file_name().unwrap_or_default())),
         budget: root.optional("budget", Budget::read)?.unwrap_or_default().or(Budget::DEFAULT),
         caps: read_caps(&root)?,
+        labels: root.optional("labels", |node| read_labels(node, &vars))?.unwrap_or_default(),
         vars: vars.values,
         plugins: BTreeMap::new(),
         plugin_files: plugins.iter().map(|file| (file.name.clone(), shown(&file.path))).collect(),
@@ -159,6 +161,20 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         is_one_call: false,
     };
     Ok(Parts { plan, placed, grants: grant_spans, plugins, kept_vars: vars.kept })
+}
+
+/// A run has its labels from the start, so they can refer only to what is known then.
+fn read_labels(node: &Node<'_>, vars: &Vars) -> Result<LabelTemplates, Flaw> {
+    LabelTemplates::read(node, |value| {
+        Template::read(value, &mut |_, root, path| match root {
+            "vars" => Ok(Template::Literal(vars.get(path)?.into())),
+            "input" => Ok(reference(Root::Input, path)),
+            _ => {
+                Err("a plan's label can refer to the input and vars; put this one on a step"
+                    .to_owned())
+            }
+        })
+    })
 }
 
 /// Text pasted from a page or a word processor has characters that only look right.

@@ -6,12 +6,12 @@
 mod catalogue;
 mod check;
 mod draft;
+mod labels;
 
 mod graph;
 mod limits;
 mod outline;
 
-mod role;
 mod schema;
 mod schema_tree;
 
@@ -38,15 +38,16 @@ pub use self::catalogue::{Catalogue, Export};
 pub use self::check::Checked;
 pub use self::draft::{Draft, Given};
 pub use self::graph::dependents;
+pub use self::labels::{LabelTemplates, Labels, check_label_pair};
 pub use self::limits::{Budget, Limits};
-pub use self::role::Role;
 pub use self::schema::Schema;
-pub use self::step::StepPlan;
+pub use self::step::{Each, OnceValue, StepPlan, undo_path};
 pub use self::task::{Task, TaskId};
 pub use self::tool::{Called, Tool};
 use crate::base::caps::Caps;
 use crate::base::{Digest, Json};
 use crate::effect::{Grant, Permits};
+use crate::syntax::{Scope, Template};
 
 /// The plugin that is built in.
 pub const STD: &str = "std";
@@ -67,6 +68,9 @@ pub struct Plan {
     pub plugins: BTreeMap<String, Digest>,
     /// Where each plugin was read from, for advice.
     pub plugin_files: BTreeMap<String, String>,
+    /// Those that each run starts with.
+    #[serde(default, skip_serializing_if = "LabelTemplates::is_empty")]
+    pub labels: LabelTemplates,
     pub grants: BTreeMap<String, Grant>,
     pub checks: BTreeMap<String, Arc<Task>>,
     pub tools: BTreeMap<String, Tool>,
@@ -158,6 +162,36 @@ impl Plan {
         Permits { caps: &self.caps, grants: &self.grants, held }
     }
 
+    /// Those that a step may fill in for each of its items, in its checks and tools too.
+    pub(crate) fn templates_of_items(&self) -> impl Iterator<Item = &Template> {
+        let steps: Vec<_> = self.steps.iter().filter(|step| step.each.is_some()).collect();
+        let shared = (!steps.is_empty()).then(|| self.shared_templates());
+        steps.into_iter().flat_map(StepPlan::templates).chain(shared.into_iter().flatten())
+    }
+
+    /// Those of the tools and the checks.
+    fn shared_templates(&self) -> impl Iterator<Item = &Template> {
+        let of_tools = self.tools.values().flat_map(|tool| tool.templates(|_| None));
+        of_tools.chain(self.checks.values().flat_map(|check| check.templates()))
+    }
+
+    /// The ids of the steps whose whole output something refers to. Some come more than once.
+    pub(crate) fn outputs_used(&self) -> impl Iterator<Item = &str> {
+        let of_steps = self.steps.iter().flat_map(|step| {
+            let undo = step.undo.iter().flat_map(|undo| undo.task.with.steps_used());
+            // The undo of an item gets the output of that item alone.
+            let undo = undo.filter(|id| step.each.is_none() || *id != step.id);
+            let array = step.each.iter().map(|each| &each.array);
+            step.templates().chain(array).flat_map(Template::steps_used).chain(undo)
+        });
+        of_steps.chain(self.shared_templates().flat_map(Template::steps_used))
+    }
+
+    /// The labels that a run with this input starts with.
+    pub fn labels_for(&self, input: &Json) -> Result<Labels, String> {
+        self.labels.render(Scope { input: Some(input), ..Scope::EMPTY })
+    }
+
     /// The bytes that a task runs.
     pub fn code_of(&self, task: &Task) -> Option<Digest> {
         task.pinned.or_else(|| self.plugins.get(&task.plugin).copied())
@@ -170,19 +204,20 @@ impl Plan {
 
     /// A plan whose steps are the undos of the steps with these ids, one after the other.
     pub fn undoing<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Self {
-        let undos: HashMap<&str, _> =
-            self.steps.iter().filter_map(|step| Some((&*step.id, step.undo.as_ref()?))).collect();
-        let chosen = ids.filter_map(|id| Some((id, undos.get(id)?))).enumerate();
-        let steps = chosen.map(|(position, (of, undo))| StepPlan {
-            id: Role::Undo { of }.to_string(),
-            lane: undo.lane.clone(),
-            task: undo.task.clone(),
-            when: None,
-            needs: position.checked_sub(1).into_iter().collect(),
-            requires: Vec::new(),
-            approve: false,
-            undo: None,
-        });
+        let undos: HashMap<&str, _> = self
+            .steps
+            .iter()
+            .filter_map(|step| Some((&*step.id, (step, step.undo.as_ref()?))))
+            .collect();
+        let steps =
+            ids.filter_map(|id| undos.get(id)).enumerate().map(|(position, (step, undo))| {
+                StepPlan {
+                    needs: position.checked_sub(1).into_iter().collect(),
+                    each: step.each.as_ref().map(|_| Each::one_by_one()),
+                    undoes: Some(step.id.clone()),
+                    ..StepPlan::new(undo_path(&step.id), undo.lane.clone(), undo.task.clone())
+                }
+            });
         Self { steps: steps.collect(), is_one_call: false, ..self.clone() }
     }
 }

@@ -3,17 +3,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Role;
-use super::step::{StepPlan, UndoPlan};
+use super::LabelTemplates;
+use super::step::{Each, StepPlan, UndoPlan, undo_path};
 use super::task::{Extra, Placed, Surroundings, Task};
 use super::tool::{Tool, reachable, read_schema};
 use crate::syntax::Template;
+use crate::syntax::reference::{Reference, Root};
 use crate::syntax::source::{Flaw, Span};
 use crate::syntax::table::{Node, Table, check_name};
 
 /// Models refuse a tool with a longer name.
 const LONGEST_TOOL_NAME: usize = 64;
+/// Each item under way is in memory.
+const MOST_PARALLEL: u64 = 10_000;
 
 /// The tables of the steps, whose ids are known to be sound.
 pub struct Outline<'a> {
@@ -45,7 +49,22 @@ impl<'a> Outline<'a> {
             ));
         }
         let known = Surroundings::keys(&[
-            "id", "when", "needs", "lane", "requires", "approve", "undo", "tools", "output",
+            "id",
+            "when",
+            "needs",
+            "lane",
+            "requires",
+            "approve",
+            "undo",
+            "tools",
+            "output",
+            "each",
+            "parallel",
+            "keep-going",
+            "optional",
+            "once",
+            "once-for",
+            "labels",
         ]);
         let (mut ids, mut positions) = (Vec::new(), HashMap::new());
         for table in &tables {
@@ -98,7 +117,7 @@ fn read_check(node: &Node<'_>, around: &Surroundings<'_>) -> Result<(String, Pla
     check_name(node.key, &node.key_span)?;
     let (name, table) = (format!("the check `{}`", node.key), node.table()?);
     table.allow(&name, &Surroundings::keys(&[]))?;
-    Ok((node.key.to_owned(), around.task(name, &table, Extra::Nothing)?))
+    Ok((node.key.to_owned(), around.task(name, &table, Extra::default())?))
 }
 
 struct Reader<'a> {
@@ -112,10 +131,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn step(&mut self, position: usize, id: &str, table: &Table<'_>) -> Result<StepPlan, Flaw> {
         let around = self.around;
-        let mut placed = around.task(format!("`{id}`"), table, Extra::Nothing)?;
+        let extra = Extra { item: table.get("each").is_some(), ..Extra::default() };
+        let mut placed = around.task(format!("`{id}`"), table, extra)?;
         let when = table.optional("when", |node| {
             let is_reference = |text: &str| text.starts_with("${") && text.ends_with('}');
-            match around.template(node, Extra::Nothing, &mut placed.references)? {
+            match around.template(node, extra, &mut placed.references)? {
                 when @ (Template::Reference(_) | Template::Literal(_))
                     if node.value.is_bool() || node.value.as_str().is_some_and(is_reference) =>
                 {
@@ -124,8 +144,25 @@ impl Reader<'_> {
                 _ => Err(node.flaw("`when` takes one reference, like \"${input.notify}\"")),
             }
         })?;
+        let each = self.each(table, &mut placed)?;
+        let (once, once_for) = self.once(table, extra, &mut placed)?;
+        let labels = table.optional("labels", |node| {
+            LabelTemplates::read(node, |value| {
+                around.template(value, extra, &mut placed.references)
+            })
+        })?;
         let task = self.keep(placed, position);
-        let requires = self.requires(table)?;
+        let step = StepPlan {
+            when,
+            each,
+            once,
+            once_for,
+            labels: labels.unwrap_or_default(),
+            optional: table.optional("optional", Node::boolean)?.unwrap_or(false),
+            undo: table.optional("undo", |node| self.undo(node, position, id, extra))?,
+            ..self.gated(table, id, task)?
+        };
+        let (task, requires) = (&step.task, &step.requires);
 
         let need = |node: &Node<'_>| around.position(node.string()?).map_err(|why| node.flaw(why));
         let listed = table.optional("needs", |node| node.list(need))?;
@@ -134,7 +171,8 @@ impl Reader<'_> {
         let check = |name: &str| Some(&*self.checks.get(name)?.task);
         let own = requires.iter().filter_map(|name| check(name)).map(|check| &check.with);
         let of_tools = tools.iter().flat_map(|tool| tool.templates(check));
-        let templates = own.chain(&when).chain(task.templates()).chain(of_tools);
+        let array = step.each.iter().map(|each| &each.array);
+        let templates = own.chain(array).chain(step.templates()).chain(of_tools);
         needs.extend(
             templates.flat_map(Template::steps_used).filter_map(|id| around.positions.get(id)),
         );
@@ -148,16 +186,57 @@ impl Reader<'_> {
             self.placed_tools.get_mut(name).into_iter().for_each(|tool| tool.serves.push(position));
         }
 
+        Ok(StepPlan { needs, ..step })
+    }
+
+    /// Reads what steps and tools both put before their task.
+    fn gated(&self, table: &Table<'_>, id: &str, task: Arc<Task>) -> Result<StepPlan, Flaw> {
         Ok(StepPlan {
-            id: id.to_owned(),
-            lane: self.lane(table, id)?,
+            requires: self.requires(table)?,
             approve: table.optional("approve", Node::boolean)?.unwrap_or(false),
-            undo: table.optional("undo", |node| self.undo(node, position, id))?,
-            task,
-            when,
-            needs,
-            requires,
+            ..StepPlan::new(id.to_owned(), self.lane(table, id)?, task)
         })
+    }
+
+    fn each(&self, table: &Table<'_>, placed: &mut Placed) -> Result<Option<Each>, Flaw> {
+        let Some(node) = table.get("each") else {
+            return table.refuse_without(&["parallel", "keep-going"], "each").map(|()| None);
+        };
+        let array = self.around.template(&node, Extra::default(), &mut placed.references)?;
+        let parallel = table.optional("parallel", |node| node.count(1, MOST_PARALLEL))?;
+        Ok(Some(Each {
+            array,
+            parallel: parallel.map_or(Each::PARALLEL, |parallel| parallel as u32),
+            keep_going: table.optional("keep-going", Node::boolean)?.unwrap_or(false),
+        }))
+    }
+
+    /// Reads `once` and `once-for`.
+    fn once(
+        &self,
+        table: &Table<'_>,
+        extra: Extra,
+        placed: &mut Placed,
+    ) -> Result<(Option<Template>, Option<Duration>), Flaw> {
+        let Some(node) = table.get("once") else {
+            return table.refuse_without(&["once-for"], "once").map(|()| (None, None));
+        };
+        if node.value.is_bool() {
+            let example = match extra {
+                Extra { call: true, .. } => "calls the same, like \"${call.number}\"",
+                Extra { item: true, .. } => "items the same, like \"${item.id}\"",
+                _ => "steps the same, like \"${input.id}\"",
+            };
+            return Err(node.expected(&format!("the value that makes {example}")));
+        }
+        let value = self.around.template(&node, extra, &mut placed.references)?;
+        let varies = |reference: &&Reference| matches!(reference.root, Root::Item | Root::Index);
+        if extra.item && !value.references().iter().any(varies) {
+            return Err(node.flaw(
+                "this is the same for every item, so only one would run; use ${item} in it",
+            ));
+        }
+        Ok((Some(value), table.optional("once-for", Node::timeout)?))
     }
 
     fn tool(&mut self, node: &Node<'_>) -> Result<(), Flaw> {
@@ -168,31 +247,27 @@ impl Reader<'_> {
             return Err(Flaw::new(&node.key_span, message));
         }
         let (name, table) = (format!("the tool `{id}`"), node.table()?);
-        let own_keys =
-            ["summary", "input-schema", "output", "lane", "requires", "approve", "once", "tools"];
+        let own_keys = [
+            "summary",
+            "input-schema",
+            "output",
+            "lane",
+            "requires",
+            "approve",
+            "once",
+            "once-for",
+            "tools",
+        ];
         table.allow(&name, &Surroundings::keys(&own_keys))?;
         let own_input = table.optional("input-schema", |node| read_schema(node, around.vars))?;
         if own_input.is_none() {
             table.optional("with", Node::table)?;
         }
-        let mut placed = around.task(name, &table, Extra::Call)?;
+        let extra = Extra { call: true, ..Extra::default() };
+        let mut placed = around.task(name, &table, extra)?;
         placed.tool = Some(id.to_owned());
-        let once = table.optional("once", |node| match node.value.is_bool() {
-            true => {
-                Err(node.expected("the value that makes calls the same, like \"${call.number}\""))
-            }
-            false => around.template(node, Extra::Call, &mut placed.references),
-        })?;
-        let step = StepPlan {
-            id: id.to_owned(),
-            lane: self.lane(&table, id)?,
-            task: placed.task.clone(),
-            when: None,
-            needs: Vec::new(),
-            requires: self.requires(&table)?,
-            approve: table.optional("approve", Node::boolean)?.unwrap_or(false),
-            undo: None,
-        };
+        let (once, once_for) = self.once(&table, extra, &mut placed)?;
+        let step = StepPlan { once_for, ..self.gated(&table, id, placed.task.clone())? };
         let own_summary = table.optional("summary", Node::string)?.map(str::to_owned);
         let (plugin_summary, input) = Default::default();
         self.tools.insert(
@@ -203,11 +278,17 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn undo(&mut self, node: &Node<'_>, position: usize, id: &str) -> Result<UndoPlan, Flaw> {
+    fn undo(
+        &mut self,
+        node: &Node<'_>,
+        position: usize,
+        id: &str,
+        of_step: Extra,
+    ) -> Result<UndoPlan, Flaw> {
         let (name, table) = (format!("the undo of `{id}`"), node.table()?);
         table.allow(&name, &Surroundings::keys(&["lane"]))?;
-        let placed = self.around.task(name, &table, Extra::State)?;
-        let lane = self.lane(&table, &Role::Undo { of: id }.to_string())?;
+        let placed = self.around.task(name, &table, Extra { state: true, ..of_step })?;
+        let lane = self.lane(&table, &undo_path(id))?;
         Ok(UndoPlan { lane, task: self.keep(placed, position) })
     }
 

@@ -73,6 +73,8 @@ pub struct Placed {
     pub uses: Span,
     /// That of a step's `when`.
     pub when: Option<Span>,
+    /// That of a step's `each`.
+    pub each: Option<Span>,
     with: Span,
     /// The members of `with`, by JSON pointer.
     members: Vec<(String, Span)>,
@@ -112,13 +114,14 @@ pub struct Surroundings<'a> {
 }
 
 /// What a task's references can reach besides what all can.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Extra {
-    Nothing,
+#[derive(Clone, Copy, Default)]
+pub struct Extra {
     /// `${state}`, in an `undo`.
-    State,
+    pub state: bool,
     /// `${call}`, in a tool.
-    Call,
+    pub call: bool,
+    /// `${item}` and `${index}`, under `each`.
+    pub item: bool,
 }
 
 impl Surroundings<'_> {
@@ -170,6 +173,7 @@ impl Surroundings<'_> {
             with: with.map_or(uses.span.clone(), |with| with.span),
             uses: uses.span,
             when: table.get("when").map(|when| when.span),
+            each: table.get("each").map(|each| each.span),
             references,
         })
     }
@@ -197,20 +201,32 @@ impl Surroundings<'_> {
                 (Root::Step((*id).to_owned()), path)
             }
             ("steps", []) => return Err("name a step, as in ${steps.ID}".to_owned()),
-            ("state", path) if extra == Extra::State => (Root::State, path),
+            ("state", path) if extra.state => (Root::State, path),
             ("state", _) => return Err("only an `undo` can use ${state}".to_owned()),
-            ("call", path) if extra == Extra::Call => (Root::Call, path),
+            ("call", path) if extra.call => (Root::Call, path),
             ("call", _) => return Err("only a tool can use ${call}".to_owned()),
+            ("item", path) if extra.item => (Root::Item, path),
+            ("index", []) if extra.item => (Root::Index, path),
+            ("index", [key, ..]) if extra.item => {
+                return Err(format!("${{index}} is a number, which has no key `{key}`"));
+            }
+            ("item" | "index", _) => {
+                return Err(format!(
+                    "only a step with `each` can use ${{{root}}}, and not in `each` itself"
+                ));
+            }
             ("result", _) => return Err("only an `output` can use ${result}".to_owned()),
             ("secret", _) => {
                 return Err("a step never sees a secret; put it in a grant's `headers`".to_owned());
             }
             _ => {
-                let own = match extra {
-                    Extra::State => Some("state"),
-                    Extra::Call => Some("call"),
-                    Extra::Nothing => None,
-                };
+                let own = [
+                    (extra.state, "state"),
+                    (extra.call, "call"),
+                    (extra.item, "item"),
+                    (extra.item, "index"),
+                ];
+                let own = own.into_iter().filter_map(|(is_here, root)| is_here.then_some(root));
                 let help =
                     names::suggest(root, ["input", "steps", "vars", "run"].into_iter().chain(own));
                 return Err(format!("a reference cannot start with `{root}`; {help}"));
@@ -238,7 +254,7 @@ impl Surroundings<'_> {
     }
 }
 
-fn reference(root: Root, path: &[&str]) -> Template {
+pub(super) fn reference(root: Root, path: &[&str]) -> Template {
     let path = path.iter().map(|&key| key.to_owned()).collect();
     Template::Reference(Reference { root, path, is_url_text: false })
 }

@@ -8,10 +8,10 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::schema::Mismatch;
-use super::{Plan, Schema, StepPlan, Task};
+use super::{OnceValue, Plan, Schema, StepPlan, Task};
+use crate::base::Json;
 use crate::base::json::{Part, Shape};
 use crate::base::units::Size;
-use crate::base::{Digest, Json};
 use crate::syntax::reference::{PathError, Root, descend};
 use crate::syntax::source::Flaw;
 use crate::syntax::table::Node;
@@ -43,8 +43,7 @@ pub struct Tool {
 pub struct Called {
     /// That of the tool's step.
     pub input: Json,
-    /// The key of its `once` value.
-    pub once: Option<Digest>,
+    pub once: Option<OnceValue>,
     /// `${call}`, if the tool's `output` needs it.
     pub given: Option<Json>,
 }
@@ -105,7 +104,7 @@ impl Tool {
         if self.input.is_quick_for(&input) {
             self.input.check(&input, &[]).map_err(|how| self.misfit(how))?;
         }
-        let once = self.once_key(
+        let once = self.once_value(
             &plan.name,
             if self.own_input.is_some() { &given } else { &input },
             scope,
@@ -157,16 +156,15 @@ impl Tool {
     }
 
     /// What the calls have in common that `once` makes one.
-    fn once_key(
+    fn once_value(
         &self,
         plan: &str,
         call: &Json,
         scope: Scope<'_>,
-    ) -> Result<Option<Digest>, String> {
+    ) -> Result<Option<OnceValue>, String> {
         let Some(once) = &self.once else { return Ok(None) };
         let value = render(once, call, scope)?;
-        let parts = [plan, &self.step.id, &value.canonical_text()];
-        Ok(Some(Digest::of_parts(parts.map(str::as_bytes))))
+        Ok(Some(OnceValue::new(&[plan, &self.step.id], &value, self.step.once_for)))
     }
 
     /// Those of its own call, and of its checks.
@@ -236,7 +234,12 @@ impl Plan {
             Some(reference) => Err(format!(
                 "the tool {name} cannot be called on its own, because it needs {reference}; use a var"
             )),
-            None => Ok(Self { steps: vec![tool.step.clone()], is_one_call: true, ..self.clone() }),
+            None => Ok(Self {
+                steps: vec![tool.step.clone()],
+                is_one_call: true,
+                labels: self.labels.constants(),
+                ..self.clone()
+            }),
         }
     }
 }

@@ -21,6 +21,8 @@ words! {
         Undo = "undo",
         Lane = "lane",
         Prune = "prune",
+        Schedule = "schedule",
+        Once = "once",
         Depose = "depose",
     }
 }

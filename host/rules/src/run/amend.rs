@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Change, Objection, Resumption, Step, StepStatus};
+use super::{Change, Handover, Objection, Resumption, Role, Step, StepStatus, Wait};
 use crate::base::names;
-use crate::plan::{Catalogue, Plan, TaskId};
+use crate::plan::{Catalogue, Plan, undo_path};
+use crate::syntax::Template;
 
 impl Resumption {
     /// The plan that the run goes on with.
@@ -23,19 +24,31 @@ impl Resumption {
             _ => new.clone(),
         };
         let (old_task, new_task) = (old.task_finder(), new.task_finder());
+        let (old_arrays, new_arrays) = (arrays_of(&old), arrays_of(new));
+        let has_same_items = |id: &str| match (old_arrays.get(id), new_arrays.get(id)) {
+            (Some(old), Some(new)) => old.is_equivalent(new),
+            (old, new) => old.is_none() && new.is_none(),
+        };
         let unstarted = self.unstarted();
         let (mut pins, mut changed, mut renewed) = (HashMap::new(), HashSet::new(), HashMap::new());
         let is_past =
-            |step: &Step| step.role().is_check() || (step.caller().is_some() && step.is_over());
+            |step: &Step| step.role.is_check() || (step.parent.is_some() && step.is_over());
         for step in self.snapshot.steps.iter().filter(|step| !is_past(step)) {
             let (path, task) = (&step.path, step.task_id());
             let Some(before) = old_task(task) else { continue };
             let is_bound = step.status != StepStatus::Skipped && !unstarted.contains(&step.number);
             let after = new_task(task);
             let has_same_uses = after.is_some_and(|after| after.uses() == before.uses());
-            // A call keeps its input, so `with` is only for those to come.
+            if is_bound && step.role == Role::Planned && after.is_some() && !has_same_items(path) {
+                return Err(Objection::Invalid(format!(
+                    "step {path} has started, and the amended plan gives it another `each`; keep that as it was"
+                )));
+            }
+            // A call or an item keeps its input, so `with` is only for those to come.
             let keeps_input = has_same_uses
-                && (step.call.is_some() || after.is_some_and(|after| after.is_same_call(before)));
+                && (step.role.is_call()
+                    || (self.has_each(step) && !step.status.is_finished())
+                    || after.is_some_and(|after| after.is_same_call(before)));
             let can_renew = has_same_uses && !keeps_input && is_bound && step.round > 0;
             let is_renewed = can_renew && self.restarted.contains(&step.number);
             let difference = match after {
@@ -43,7 +56,7 @@ impl Resumption {
                     renewed.extend(is_renewed.then_some((step.number, step.round)));
                     let is_under_way = is_bound
                         && !step.status.is_finished()
-                        && self.snapshot.run.is_working_on(step.role());
+                        && self.snapshot.run.is_working_on(&step.role);
                     let code = old.code_of(before).filter(|&code| Some(code) != new.code_of(after));
                     pins.extend(code.filter(|_| is_under_way).map(|code| (task, code)));
                     continue;
@@ -81,20 +94,34 @@ impl Resumption {
         self.snapshot.plan = Arc::new(plan);
         self.reopen(&unstarted);
         let working = self.snapshot.working_plan();
-        let lanes: HashMap<_, _> =
-            working.steps.iter().map(|step| (&step.id, &step.lane)).collect();
+        let by_path: HashMap<_, _> =
+            working.steps.iter().map(|step| (step.id.clone(), step)).collect();
+        let used: HashSet<_> = self.snapshot.plan.outputs_used().map(str::to_owned).collect();
         let supersede = |(&step, &round)| Change::Supersede { step, round };
         self.changes.extend(renewed.iter().map(supersede));
         self.edit_current(|step| {
             step.input.take_if(|_| renewed.contains_key(&step.number));
             // An approval was for the call as it was.
             step.clearance.approved.take_if(|_| changed.contains(&step.number));
-            let lane = match step.task_id() {
-                TaskId::Tool(name) => working.tools.get(name).map(|tool| &tool.step.lane),
-                _ => lanes.get(&step.path).copied(),
+            let planned = match &step.role {
+                Role::Call { tool, .. } => working.tools.get(tool).map(|tool| &tool.step),
+                Role::Item { of, is_undo: false, .. } => by_path.get(of).copied(),
+                Role::Item { of, is_undo: true, .. } => by_path.get(&undo_path(of)).copied(),
+                _ => by_path.get(&step.path).copied(),
             };
-            if let Some(lane) = lane.filter(|_| !step.is_over()) {
-                step.move_to(lane);
+            if let Some(planned) = planned.filter(|_| !step.is_over()) {
+                step.move_to(&planned.lane);
+                if let (Some(parent), Some(each)) = (&mut step.parent, &planned.each) {
+                    parent.handover = Handover::of_items(each.keep_going);
+                }
+            }
+            // Its output was left with its items, since nothing referred to it.
+            if step.status == StepStatus::Done
+                && step.output.is_none()
+                && used.contains(&step.path)
+                && step.cursor.is_some()
+            {
+                step.wait_for(Wait::Items);
             }
         });
         Ok(())
@@ -111,7 +138,7 @@ impl Resumption {
         }
         let finished = self.snapshot.steps.iter().filter(|step| step.status.is_finished());
         let finished: HashSet<_> =
-            finished.filter(|step| step.call.is_none()).map(Step::task_id).collect();
+            finished.filter(|step| !step.role.is_call()).map(Step::task_id).collect();
         let mut needed = Vec::new();
         plan.edit_tasks(|id, task| {
             task.pinned.take_if(|_| task.plugin == name);
@@ -127,4 +154,9 @@ impl Resumption {
         self.snapshot.plan = Arc::new(plan);
         Ok(())
     }
+}
+
+/// The array of each step that has `each`, by its id.
+fn arrays_of(plan: &Plan) -> HashMap<&str, &Template> {
+    plan.steps.iter().filter_map(|step| Some((&*step.id, &step.each.as_ref()?.array))).collect()
 }

@@ -2,25 +2,16 @@
 
 use std::time::Duration;
 
-use super::{Change, ToolCall, Trouble};
+use super::{Change, Checkpoint, Delay, Trouble};
 use crate::base::{Digest, Json, Timestamp};
 
 /// How an attempt ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     Done(Json),
-    Again {
-        state: Json,
-        /// How long to wait at most. With no `signals`, that is a plain sleep.
-        sleep: Option<Duration>,
-        /// The names of the signals that end the wait.
-        signals: Option<Vec<String>>,
-    },
-    /// The next round waits for these calls.
-    Calls {
-        state: Json,
-        calls: Vec<ToolCall>,
-    },
+    Again(Checkpoint),
+    /// A call has to wait. The attempt counts for nothing, and the round resumes from its ledger.
+    Parked(Delay),
     /// Trouble that may pass: a failure with `retry`, or a timeout.
     Retry(Trouble),
     Stopped(Trouble),
@@ -33,22 +24,8 @@ impl Ending {
     pub fn outcome(&self) -> Option<Digest> {
         match self {
             Self::Done(output) => Some(Digest::of_parts([b"done", output.as_str().as_bytes()])),
-            Self::Again { state, sleep, signals } => {
-                let sleep = sleep.map_or(u128::MAX, |sleep| sleep.as_millis()).to_le_bytes();
-                let names = signals.iter().flatten().map(String::as_bytes);
-                Some(Digest::of_parts(
-                    [b"again", state.as_str().as_bytes(), &sleep].into_iter().chain(names),
-                ))
-            }
-            Self::Calls { state, calls } => {
-                let asked = calls.iter().flat_map(|ToolCall { tool, input }| {
-                    [tool.as_str(), input.as_ref().map_or("", Json::as_str)]
-                });
-                Some(Digest::of_parts(
-                    ["calls", state.as_str()].into_iter().chain(asked).map(str::as_bytes),
-                ))
-            }
-            Self::Retry(_) | Self::Stopped(_) | Self::Interrupted => None,
+            Self::Again(checkpoint) => Some(checkpoint.hash()),
+            Self::Parked(_) | Self::Retry(_) | Self::Stopped(_) | Self::Interrupted => None,
         }
     }
 }
@@ -57,6 +34,8 @@ impl Ending {
 #[derive(Debug)]
 pub struct Attempt {
     pub ending: Ending,
+    /// Whether a result is the step's output as it stands, because it is taken from a recording.
+    pub is_verbatim: bool,
     /// Zero if the attempt was cut or timed out, so that totals do not depend on timing.
     pub fuel: u64,
     pub took: Duration,
@@ -75,6 +54,7 @@ impl From<Ending> for Attempt {
     fn from(ending: Ending) -> Self {
         Self {
             ending,
+            is_verbatim: false,
             fuel: 0,
             took: Duration::ZERO,
             not_before: None,

@@ -1,10 +1,10 @@
-//! Tool calls: what a round asks for, what a call is besides a step, and what its caller gets.
+//! Tool calls: what a round asks for, and what its caller gets.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Reason, Trouble};
-use crate::base::{Digest, Json};
+use crate::base::Json;
 
 /// A call as a round has asked for it. Nothing in it can be trusted.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,43 +12,6 @@ pub struct ToolCall {
     pub tool: String,
     /// Or why it is not JSON that the host takes.
     pub input: Result<Json, String>,
-}
-
-/// What makes a step a call of a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Invocation {
-    pub tool: String,
-    /// The number of the step that gets its result. A run that is one call has none.
-    pub caller: Option<u32>,
-    /// The key of its `once` value.
-    pub once: Option<Digest>,
-    /// Whether it is the call that is made for that value.
-    pub has_claim: bool,
-    /// What its caller gave, if the tool's `output` refers to that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub given: Option<Json>,
-}
-
-impl Invocation {
-    pub fn new(tool: String, caller: Option<u32>) -> Self {
-        Self { tool, caller, once: None, has_claim: false, given: None }
-    }
-}
-
-/// What a call that asks for its `once` value is told.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Claim {
-    Granted,
-    /// A call in the run with this handle has it. A message follows when that call has ended.
-    Taken {
-        by: String,
-    },
-    Settled {
-        by: String,
-        result: CallResult,
-    },
-    /// Waiting would never end. These calls each wait for the next, and the last for this one.
-    Circle(Vec<String>),
 }
 
 pub type CallResult = Result<Json, CallFailure>;

@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::act::Act;
 use super::{
-    Awaited, CallResult, Cue, Effect, EffectId, Leases, Message, Overrides, PauseReport, Reason,
-    RunId, Status, Step, StopRequest, Undoing, WorkerId,
+    Awaited, CallResult, Cue, Effect, EffectId, Items, Leases, Message, Overrides, PauseReport,
+    Reason, RunId, Status, Step, StopRequest, Undoing, WorkerId,
 };
 use crate::base::{Digest, Json, Timestamp};
-use crate::plan::Plan;
+use crate::plan::{Labels, OnceValue, Plan};
 use crate::words;
 
 /// One change to the run that a commit names.
@@ -33,7 +33,7 @@ pub enum Change {
     Undoing(Undoing),
     /// Stores the leases, unless a later version is there.
     Leases(Leases),
-    Output(Json),
+    Output(Output),
     /// Stores a step, all but its input.
     Step(Step),
     /// Stores a step that is to make an attempt, if its [`LaneRule`](super::LaneRule) has room.
@@ -52,21 +52,43 @@ pub enum Change {
         step: u32,
         round: u32,
     },
+    /// Stores a delta of a step's state. The one at index 0 is a new base, and replaces all others.
+    Delta {
+        step: u32,
+        index: u32,
+        bytes: Bytes,
+    },
+    /// Lets the run be found by these.
+    Label(Labels),
+    /// Asks for the array of the outputs of a step's items. The receipt has it.
+    Gather(Items),
     Round(Round),
     /// Leaves the calls with these numbers out of snapshots, now that no step waits for them.
     Retire(Range<u32>),
-    /// Asks for a `once` value on behalf of a call. The receipt has the [`Claim`](super::Claim).
+    /// Asks for a `once` value on behalf of a step. The receipt has the [`Claim`](super::Claim).
     Claim {
         step: u32,
-        path: String,
-        key: Digest,
+        parent: Option<u32>,
+        /// That of the tool, or the id of the plan's step.
+        name: String,
+        value: OnceValue,
     },
     /// Ends a call's claim, if it has one, and posts a message to each call that waits for it. A
     /// failure frees the value, unless the call or one under it has a write that may have landed.
     Settle {
         step: u32,
-        key: Digest,
+        value: OnceValue,
         result: CallResult,
+    },
+    /// Ends a step's claim or its wait for one, with no result, as it begins afresh.
+    Free {
+        step: u32,
+        key: Digest,
+    },
+    /// Keeps all sends under the grants with this key back until a time.
+    Hold {
+        key: Digest,
+        until: Timestamp,
     },
     /// Adds to a grant's meter, for the run and for the plan's day.
     Metered {
@@ -74,7 +96,7 @@ pub enum Change {
         amount: f64,
         at: Timestamp,
     },
-    /// Forgets the input and the rounds of the step with this number.
+    /// Forgets the input, the state and the rounds of the step with this number.
     Reset(u32),
     /// Forgets a step's last round, which is to be attempted again.
     Rewind {
@@ -128,6 +150,14 @@ impl Change {
             _ => None,
         }
     }
+}
+
+/// What a run has come to.
+#[derive(Clone, Debug)]
+pub enum Output {
+    Whole(Json),
+    /// An array that is too large to be kept in one piece.
+    ByItem(Items),
 }
 
 /// Where a run stands after a change of owner.

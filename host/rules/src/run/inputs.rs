@@ -1,13 +1,14 @@
 //! The values that a run's references can reach, and the inputs that are made of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Reason, Snapshot, Step, Trouble};
+use super::{Reason, Role, Snapshot, Step, Trouble, UndoneItem};
 use crate::base::Json;
 use crate::base::caps::Caps;
-use crate::plan::{Called, Plan, Role, StepPlan, Task, Tool};
+use crate::plan::{Called, Labels, OnceValue, Plan, StepPlan, Task, Tool};
+use crate::syntax::reference::{Reference, Resolved, Root};
 use crate::syntax::{Scope, Template};
 
 pub struct Inputs {
@@ -15,63 +16,137 @@ pub struct Inputs {
     run_id: Json,
     null: Json,
     caps: Caps,
-    /// Has a key for each step whose output is used. Other outputs are not kept in memory.
+    /// Has a key for each step whose output is referred to. Other outputs are not kept in memory.
     outputs: HashMap<String, Json>,
     /// During an undo, what each step saved last.
     states: HashMap<String, Json>,
+    /// The array of each step whose items are under way, by its number.
+    arrays: HashMap<u32, Json>,
+    /// What items refer to besides themselves, by where that starts.
+    of_items: HashMap<Root, HashSet<Reference>>,
+    resolved: Resolved,
+}
+
+/// What only the references of one step can reach.
+#[derive(Default)]
+struct Own<'a> {
+    item: Option<Json>,
+    index: Option<Json>,
+    state: Option<Json>,
+    /// For the undo of an item, the id of its step and its own output.
+    output: Option<(&'a str, Json)>,
 }
 
 impl Inputs {
     /// The values for the steps of `plan`, which is the run's own or its undo.
     pub fn new(snapshot: &Snapshot, plan: &Plan) -> Self {
-        let whens = plan.steps.iter().filter_map(|step| step.when.as_ref());
-        let of_tools = plan.tools.values().flat_map(|tool| tool.templates(|_| None));
-        let withs = plan
+        let (null, mut of_items) = (Json::null(), HashMap::<_, HashSet<_>>::new());
+        let is_undo = plan.steps.iter().any(|step| step.undoes.is_some());
+        // The undo of an item has an output of its own in place of its step's.
+        let undone = plan
             .steps
             .iter()
-            .map(|step| &step.task)
-            .chain(plan.checks.values())
-            .flat_map(|task| task.templates());
-        let last = plan.steps.last().map(|step| step.id.as_str());
-        let used = whens.chain(withs).chain(of_tools).flat_map(Template::steps_used).chain(last);
-        let (null, is_undo) = (Json::null(), last.is_some_and(|path| Role::of(path).is_undo()));
+            .filter(|step| step.each.is_some())
+            .filter_map(|step| step.undoes.clone());
+        let undone: HashSet<_> = undone.map(Root::Step).collect();
+        for reference in plan.templates_of_items().flat_map(Template::references) {
+            if !undone.contains(&reference.root) {
+                of_items.entry(reference.root.clone()).or_default().insert(reference.clone());
+            }
+        }
         let saved = snapshot.steps.iter().filter(|_| is_undo);
         let mut inputs = Self {
             input: snapshot.input.clone(),
             run_id: Value::from(snapshot.run.id.to_string()).into(),
-            outputs: used.map(|id| (id.to_owned(), null.clone())).collect(),
+            outputs: snapshot.plan.outputs_used().map(|id| (id.to_owned(), null.clone())).collect(),
             states: saved
                 .filter_map(|step| Some((step.path.clone(), step.state.clone()?)))
                 .collect(),
+            arrays: HashMap::new(),
+            of_items,
+            resolved: Resolved::new(),
             null,
             caps: plan.caps,
         };
+        inputs.resolve(&Root::Input);
         snapshot.steps.iter().for_each(|step| inputs.record(step));
         inputs
     }
 
-    /// Takes in a step's output, if it has one.
+    /// Takes in a step's output or its array, if it has one.
     pub fn record(&mut self, step: &Step) {
         if let (Some(kept), Some(output)) = (self.outputs.get_mut(&step.path), &step.output) {
             kept.clone_from(output);
+            self.resolve(&Root::Step(step.path.clone()));
         }
+        match step.input.as_ref().filter(|_| step.cursor.is_some() && !step.is_over()) {
+            Some(array) => self.arrays.insert(step.number, array.clone()),
+            None => self.arrays.remove(&step.number),
+        };
     }
 
-    pub fn output(&self, id: &str) -> Option<&Json> {
-        self.outputs.get(id)
+    /// Follows once what items would each have to follow from a value that has become known.
+    fn resolve(&mut self, root: &Root) {
+        let Some(references) = self.of_items.get(root) else { return };
+        let resolved: Vec<_> = self.in_scope(Own::default(), |scope| {
+            let follow = |reference: &Reference| {
+                let found = reference.resolve(Scope { resolved: None, ..scope }).transpose()?;
+                Some((reference.clone(), found.map(Json::from)))
+            };
+            references.iter().filter_map(follow).collect()
+        });
+        self.resolved.extend(resolved);
+    }
+
+    /// Whether anything refers to the output of the step with this id.
+    pub fn is_used(&self, id: &str) -> bool {
+        self.outputs.contains_key(id)
     }
 
     /// Whether a step's `when` skips it.
-    pub fn skips(&self, planned: &StepPlan) -> Result<bool, Trouble> {
-        let is_wanted = self.in_scope(&planned.id, |scope| planned.is_wanted(scope));
-        Ok(is_wanted.map_err(|why| Trouble::new(Reason::BadInput, why))? != Some(true))
+    pub fn skips(&self, step: &Step, planned: &StepPlan) -> Result<bool, Trouble> {
+        Ok(planned.when.is_some()
+            && self.look(step, |scope| planned.is_wanted(scope))? != Some(true))
     }
 
-    /// The input of the task at `path`.
-    pub fn render(&self, path: &str, task: &Task) -> Result<Json, Trouble> {
-        match self.in_scope(path, |scope| task.with.render(scope)) {
-            Ok(rendered) => Ok(rendered.json),
-            Err(why) => Err(Trouble::new(Reason::BadInput, why.message)),
+    /// The input of a step that runs `task`.
+    pub fn render(&self, step: &Step, task: &Task) -> Result<Json, Trouble> {
+        self.render_value(step, &task.with)
+    }
+
+    /// The array of a step with `each`.
+    pub fn render_items(&self, step: &Step, planned: &StepPlan) -> Result<Json, Trouble> {
+        Ok(self
+            .look(step, |scope| planned.items(scope))?
+            .unwrap_or_else(|| Json::array([].into_iter())))
+    }
+
+    pub fn render_labels(&self, step: &Step, planned: &StepPlan) -> Result<Labels, Trouble> {
+        match planned.labels.is_empty() {
+            true => Ok(Labels::new()),
+            false => self.look(step, |scope| planned.labels.render(scope)),
+        }
+    }
+
+    /// The `once` value of one of the plan's steps, or of an item.
+    pub fn render_once(
+        &self,
+        plan: &Plan,
+        step: &Step,
+        planned: &StepPlan,
+    ) -> Result<Option<OnceValue>, Trouble> {
+        let Some(once) = &planned.once else { return Ok(None) };
+        match self.render_value(step, once)? {
+            // All items that lack their id would otherwise count as one.
+            value if value.as_str() == "null" => Err(Trouble::new(
+                Reason::BadInput,
+                "its `once` value is null, which tells it from no other",
+            )),
+            value => Ok(Some(OnceValue::new(
+                &[&plan.name, "steps", &planned.id],
+                &value,
+                planned.once_for,
+            ))),
         }
     }
 
@@ -83,17 +158,17 @@ impl Inputs {
         given: Option<&Json>,
     ) -> Result<Called, Trouble> {
         let called = self
-            .in_scope(&tool.step.id, |scope| tool.call(plan, given.unwrap_or(&self.input), scope));
+            .in_scope(Own::default(), |scope| tool.call(plan, given.unwrap_or(&self.input), scope));
         called.map_err(|why| Trouble::new(Reason::BadInput, why))
     }
 
     /// What a step gives whose code has returned `result`.
     pub fn render_output(&self, step: &Step, task: &Task, result: &Json) -> Result<Json, Trouble> {
         let Some(output) = &task.output else { return Ok(result.clone()) };
-        let call = step.call.as_ref().and_then(|call| call.given.as_ref());
-        let rendered = self.in_scope(&step.path, |scope| {
+        let call = if let Role::Call { given, .. } = &step.role { given.as_ref() } else { None };
+        let rendered = self.in_scope(self.own(step), |scope| {
             let (steps, caps) =
-                (|id: &str| self.output(id), &Caps { input: self.caps.output, ..self.caps });
+                (|id: &str| self.outputs.get(id), &Caps { input: self.caps.output, ..self.caps });
             output.render(Scope { output: &steps, call, result: Some(result), caps, ..scope })
         });
         rendered.map(|rendered| rendered.json).map_err(|why| {
@@ -103,12 +178,51 @@ impl Inputs {
         })
     }
 
-    fn in_scope<T>(&self, path: &str, look: impl FnOnce(Scope<'_>) -> T) -> T {
+    fn render_value(&self, step: &Step, template: &Template) -> Result<Json, Trouble> {
+        self.look(step, |scope| template.render(scope).map(|it| it.json).map_err(|why| why.message))
+    }
+
+    fn look<T>(
+        &self,
+        step: &Step,
+        look: impl FnOnce(Scope<'_>) -> Result<T, String>,
+    ) -> Result<T, Trouble> {
+        self.in_scope(self.own(step), look).map_err(|why| Trouble::new(Reason::BadInput, why))
+    }
+
+    fn own<'a>(&self, step: &'a Step) -> Own<'a> {
+        let array = step.parent_number().and_then(|parent| self.arrays.get(&parent));
+        match (&step.role, array) {
+            (Role::Undo { of }, _) => Own { state: self.states.get(of).cloned(), ..Own::default() },
+            (Role::Item { of, index, span, is_undo }, Some(array)) => {
+                let (entry, index) =
+                    (array.item_at(span.clone()), Some(Value::from(*index).into()));
+                match is_undo.then(|| UndoneItem::read(entry)).flatten() {
+                    Some(UndoneItem { item, output, state, .. }) => Own {
+                        item: Some(item),
+                        index,
+                        state: Some(state),
+                        output: Some((of, output)),
+                    },
+                    None => Own { item: Some(entry.into()), index, ..Own::default() },
+                }
+            }
+            _ => Own::default(),
+        }
+    }
+
+    fn in_scope<T>(&self, own: Own<'_>, look: impl FnOnce(Scope<'_>) -> T) -> T {
         look(Scope {
             input: Some(&self.input),
             run_id: Some(&self.run_id),
-            output: &|id| self.output(id),
-            state: self.states.get(Role::of(path).step_id()).or(Some(&self.null)),
+            output: &|id| match &own.output {
+                Some((of, output)) if *of == id => Some(output),
+                _ => self.outputs.get(id),
+            },
+            state: own.state.as_ref().or(Some(&self.null)),
+            item: own.item.as_ref(),
+            index: own.index.as_ref(),
+            resolved: Some(&self.resolved).filter(|resolved| !resolved.is_empty()),
             call: None,
             result: None,
             caps: &self.caps,

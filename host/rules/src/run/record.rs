@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{RunId, WorkerId};
-use super::{Awaited, PauseReport, Reason, Status, StopRequest};
+use super::{Awaited, Items, PauseReport, Reason, Status, StopRequest};
 use crate::base::units::MAX_COUNT;
 use crate::base::{Json, Timestamp};
+use crate::plan::Labels;
 
 /// Where a run stands, without its plan, input or steps.
 #[derive(Clone, Debug)]
@@ -25,6 +26,10 @@ pub struct Run {
     /// In a list, a large one is left out.
     pub output: Option<Json>,
     pub output_bytes: Option<u64>,
+    /// Set in place of `output`, for one that is stored by item.
+    pub output_items: Option<Items>,
+    /// Those that it was started with.
+    pub labels: Labels,
     /// The owner, which may be dead.
     pub worker: Option<WorkerId>,
     /// Rises with every change of owner. A commit from an earlier epoch is refused.

@@ -71,16 +71,17 @@ impl Resumption {
         const MESSAGE: &str = "an operator has settled its write, and `resume` goes on";
 
         let mut other = None;
-        self.edit_current(|step| match &mut step.trouble {
-            Some(trouble) if trouble.reason == Reason::InDoubt && is_last => {
-                *trouble = Trouble::new(Reason::Resolved, MESSAGE)
+        self.edit_current(|step| {
+            let stops_run = step.status.is_trouble() && !step.is_over();
+            match &mut step.trouble {
+                Some(trouble) if trouble.reason == Reason::InDoubt && is_last => {
+                    *trouble = Trouble::new(Reason::Resolved, MESSAGE)
+                }
+                Some(trouble) if stops_run && trouble.reason != Reason::Resolved => {
+                    other.get_or_insert_with(|| trouble.clone());
+                }
+                _ => {}
             }
-            Some(trouble) if step.status.is_trouble() && trouble.reason != Reason::Resolved => {
-                let stops_run = step.status == StepStatus::Blocked
-                    || step.call.as_ref().is_none_or(|call| call.caller.is_none());
-                other = other.take().or(stops_run.then(|| trouble.clone()));
-            }
-            _ => {}
         });
         let was_troubled = matches!(self.snapshot.run.status, Status::Blocked | Status::Failed);
         let was_restored = self.snapshot.run.reason == Some(Reason::Restored);
@@ -100,7 +101,7 @@ impl Resumption {
 
     fn is_current(&self, step: &Step, effect: &Effect) -> bool {
         let run = &self.snapshot.run;
-        !run.status.is_final() && !effect.is_aside && run.is_working_on(step.role())
+        !run.status.is_final() && !effect.is_aside && run.is_working_on(&step.role)
     }
 
     /// Whether the step's next attempt asks for the effect.
@@ -111,7 +112,11 @@ impl Resumption {
     /// A call's result has gone to its caller, or to others under its `once` value.
     fn can_rewind(&self, step: &Step, effect: &Effect) -> bool {
         let has_just_ended = step.status == StepStatus::Done && step.round == effect.id.round + 1;
-        self.is_current(step, effect) && has_just_ended && step.call.is_none()
+        self.is_current(step, effect)
+            && has_just_ended
+            && !step.role.is_call()
+            && step.once.is_none()
+            && step.trouble.is_none()
     }
 
     fn rewind(&mut self, finished: Step, Round { round, clock, cue, .. }: Round) {

@@ -4,9 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::agenda::Agenda;
 use super::objection::Objection;
-use super::{Change, Effect, NewLimits, Snapshot, Standing, Step, StepStatus, Wait, WorkerId};
-use crate::base::Timestamp;
-use crate::plan::TaskId;
+use super::{
+    Awaited, Change, Effect, NewLimits, Role, Snapshot, Standing, Step, StepStatus, Wait, WorkerId,
+};
+use crate::base::{Json, Timestamp};
+use crate::plan::{StepPlan, TaskId};
 
 /// A run on its way back to work. Each way out edits it, and [`Resumption::finish`] gives the
 /// changes, so one that is refused leaves the stored run as it was.
@@ -20,6 +22,8 @@ pub struct Resumption {
     /// Indexes into the snapshot's steps.
     edited: BTreeSet<usize>,
     leases_version: u64,
+    /// The ids of the steps that had `each` when the run was loaded.
+    with_each: HashSet<String>,
     pub(super) now: Timestamp,
 }
 
@@ -35,6 +39,13 @@ impl Resumption {
             restarted: HashSet::new(),
             edited: BTreeSet::new(),
             leases_version: snapshot.leases.version,
+            with_each: snapshot
+                .plan
+                .steps
+                .iter()
+                .filter(|step| step.each.is_some())
+                .map(|step| step.id.clone())
+                .collect(),
             snapshot,
             now,
         }
@@ -48,12 +59,17 @@ impl Resumption {
                 "step {path} has not started, so there is nothing to restart"
             )));
         };
-        if step.is_over() && step.caller().is_some() {
+        if step.is_over() && step.parent.is_some() {
             let why = format!(
                 "the call {path} is {}, and only its caller can make it again",
                 step.status
             );
             return Err(Objection::Forbidden(why));
+        }
+        if step.has_items() && !step.status.is_finished() {
+            return Err(Objection::Forbidden(format!(
+                "step {path} has items under way; restart one of those, or skip the step first"
+            )));
         }
         let (number, now) = (step.number, self.now);
         let from_start = step.status.is_finished() || step.round == 0;
@@ -85,8 +101,28 @@ impl Resumption {
 
     /// The steps that can begin afresh, because nothing that they did has counted.
     pub(super) fn unstarted(&self) -> HashSet<u32> {
-        let first = self.snapshot.steps.iter().filter(|step| !step.is_over() && step.round == 0);
+        let first = self.snapshot.steps.iter().filter(|step| {
+            // The undo of items is given its array, and could not make it anew.
+            let has_array =
+                step.has_items() || (matches!(step.role, Role::Undo { .. }) && self.has_each(step));
+            !step.is_over() && step.round == 0 && !has_array
+        });
         first.map(|step| step.number).filter(|number| !self.written.contains(number)).collect()
+    }
+
+    /// Whether it is a step with `each`, its undo, or one of their items.
+    pub(super) fn has_each(&self, step: &Step) -> bool {
+        let (TaskId::Step(id) | TaskId::Undo(id)) = step.task_id() else { return false };
+        self.with_each.contains(id)
+    }
+
+    /// Gives a record to a step that has none.
+    pub(super) fn add_step(&mut self, planned: &StepPlan, input: Option<Json>) {
+        let Snapshot { steps, next_number, .. } = &mut self.snapshot;
+        self.changes.extend(input.clone().map(|input| Change::Input { step: *next_number, input }));
+        self.edited.insert(steps.len());
+        steps.push(Step { input, ..Step::of(*next_number, planned) });
+        *next_number += 1;
     }
 
     /// Makes steps pending again.
@@ -102,15 +138,25 @@ impl Resumption {
             ]);
             let mut clearance = step.clearance;
             clearance.approved.take_if(|_| step.status.is_finished());
-            let restarts = step.restarts + u32::from(step.round > 0 || step.clock.is_some());
+            let restarts = step.restarts
+                + u32::from(step.round > 0 || step.clock.is_some() || step.has_items());
             let fresh = Step::new(step.number, step.path.clone(), step.lane.clone());
             // A call keeps the input that it was made with, which its claim is for.
-            let (call, input) = (step.call.take(), step.input.take());
-            let input = input.filter(|_| call.is_some());
+            let input = step.input.take().filter(|_| step.role.is_call());
             resets.extend(input.clone().map(|input| Change::Input { step: step.number, input }));
-            let call = call.filter(|_| input.is_some());
+            // Any other step may come to another value, and must not leave this one taken.
+            if input.is_none() && step.once.as_ref().is_some_and(|once| once.reused_from.is_none())
+            {
+                resets.extend(
+                    step.once
+                        .take()
+                        .map(|once| Change::Free { step: step.number, key: once.value.key }),
+                );
+            }
             *step = Step {
-                call,
+                role: step.role.clone(),
+                parent: step.parent,
+                once: step.once.take().filter(|_| input.is_some()),
                 input,
                 clearance,
                 restarts,
@@ -157,23 +203,25 @@ impl Resumption {
     /// Waives the checks of the steps that wait for no other step, nor for word from outside.
     fn waive_checks(&mut self, epoch: u64) {
         let plan = self.snapshot.working_plan();
-        let Snapshot { steps, next_number, .. } = &mut self.snapshot;
-        let agenda = Agenda::new(&plan, steps);
+        let agenda = Agenda::new(&plan, &self.snapshot.steps);
         for planned in agenda.due_to_begin().map(|position| &plan.steps[position]) {
-            if !planned.requires.is_empty() {
-                steps.push(Step::new(*next_number, planned.id.clone(), planned.lane.clone()));
-                *next_number += 1;
+            if !planned.requires.is_empty() && planned.each.is_none() {
+                self.add_step(planned, None);
             }
         }
         self.edit_current(|step| {
-            let due = agenda.position(&step.path).filter(|&position| agenda.is_due(position));
+            let own = if let Role::Item { of, .. } = &step.role { of } else { &step.path };
+            let due = agenda.position(own).filter(|&position| agenda.is_due(position));
             let planned = match step.task_id() {
                 TaskId::Tool(name) => plan.tools.get(name).map(|tool| &tool.step),
                 _ => due.map(|position| &plan.steps[position]),
             };
             let requires = planned.map_or(&[][..], |planned| &planned.requires);
             if requires.is_empty()
-                || matches!(step.wait, Some(Wait::Approval | Wait::Signal(_) | Wait::Once(_)))
+                || matches!(
+                    step.awaits(),
+                    Some(Awaited::Approval | Awaited::Signal | Awaited::Once | Awaited::Items)
+                )
             {
                 return;
             }
@@ -188,7 +236,7 @@ impl Resumption {
     pub(super) fn edit_current(&mut self, mut edit: impl FnMut(&mut Step)) {
         let Snapshot { run, steps, .. } = &mut self.snapshot;
         for (index, step) in steps.iter_mut().enumerate() {
-            if run.is_working_on(step.role()) && !step.role().is_check() {
+            if run.is_working_on(&step.role) && !step.role.is_check() {
                 let before = step.clone();
                 edit(step);
                 self.edited.extend((*step != before).then_some(index));
@@ -212,6 +260,7 @@ fn requeue(step: &mut Step) {
         | StepStatus::Waiting
         | StepStatus::Done
         | StepStatus::Skipped
-        | StepStatus::Cancelled => {}
+        | StepStatus::Cancelled
+        | StepStatus::Withdrawn => {}
     }
 }

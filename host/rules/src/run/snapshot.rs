@@ -1,5 +1,6 @@
 //! A run as its owner loads it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::change::Change;
@@ -8,7 +9,7 @@ use super::record::Run;
 use super::status::StepStatus;
 use super::{Leases, Message, Objection, Overrides, Step};
 use crate::base::{Digest, Json, names};
-use crate::plan::{Plan, Role};
+use crate::plan::Plan;
 
 /// All that it takes to go on with a run. Its size does not depend on how many rounds are past.
 #[derive(Clone, Debug)]
@@ -21,8 +22,8 @@ pub struct Snapshot {
     /// The source of all of the run's randomness.
     pub seed: Digest,
     pub overrides: Overrides,
-    /// In the order of their numbers, without the checks that have ended and the calls that are
-    /// retired.
+    /// In the order of their numbers, without the checks and items that have ended and the calls
+    /// that are retired.
     pub steps: Vec<Step>,
     /// The number of the next step to begin.
     pub next_number: u32,
@@ -39,22 +40,41 @@ impl Snapshot {
         is_orphan.then_some(Change::DoubtStarted(Effect::WORKER_LOST))
     }
 
+    /// The children of the step with this number, and theirs, without checks.
+    pub fn descendants(&self, number: u32) -> impl Iterator<Item = &Step> {
+        let mut under = HashSet::from([number]);
+        self.steps.iter().filter(move |step| {
+            !step.role.is_check()
+                && step.parent_number().is_some_and(|parent| under.contains(&parent))
+                && under.insert(step.number)
+        })
+    }
+
     /// The step that an operator has named, or `None` if it has not begun.
     pub fn step_at(&self, path: &str) -> Result<Option<&Step>, Objection> {
         let (plan, handle) = (self.working_plan(), self.run.handle());
-        let is_open_call = |step: &&Step| step.caller().is_some() && self.run.undo.is_none();
-        let calls = self.steps.iter().filter(is_open_call).map(|call| call.path.as_str());
+        let is_open = |step: &&Step| {
+            step.parent.is_some() && !step.role.is_check() && self.run.is_working_on(&step.role)
+        };
+        let calls = self.steps.iter().filter(is_open).map(|call| call.path.as_str());
         let known = || plan.steps.iter().map(|planned| planned.id.as_str()).chain(calls.clone());
         if known().any(|known| known == path) {
             return Ok(self.steps.iter().find(|step| step.path == path));
         }
         // A near path is another call, which nobody should be nudged into approving.
-        Err(match Role::of(path).is_call() {
-            true => Objection::Forbidden(format!("run {handle} has no call under way at `{path}`")),
-            false => {
-                let help = names::suggest(path, known());
-                Objection::Invalid(format!("run {handle} has no step `{path}`; {help}"))
-            }
-        })
+        Err(
+            match path
+                .split_once('/')
+                .is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()))
+            {
+                true => Objection::Forbidden(format!(
+                    "run {handle} has no call or item under way at `{path}`"
+                )),
+                false => {
+                    let help = names::suggest(path, known());
+                    Objection::Invalid(format!("run {handle} has no step `{path}`; {help}"))
+                }
+            },
+        )
     }
 }

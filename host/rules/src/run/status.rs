@@ -61,6 +61,8 @@ words! {
         Done = "done",
         Skipped = "skipped",
         Cancelled = "cancelled",
+        /// A call that had not started when its caller no longer wanted it.
+        Withdrawn = "withdrawn",
     }
 }
 
@@ -84,9 +86,12 @@ words! {
         Signal = "signal",
         /// Another call with the same `once` value.
         Once = "once",
+        /// A grant's `rate`, or a `Retry-After`.
+        Rate = "rate",
         Timer = "timer",
         Checks = "checks",
         Calls = "calls",
+        Items = "items",
     }
 }
 
@@ -134,6 +139,11 @@ words! {
 }
 
 impl Reason {
+    /// Whether it would stop any other step of the run just the same.
+    pub(super) fn holds_for_all(self) -> bool {
+        matches!(self, Self::Budget | Self::LeaseExpired | Self::MissingSecret | Self::Shortage)
+    }
+
     /// Whether this is the step's own verdict (`failed`), and not the host's (`blocked`).
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Error | Self::Trap | Self::BadInput | Self::BadOutput | Self::Denied)

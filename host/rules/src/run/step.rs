@@ -1,13 +1,14 @@
 //! What is stored about a step.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
 use super::call::CallFailure;
-use super::{Awaited, CallResult, Clearance, Invocation, RunId, Signal, StepStatus, Trouble};
+use super::{
+    Awaited, CallResult, Clearance, Cursor, Delay, DelayCause, Deltas, Event, Handover, Once,
+    Parent, Role, RunId, Signal, StepStatus, Trouble, Waits,
+};
 use crate::base::{Digest, Json, Timestamp};
-use crate::plan::{Role, TaskId};
+use crate::plan::{Labels, StepPlan, TaskId};
 
 /// A step that has begun, or was skipped.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,13 +19,20 @@ pub struct Step {
     pub start: u32,
     pub path: String,
     pub lane: String,
-    pub call: Option<Invocation>,
+    pub role: Role,
+    pub parent: Option<Parent>,
+    pub once: Option<Once>,
+    pub labels: Labels,
     pub status: StepStatus,
-    /// What stopped the step, or what it is backing off from.
+    /// What stopped the step, what it is backing off from, or the failure that `optional` has let
+    /// pass.
     pub trouble: Option<Trouble>,
     pub input: Option<Json>,
     /// What the latest round saved.
     pub state: Option<Json>,
+    pub deltas: Deltas,
+    /// Set if it has `each`, and has begun.
+    pub cursor: Option<Cursor>,
     pub output: Option<Json>,
     /// The current round, which is also how many have ended.
     pub round: u32,
@@ -40,8 +48,13 @@ pub struct Step {
     /// How often an operator has set part of its ledger aside.
     pub restarts: u32,
     pub wait: Option<Wait>,
-    /// When a sleep or a backoff ends, or a wait for a signal times out.
+    pub waits: Waits,
+    /// When its next timer, its backoff or its parking ends.
     pub wake_at: Option<Timestamp>,
+    /// Set once its round has been parked.
+    pub delay: Option<Delay>,
+    /// When it ended, if it is a call. Its caller hears of calls in that order.
+    pub ended_at: Option<Timestamp>,
     pub clearance: Clearance,
     /// Whether an earlier round left a write that may or may not have taken effect.
     pub has_open_writes: bool,
@@ -56,10 +69,12 @@ pub enum Wait {
     Checks,
     /// Its lane is paused or full.
     Lane,
-    /// A signal with one of these names.
-    Signal(Vec<String>),
-    /// The calls with these numbers.
-    Calls(Range<u32>),
+    /// Its [`Waits`].
+    Set,
+    /// The items of its `each`.
+    Items,
+    /// The calls that it had open when its code returned or failed.
+    Leftovers,
     /// The call that has its `once` value, in the run with this handle. `None` while it is asking.
     Once(Option<String>),
 }
@@ -81,6 +96,8 @@ pub enum Wake {
     TimedOut,
     /// One for each tool call, in the order asked.
     Results(Vec<CallResult>),
+    /// In the order in which they happened.
+    Events(Vec<Event>),
 }
 
 impl Step {
@@ -90,11 +107,16 @@ impl Step {
             start: 0,
             path,
             lane,
-            call: None,
+            role: Role::Planned,
+            parent: None,
+            once: None,
+            labels: Labels::new(),
             status: StepStatus::Pending,
             trouble: None,
             input: None,
             state: None,
+            deltas: Deltas::default(),
+            cursor: None,
             output: None,
             round: 0,
             clock: None,
@@ -104,47 +126,79 @@ impl Step {
             crashes: 0,
             restarts: 0,
             wait: None,
+            waits: Waits::default(),
             wake_at: None,
+            delay: None,
+            ended_at: None,
             clearance: Clearance::default(),
             has_open_writes: false,
             fuel: 0,
         }
     }
 
-    pub fn role(&self) -> Role<'_> {
-        Role::of(&self.path)
+    /// The record of a step of a plan, or of an undo.
+    pub fn of(number: u32, planned: &StepPlan) -> Self {
+        let role = planned.undoes.clone().map_or(Role::Planned, |of| Role::Undo { of });
+        Self { role, ..Self::new(number, planned.id.clone(), planned.lane.clone()) }
     }
 
-    pub fn task_id(&self) -> TaskId<'_> {
-        match (&self.call, self.role()) {
-            (Some(call), _) => TaskId::Tool(&call.tool),
-            (None, Role::Undo { of }) => TaskId::Undo(of),
-            (None, Role::Check { name, .. }) => TaskId::Check(name),
-            (None, Role::Planned(_) | Role::Call { .. }) => TaskId::Step(&self.path),
+    /// The record of a step that this one starts.
+    pub(super) fn child(&self, number: u32, path: String, role: Role, handover: Handover) -> Self {
+        let parent = Some(Parent { number: self.number, handover });
+        Self {
+            role,
+            parent,
+            status: StepStatus::Queued,
+            ..Self::new(number, path, self.lane.clone())
         }
     }
 
-    /// Whether its code has ever run.
-    pub fn has_started(&self) -> bool {
-        self.round > 0 || self.clock.is_some() || self.restarts > 0
+    pub fn task_id(&self) -> TaskId<'_> {
+        match &self.role {
+            Role::Planned => TaskId::Step(&self.path),
+            Role::Item { of, is_undo: false, .. } => TaskId::Step(of),
+            Role::Undo { of } | Role::Item { of, is_undo: true, .. } => TaskId::Undo(of),
+            Role::Check { name, .. } => TaskId::Check(name),
+            Role::Call { tool, .. } => TaskId::Tool(tool),
+        }
     }
 
-    /// Whether it is a check that has ended, which the run never looks at again.
+    /// Whether its code has ever run, or it has begun an item.
+    pub fn has_started(&self) -> bool {
+        self.round > 0 || self.clock.is_some() || self.restarts > 0 || self.has_items()
+    }
+
+    pub(super) fn has_items(&self) -> bool {
+        self.cursor.is_some_and(|cursor| cursor.counts.begun > 0)
+    }
+
+    /// Whether it is a check or an item that has ended, which the run never looks at again.
     pub fn is_spent(&self) -> bool {
-        let status = self.status;
-        (status.is_finished() || status.is_trouble() || status == StepStatus::Cancelled)
-            && self.role().is_check()
+        match self.role {
+            Role::Check { .. } => self.is_over() || self.status == StepStatus::Cancelled,
+            Role::Item { .. } => self.is_over(),
+            Role::Planned | Role::Undo { .. } | Role::Call { .. } => false,
+        }
+    }
+
+    /// Whether only its turn stands between it and its next attempt.
+    pub(super) fn is_ready(&self) -> bool {
+        matches!(self.status, StepStatus::Pending | StepStatus::Queued | StepStatus::Paused)
     }
 
     /// What it is waiting for, if it is.
     pub fn awaits(&self) -> Option<Awaited> {
-        (self.status == StepStatus::Waiting).then_some(match self.wait {
+        (self.status == StepStatus::Waiting).then(|| match self.wait {
             Some(Wait::Approval) => Awaited::Approval,
             Some(Wait::Checks) => Awaited::Checks,
             Some(Wait::Lane) => Awaited::Lane,
-            Some(Wait::Signal(_)) => Awaited::Signal,
-            Some(Wait::Calls(_)) => Awaited::Calls,
+            Some(Wait::Set) => self.waits.awaited(),
+            Some(Wait::Items) => Awaited::Items,
+            Some(Wait::Leftovers) => Awaited::Calls,
             Some(Wait::Once(_)) => Awaited::Once,
+            None if self.delay.is_some_and(|delay| delay.cause == DelayCause::Rate) => {
+                Awaited::Rate
+            }
             None => Awaited::Timer,
         })
     }
@@ -190,21 +244,39 @@ impl Step {
         }
     }
 
-    /// The number of the step that is waiting for its result.
-    pub fn caller(&self) -> Option<u32> {
-        self.call.as_ref()?.caller
+    /// The number of the step that has started it.
+    pub fn parent_number(&self) -> Option<u32> {
+        self.parent.map(|parent| parent.number)
     }
 
-    /// Whether it has ended without stopping the run, as a call also does by failing.
+    /// The same, if it is a call.
+    pub fn caller(&self) -> Option<u32> {
+        self.parent_number().filter(|_| self.role.is_call())
+    }
+
+    /// The handle of the run whose result it has, because of `once`.
+    pub fn reused_from(&self) -> Option<&str> {
+        self.once.as_ref()?.reused_from.as_deref()
+    }
+
+    /// Whether it has ended without stopping the run, as it also does if its parent gets its trouble.
     pub fn is_over(&self) -> bool {
-        self.status.is_finished() || (self.status == StepStatus::Failed && self.caller().is_some())
+        let handover = self.parent.map_or(Handover::Nothing, |parent| parent.handover);
+        match self.status {
+            StepStatus::Failed => handover >= Handover::Failures,
+            StepStatus::Blocked => handover == Handover::Everything,
+            status => status.is_finished() || status == StepStatus::Withdrawn,
+        }
     }
 
     /// What a call that will go no further has come to.
-    pub(super) fn result(&self) -> CallResult {
+    pub fn result(&self) -> CallResult {
         match (&self.output, &self.trouble) {
             (Some(output), _) => Ok(output.clone()),
-            (_, Some(trouble)) if self.status == StepStatus::Failed => Err(trouble.into()),
+            (_, Some(trouble)) if self.status.is_trouble() => Err(trouble.into()),
+            _ if self.status == StepStatus::Withdrawn => {
+                Err(CallFailure::of_host("withdrawn", "the call was withdrawn".to_owned()))
+            }
             _ if self.status == StepStatus::Skipped => {
                 Err(CallFailure::of_host("skipped", "an operator has skipped this call".to_owned()))
             }

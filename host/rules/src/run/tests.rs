@@ -7,6 +7,7 @@ use crate::base::{Digest, Json, Timestamp, caps};
 use crate::plan::testing::plan;
 
 mod steering;
+mod waits;
 
 const T0: Timestamp = Timestamp(1_000_000);
 
@@ -20,6 +21,8 @@ fn snapshot(text: &str, steps: Vec<Step>) -> Snapshot {
         name: None,
         plan_name: String::new(),
         output_bytes: None,
+        output_items: None,
+        labels: Default::default(),
         revision: 0,
         created_at: T0,
         status: Status::Queued,
@@ -77,11 +80,7 @@ fn done() -> Ending {
 }
 
 fn again(sleep_ms: u64) -> Ending {
-    Ending::Again {
-        state: Json::null(),
-        sleep: Some(Duration::from_millis(sleep_ms)),
-        signals: None,
-    }
+    Ending::Again(Checkpoint::sleeping(Json::null(), Some(Duration::from_millis(sleep_ms))))
 }
 
 fn error() -> Trouble {

@@ -3,11 +3,13 @@
 use std::mem;
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::{
-    Attempt, Ending, Launch, Level, LogLine, Reason, Round, Step, StepStatus, Trouble, Wait, Wake,
+    Attempt, Ending, Launch, Level, LogLine, Reason, Round, Step, StepStatus, Trouble, Wait,
 };
 use crate::base::units::{MAX_COUNT, Span};
-use crate::base::{Digest, Timestamp};
+use crate::base::{Digest, Json, Timestamp};
 
 /// A round that takes its worker down must not do so forever.
 const MAX_CRASHES: u32 = 10;
@@ -24,26 +26,25 @@ impl Step {
     ) -> Option<Round> {
         self.fuel = self.fuel.saturating_add(attempt.fuel).min(MAX_COUNT);
         self.has_open_writes = attempt.has_open_writes.unwrap_or(self.has_open_writes);
+        self.delay = match attempt.ending {
+            Ending::Parked(delay) => Some(delay),
+            Ending::Interrupted => self.delay,
+            Ending::Done(_) | Ending::Again(_) | Ending::Retry(_) | Ending::Stopped(_) => None,
+        };
         match &attempt.ending {
             // The machine has made its output.
             Ending::Done(_) => self.status = StepStatus::Done,
-            Ending::Again { state, sleep, signals } => {
-                self.state = Some(state.clone());
+            // The machine saves its state, and makes its calls.
+            Ending::Again(checkpoint) => {
                 (self.retries, self.crashes) = (0, 0);
-                match signals {
-                    Some(names) => {
-                        self.wait_for(Wait::Signal(names.clone()));
-                        self.wake_at = sleep.map(|timeout| now + timeout);
-                        self.clearance.lapse();
-                    }
-                    None => self.wait_until(now + sleep.unwrap_or_default(), now),
+                self.waits.open(checkpoint, now);
+                self.wait_for(Wait::Set);
+                self.wake_at = self.waits.timers.values().min().copied();
+                if !self.waits.signals.is_empty() {
+                    self.clearance.lapse();
                 }
             }
-            // The machine makes the calls, and has the step wait for them.
-            Ending::Calls { state, .. } => {
-                self.state = Some(state.clone());
-                (self.retries, self.crashes) = (0, 0);
-            }
+            Ending::Parked(delay) => self.wait_until(delay.until, now),
             Ending::Retry(trouble) if self.retries < launch.limits.retries => {
                 self.retries += 1;
                 self.take = self.take.wrapping_add(1);
@@ -73,12 +74,16 @@ impl Step {
         })
     }
 
-    /// Moves on a step whose `wake_at` has come.
-    pub(super) fn time_out(&mut self) {
-        if matches!(self.wait, Some(Wait::Signal(_))) {
-            self.cue.wake = Wake::TimedOut;
-        }
-        self.set_status(StepStatus::Queued);
+    /// Makes the failure of an `optional` step its output.
+    pub(super) fn accept_failure(&mut self) {
+        let Some(Trouble { reason, message, data }) = &self.trouble else { return };
+        let (reason, message) = (Json::from(json!(reason)), Json::from(json!(message)));
+        let error = [("reason", &reason), ("message", &message)]
+            .into_iter()
+            .chain(data.iter().map(|data| ("data", data)));
+        let error = Json::object(error.map(|(key, value)| (key, value.part())));
+        self.output = Some(Json::object([("error", error.part())].into_iter()));
+        self.status = StepStatus::Done;
     }
 
     /// Moves on a step that was `running` when its worker was lost.
@@ -105,6 +110,7 @@ impl Step {
     pub(super) fn complaint(&self, now: Timestamp) -> Option<LogLine> {
         let Trouble { reason, message, .. } = self.trouble.as_ref()?;
         let (level, message) = match self.status {
+            _ if self.wait == Some(Wait::Leftovers) => return None,
             StepStatus::Failed | StepStatus::Blocked => {
                 (Level::Error, format!("{} ({reason}): {message}", self.status))
             }

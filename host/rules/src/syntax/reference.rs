@@ -1,5 +1,6 @@
 //! `${…}`: finding references in the plan's text, and following them into values.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -47,7 +48,7 @@ pub fn tokenize(mut text: &str) -> Result<Vec<Token<'_>>, String> {
 }
 
 /// A value that is known only in a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reference {
     pub root: Root,
     pub path: Vec<String>,
@@ -57,7 +58,7 @@ pub struct Reference {
 }
 
 /// Why a path leads nowhere in a value.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum PathError {
     /// Another value of the same kind might have it.
     #[error("{0}")]
@@ -68,7 +69,7 @@ pub enum PathError {
 }
 
 /// Where a [`Reference`] starts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Root {
     Input,
@@ -80,7 +81,13 @@ pub enum Root {
     Call,
     /// In an `output`, what the step has returned.
     Result,
+    /// In a step with `each`.
+    Item,
+    Index,
 }
+
+/// Where some references have led, so that a large value is not searched again for each item.
+pub type Resolved = HashMap<Reference, Result<Json, PathError>>;
 
 /// The values that references can reach. `None` is a value that is not known yet.
 #[derive(Clone, Copy)]
@@ -92,6 +99,9 @@ pub struct Scope<'a> {
     pub state: Option<&'a Json>,
     pub call: Option<&'a Json>,
     pub result: Option<&'a Json>,
+    pub item: Option<&'a Json>,
+    pub index: Option<&'a Json>,
+    pub resolved: Option<&'a Resolved>,
     /// On what is made of them.
     pub caps: &'a Caps,
 }
@@ -99,16 +109,9 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// Lets `look` see these values, and the input of a tool call too.
     pub(crate) fn with_call<T>(self, call: &Json, look: impl FnOnce(Scope<'_>) -> T) -> T {
-        let Self { input, run_id, output, state, result, caps, .. } = self;
-        look(Scope {
-            input,
-            run_id,
-            output: &|id| output(id),
-            state,
-            call: Some(call),
-            result,
-            caps,
-        })
+        let Self { input, run_id, output, state, result, item, index, resolved, caps, .. } = self;
+        let (output, call) = (&|id: &str| output(id), Some(call));
+        look(Scope { input, run_id, output, state, call, result, item, index, resolved, caps })
     }
 
     /// What is known before there is a run.
@@ -119,6 +122,9 @@ impl<'a> Scope<'a> {
         state: None,
         call: None,
         result: None,
+        item: None,
+        index: None,
+        resolved: None,
         caps: &Caps::DEFAULT,
     };
 }
@@ -126,6 +132,9 @@ impl<'a> Scope<'a> {
 impl Reference {
     /// The value that this stands for, if its root is known.
     pub fn resolve<'a>(&self, scope: Scope<'a>) -> Result<Option<Part<'a>>, PathError> {
+        if let Some(found) = scope.resolved.and_then(|resolved| resolved.get(self)) {
+            return found.as_ref().map(|value| Some(value.part())).map_err(Clone::clone);
+        }
         let root = match &self.root {
             Root::Input => scope.input,
             Root::RunId => scope.run_id,
@@ -133,6 +142,8 @@ impl Reference {
             Root::State => scope.state,
             Root::Call => scope.call,
             Root::Result => scope.result,
+            Root::Item => scope.item,
+            Root::Index => scope.index,
         };
         let Some(root) = root else { return Ok(None) };
         // An output or a state that a step never gave is null, and so is everything in it.
@@ -179,6 +190,8 @@ impl fmt::Display for Reference {
             Root::State => f.write_str("${state")?,
             Root::Call => f.write_str("${call")?,
             Root::Result => f.write_str("${result")?,
+            Root::Item => f.write_str("${item")?,
+            Root::Index => f.write_str("${index")?,
             Root::Step(id) => write!(f, "${{steps.{id}")?,
         }
         self.path.iter().try_for_each(|key| write!(f, ".{key}"))?;

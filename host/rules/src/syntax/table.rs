@@ -49,6 +49,18 @@ impl<'a> Table<'a> {
         Err(Flaw::new(&key_span, format!("unknown key `{key}` in {place}; {help}")))
     }
 
+    /// Refuses `keys`, which mean nothing in a table that lacks the key `missing`.
+    pub fn refuse_without(&self, keys: &[&str], missing: &str) -> Result<(), Flaw> {
+        let Some(Node { key, key_span, .. }) = self.entries().find(|n| keys.contains(&n.key))
+        else {
+            return Ok(());
+        };
+        Err(Flaw::new(
+            &key_span,
+            format!("`{key}` goes with `{missing}`; add that, or remove this"),
+        ))
+    }
+
     pub fn get(&self, key: &str) -> Option<Node<'a>> {
         self.entries().find(|node| node.key == key)
     }

@@ -39,6 +39,10 @@ pub struct VarArgs {
 }
 
 impl VarArgs {
+    pub fn given(&self) -> &[(String, String)] {
+        &self.vars
+    }
+
     pub async fn load(&self, path: &Path, context: &Context) -> Result<LoadedPlan> {
         let plan = context.loader.load_plan(path, &self.vars).await?;
         plan.warnings.iter().for_each(|warning| out::warning(warning));
@@ -95,6 +99,7 @@ fn outline(plan: &Plan) -> Value {
         let needs: Vec<_> = step.needs.iter().map(|&at| &plan.steps[at].id).collect();
         json!({
             "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs, "grants": step.task.grants,
+            "each": step.each.is_some(), "optional": step.optional,
             "tools": step.task.tools, "requires": step.requires, "approve": step.approve, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
         })
     };

@@ -11,14 +11,17 @@ mod history;
 mod inspect;
 mod lane;
 mod list;
+mod login;
 mod logs;
 mod mcp;
 mod new;
+mod once;
 mod prune;
 mod replay;
 mod resolve;
 mod resume;
 mod run;
+mod schedule;
 mod serve;
 mod show;
 mod signal;
@@ -73,6 +76,18 @@ pub enum Command {
     /// List, pause, resume and limit lanes, which hold one part of all runs
     #[command(subcommand, after_help = "Example: stepwell lane pause review --reason spam")]
     Lane(lane::LaneCommand),
+    /// Set, list, pause, resume, run and remove schedules, which start a run at each tick
+    #[command(
+        subcommand,
+        after_help = "Example: stepwell schedule set nightly plan.toml --cron @daily"
+    )]
+    Schedule(schedule::ScheduleCommand),
+    /// List and free the values that `once` has taken
+    #[command(subcommand, after_help = "Example: stepwell once list --plan invoices")]
+    Once(once::OnceCommand),
+    /// Get a person's consent for a grant with `oauth`, and save it as a secret
+    #[command(after_help = "Example: stepwell login plan.toml api")]
+    Login(login::LoginArgs),
     /// List runs, newest first
     #[command(after_help = "Example: stepwell list --status blocked,failed")]
     List(list::ListArgs),
@@ -163,6 +178,9 @@ impl Command {
             Self::Signal(args) => args.execute(context).await,
             Self::Undo(args) => args.execute(context).await,
             Self::Lane(command) => command.execute(context).await,
+            Self::Schedule(command) => command.execute(context).await,
+            Self::Once(command) => command.execute(context).await,
+            Self::Login(args) => args.execute(context).await,
             Self::List(args) => args.execute(context).await,
             Self::Show(args) => args.execute(context).await,
             Self::Logs(args) => args.execute(context).await,

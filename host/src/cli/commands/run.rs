@@ -13,36 +13,53 @@ use super::check::PlanArgs;
 use crate::cli::context::{Context, Why};
 use crate::cli::exit::Exit;
 use crate::cli::foreground::{Foreground, print_line};
-use crate::cli::{inputs, out, render};
+use crate::cli::{batch, inputs, out, render};
 
 #[derive(Args)]
 pub struct RunArgs {
     #[command(flatten)]
     plan: PlanArgs,
-    /// Start one run for each line of JSON in this file
-    #[arg(long, value_name = "FILE.jsonl", conflicts_with = "input")]
+    /// Start one run for each line of JSON, item of a JSON array, or row of a CSV file with a header
+    #[arg(long, value_name = "FILE", conflicts_with = "input")]
     inputs: Option<PathBuf>,
     /// How many runs of --inputs execute at once
     #[arg(long, value_name = "N", default_value_t = Settings::CONCURRENCY, value_parser = value_parser!(u16).range(1..))]
     pub concurrency: u16,
-    /// A unique name; the same command again attaches to that run. With --inputs, NAME-LINE
+    /// A unique name; the same command again attaches to that run. With --inputs, NAME-N
     #[arg(long, value_parser = inputs::parse_name)]
     name: Option<String>,
     /// Leave the run for a worker, and print its id
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
+    labels: LabelArgs,
+    #[command(flatten)]
     why: Why,
+}
+
+#[derive(Args)]
+pub struct LabelArgs {
+    /// Give the run a label to find it by, besides those of the plan
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = inputs::parse_label)]
+    labels: Vec<(String, String)>,
+}
+
+impl LabelArgs {
+    pub fn add_to(&self, run: Admitted) -> Result<Admitted> {
+        Ok(run.labelled(&self.labels)?)
+    }
 }
 
 impl RunArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let (plan, input) = self.plan.load(context).await?;
         let admitted = match &self.inputs {
-            Some(path) => inputs::read_batch(path, self.name.as_deref(), &plan, context.caps())?,
+            Some(path) => batch::read(path, self.name.as_deref(), &plan, context.caps())?,
             None => vec![plan.admit(input.unwrap_or_else(Json::empty_object), self.name)?],
         };
 
+        let admitted: Vec<_> =
+            admitted.into_iter().map(|run| self.labels.add_to(run)).collect::<Result<_>>()?;
         let stepwell = context.open_or_create(Some(&self.why)).await?;
         if !self.detach {
             let foreground = Foreground::start(&stepwell).await?;
@@ -54,13 +71,10 @@ impl RunArgs {
             };
         }
         for run in start(&stepwell, &plan, &admitted, None).await? {
-            if self.inputs.is_some() {
-                print_line(context, &stepwell.summary(run.id).await?)?;
-                continue;
+            match self.inputs {
+                Some(_) => print_line(context, &stepwell.summary(run.id).await?)?,
+                None => context.print_detached(&stepwell, run.id).await?,
             }
-            let report = stepwell.report(run.id, false).await?;
-            out::note(render::standing(&report, &context.shell()));
-            if context.json { out::json(&report) } else { out::result(run.id) }?;
         }
         Ok(Exit::Ok)
     }

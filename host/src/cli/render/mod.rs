@@ -4,6 +4,7 @@ mod audit;
 mod evidence;
 mod lane;
 mod plan;
+mod recurring;
 
 mod run;
 mod shell;
@@ -16,7 +17,8 @@ pub use audit::{effects, history, workers};
 pub use evidence::{diagnosis, drill, replay};
 pub use lane::{lane, lane_stop, lanes};
 pub use plan::{inspection, plan};
-pub use run::{details, introduction, line, list};
+pub use recurring::{once_values, schedules};
+pub use run::{details, introduction, items, line, list};
 pub use shell::Shell;
 pub use standing::standing;
 pub use table::{count, table};

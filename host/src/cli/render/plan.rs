@@ -3,7 +3,7 @@
 use stepwell_engine::operator::Inspection;
 use stepwell_rules::base::units::{Size, Span};
 use stepwell_rules::base::{Json, text};
-use stepwell_rules::plan::{Plan, Role, StepPlan, Task};
+use stepwell_rules::plan::{Plan, StepPlan, Task, undo_path};
 
 use super::count;
 use super::table::{headed, table};
@@ -19,7 +19,15 @@ pub fn plan(plan: &Plan) -> String {
         );
         let round =
             format!("{}, {}, {} fuel", Size(limits.memory), Span(limits.timeout), limits.fuel);
-        [name.clone(), step.task.uses(), step.lane.clone(), round, needs.join(", ")]
+        let each =
+            step.each.as_ref().map(|each| format!(" for each item, {} at a time", each.parallel));
+        [
+            name.clone(),
+            step.task.uses() + &each.unwrap_or_default(),
+            step.lane.clone(),
+            round,
+            needs.join(", "),
+        ]
     };
     let mut reach = Vec::new();
     let mut add = |name: String, task: &Task| {
@@ -37,7 +45,7 @@ pub fn plan(plan: &Plan) -> String {
     };
     for (name, step) in &all {
         add(name.clone(), &step.task);
-        step.undo.iter().for_each(|undo| add(Role::Undo { of: &step.id }.to_string(), &undo.task));
+        step.undo.iter().for_each(|undo| add(undo_path(&step.id), &undo.task));
     }
     plan.checks.iter().for_each(|(name, check)| add(format!("check {name} (reads only)"), check));
     let steps = headed(["STEP", "USES", "LANE", "EACH ROUND", "NEEDS"], all.iter().map(row));

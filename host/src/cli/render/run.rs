@@ -1,9 +1,9 @@
 //! Runs in lists, and one run in detail.
 
-use stepwell_engine::operator::{EffectReport, StepReport};
+use stepwell_engine::operator::{EffectReport, ItemsReport, StepReport};
 use stepwell_engine::{Report, Summary};
 use stepwell_rules::base::text;
-use stepwell_rules::plan::Role;
+
 use stepwell_rules::run::{Act, EffectStatus};
 
 use super::table::{headed, paragraphs, table};
@@ -48,12 +48,16 @@ pub fn details(report: &Report, shell: &Shell) -> String {
     if let Some(worker) = &summary.worker {
         about += &format!(", on worker {}", text::escape(&worker.0));
     }
+    if !summary.labels.is_empty() {
+        let labels: Vec<_> =
+            summary.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        about += &format!("\nlabels: {}", text::escape(&labels.join(", ")));
+    }
     let left_out = |shown: usize, all: u64, noun: &str| match all.saturating_sub(shown as u64) {
         0 => String::new(),
         more => format!("\n… and {} more; --full shows all", count(more, noun)),
     };
-    let planned =
-        report.steps.iter().filter(|step| matches!(Role::of(&step.path), Role::Planned(_)));
+    let planned = report.steps.iter().filter(|step| step.parent.is_none() && !step.role.is_undo());
     let steps =
         headed(["STEP", "STATUS", "ROUNDS", "FUEL", "DETAIL"], report.steps.iter().map(step_row))
             + &left_out(planned.count(), summary.totals.steps.into(), "step");
@@ -67,6 +71,10 @@ pub fn details(report: &Report, shell: &Shell) -> String {
 
 fn step_row(step: &StepReport) -> [String; 5] {
     let detail = match (&step.output, step.reason) {
+        (_, None) if let Some(counts) = step.items => items(counts),
+        (Some(output), _) if let Some(run) = &step.reused_from => {
+            format!("reused from run {run}: {}", cell(output.as_str()))
+        }
         (Some(output), _) => cell(output.as_str()),
         (_, Some(reason)) if step.stops_run() => reason.to_string(),
         (_, Some(reason)) => {
@@ -75,6 +83,29 @@ fn step_row(step: &StepReport) -> [String; 5] {
         _ => format!("{} {}", awaited(step), cell(step.message.as_deref().unwrap_or_default())),
     };
     [title(step), step.status.to_string(), step.rounds.to_string(), step.fuel.to_string(), detail]
+}
+
+/// How many items a step has, and where they stand.
+pub fn items(counts: ItemsReport) -> String {
+    let ItemsReport { total, pending, under_way, failed, blocked, done, skipped, reused, errors } =
+        counts;
+    let parts = [
+        (done - reused - errors, "done"),
+        (reused, "reused"),
+        (errors, "with an error"),
+        (skipped, "skipped"),
+        (failed, "failed"),
+        (blocked, "blocked"),
+        (under_way, "under way"),
+        (pending, "pending"),
+    ];
+    let parts = parts
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, what)| format!("{number} {what}"));
+    format!("{}: {}", count(total, "item"), parts.collect::<Vec<_>>().join(", "))
+        .trim_end_matches(": ")
+        .to_owned()
 }
 
 fn effect_row(effect: &EffectReport) -> [String; 7] {

@@ -8,7 +8,7 @@ use stepwell_engine::os::clock;
 use stepwell_rules::base::units::Span;
 use stepwell_rules::run::{Awaited, EffectStatus, PauseReport, Reason, Status};
 
-use super::{Shell, awaited, count, table, title, wait};
+use super::{Shell, awaited, count, items, table, title, wait};
 
 /// Of steps that wait, this many are listed.
 const WAITS: usize = 5;
@@ -71,6 +71,11 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
     if summary.reason == Some(Reason::Restored) {
         add("cause", summary.message.clone().unwrap_or_default());
     }
+    for step in report.current_steps().filter(|step| !step.status.is_finished()) {
+        step.items
+            .iter()
+            .for_each(|&counts| add("each", format!("{}, {}", step.path, items(counts))));
+    }
     let mut stopped = report.current_steps().filter(|step| step.stops_run());
     for step in stopped.by_ref().take(WAITS) {
         add("step", title(step));
@@ -86,9 +91,11 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
         0 => {}
         more => add("and", format!("{more} more")),
     }
-    // A step that waits for its checks or calls is told of by those, if they have to wait.
+    // A step that waits for its children is told of by those, if they have to wait.
     let waiting = report.steps.iter().filter(|step| {
-        step.waits_for.is_some_and(|awaited| !matches!(awaited, Awaited::Checks | Awaited::Calls))
+        step.waits_for.is_some_and(|awaited| {
+            !matches!(awaited, Awaited::Checks | Awaited::Calls | Awaited::Items)
+        })
     });
     for step in waiting.take(WAITS) {
         add("waiting", format!("{}, {}", title(step), awaited(step)));

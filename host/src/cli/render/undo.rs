@@ -3,7 +3,6 @@
 use stepwell_engine::Report;
 use stepwell_engine::operator::{EffectReport, UndoPreview};
 use stepwell_rules::base::Json;
-use stepwell_rules::plan::Role;
 
 use super::run::cell;
 use super::standing::doubt_rows;
@@ -16,14 +15,22 @@ const WRITES: usize = 100;
 pub fn undo(UndoPreview { undo_steps, writes_without_undo }: &UndoPreview) -> String {
     let rows = undo_steps.iter().map(|step| {
         let input = step.input.as_ref().map_or("(a reference is missing)", Json::as_str);
-        [step.path.clone(), step.uses.clone(), step.status.to_string(), cell(input)]
+        [
+            step.path.clone(),
+            step.uses.clone(),
+            step.status.to_string(),
+            step.items.map_or_else(
+                || cell(input),
+                |items| format!("one for each of {}", count(items as u64, "item")),
+            ),
+        ]
     });
     let steps = match undo_steps.len() {
         0 => "No step that started has an undo.".to_owned(),
         _ => headed(["UNDO", "USES", "STATUS", "INPUT"], rows),
     };
-    let partial = undo_steps.iter().filter(|step| step.is_partial).map(|step| {
-        let id = Role::of(&step.path).step_id();
+    let partial = undo_steps.iter().filter(|step| step.is_partial && step.items.is_none()).map(|step| {
+        let id = &step.of;
         format!("\n{id} did not finish, so its undo sees null for its output, and only its last checkpoint.")
     });
     let steps = steps + &partial.collect::<String>();

@@ -23,6 +23,8 @@ pub fn awaited(step: &StepReport) -> String {
         Some(Awaited::Approval) => "for approval".to_owned(),
         Some(Awaited::Lane) => format!("for its lane {}", step.lane),
         Some(Awaited::Checks) => "for its checks".to_owned(),
+        Some(Awaited::Items) => "for its items".to_owned(),
+        Some(Awaited::Rate) => format!("for the rate of its grant, {until}"),
         Some(Awaited::Calls) => "for its tool calls".to_owned(),
         Some(Awaited::Once) => match &step.waits_for_run {
             Some(run) => format!("for the same call in run {run}"),

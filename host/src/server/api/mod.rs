@@ -3,8 +3,10 @@
 pub mod about;
 pub mod audit;
 pub mod lanes;
+pub mod once;
 pub mod resume;
 pub mod runs;
+pub mod schedules;
 mod select;
 pub mod steer;
 pub mod stop;

@@ -1,7 +1,11 @@
 //! Starting runs, and looking at them.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{StatusCode, Uri};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +18,7 @@ use super::select::{self, report};
 use crate::server::app::Shared;
 use crate::server::error::{Answer, ApiError};
 use crate::server::extract::{Body, Caller, NamedRun, Query};
-use crate::server::fields::{Count, Id, Name, Reason, Statuses};
+use crate::server::fields::{Count, Id, Labels, Name, Reason, Statuses};
 use crate::server::page::{Limit, Page};
 
 #[derive(Deserialize, JsonSchema)]
@@ -26,6 +30,9 @@ pub struct Start {
     input: base::Json,
     /// Makes a repeated request start one run.
     name: Option<Name>,
+    /// Besides those of the plan.
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
     /// Kept in the history.
     reason: Option<Reason>,
 }
@@ -33,11 +40,12 @@ pub struct Start {
 pub async fn start(
     State(Shared { app, .. }): State<Shared>,
     caller: Caller,
-    Body(Start { plan, input, name, reason }): Body<Start>,
+    Body(Start { plan, input, name, labels, reason }): Body<Start>,
 ) -> Result<(StatusCode, Json<Report>), ApiError> {
     let stepwell = caller.because(reason);
     let plan = app.plans.load(&plan, stepwell.loader()).await?;
-    let started = stepwell.start(&plan, &input, name.as_deref()).await?;
+    let started =
+        stepwell.start_labelled(&plan, &input, name.as_deref(), &Vec::from_iter(labels)).await?;
     let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, report(&stepwell, started.id).await?))
 }
@@ -51,6 +59,8 @@ pub struct List {
     plan: Option<Name>,
     /// Only runs that this user has paused.
     paused_by: Option<Name>,
+    /// Only runs that have all of these labels, like `customer=acme,region=eu`.
+    label: Option<Labels>,
     /// Only runs that are blocked, failed or waiting for approval.
     needs_person: bool,
     /// Only runs that were created before the one with this id.
@@ -61,11 +71,11 @@ pub struct List {
 pub async fn list(
     stepwell: Stepwell,
     uri: Uri,
-    Query(List { status, plan, paused_by, needs_person, before, limit }): Query<List>,
+    Query(List { status, plan, paused_by, label, needs_person, before, limit }): Query<List>,
 ) -> Result<Page<Summary>, ApiError> {
     let before = before.map(|id| id.0);
     let selection =
-        Selection { needs_person, before, ..select::selection(status, plan, paused_by) };
+        Selection { needs_person, before, ..select::selection(status, plan, paused_by, label) };
     let runs = stepwell.list(RunFilter::Matching(selection), limit.and_one()).await?;
     Ok(Page::new(runs, limit, &uri, "before", |run| run.id))
 }
@@ -83,6 +93,15 @@ pub async fn show(
     Query(show): Query<Show>,
 ) -> Answer<Report> {
     Ok(Json(stepwell.report(id, show.full).await?))
+}
+
+pub async fn output(stepwell: Stepwell, NamedRun(id): NamedRun) -> Result<Response, ApiError> {
+    let absent =
+        || ApiError::new(StatusCode::CONFLICT, "the run has no output, since it is not done");
+    // With the length, a client can tell an output that was cut short.
+    let length = stepwell.summary(id).await?.output_bytes.ok_or_else(absent)?.to_string();
+    let body = axum::body::Body::from_stream(stepwell.output(id).await?.ok_or_else(absent)?);
+    Ok(([(CONTENT_TYPE, "application/json"), (CONTENT_LENGTH, &length)], body).into_response())
 }
 
 pub async fn timeline(stepwell: Stepwell, NamedRun(id): NamedRun) -> Answer<Timeline> {

@@ -8,7 +8,7 @@ use stepwell_engine::{Report, Stepwell, Summary};
 use stepwell_rules::run::RunId;
 
 use crate::server::error::{Answer, ApiError};
-use crate::server::fields::{Name, Statuses};
+use crate::server::fields::{Labels, Name, Statuses};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -21,17 +21,19 @@ pub struct Selectors {
     plan: Option<Name>,
     /// Only runs that this user has paused.
     paused_by: Option<Name>,
+    /// Only runs that have all of these labels, like `customer=acme,region=eu`.
+    label: Option<Labels>,
 }
 
 impl Selectors {
     /// A query that got lost must not select everything.
     pub fn selection(self) -> Result<Selection, ApiError> {
-        let Self { all, status, plan, paused_by } = self;
-        if !all && status.is_none() && plan.is_none() && paused_by.is_none() {
-            let why = "select runs in the query, with all=true, status, plan or paused_by";
+        let Self { all, status, plan, paused_by, label } = self;
+        if !all && status.is_none() && plan.is_none() && paused_by.is_none() && label.is_none() {
+            let why = "select runs in the query, with all=true, status, plan, paused_by or label";
             return Err(ApiError::malformed(why));
         }
-        Ok(selection(status, plan, paused_by))
+        Ok(selection(status, plan, paused_by, label))
     }
 }
 
@@ -39,11 +41,13 @@ pub fn selection(
     status: Option<Statuses>,
     plan: Option<Name>,
     paused_by: Option<Name>,
+    label: Option<Labels>,
 ) -> Selection {
     Selection {
         statuses: status.map(|statuses| statuses.0),
         plan: plan.map(|plan| plan.0),
         paused_by: paused_by.map(|who| who.0),
+        labels: label.map(|labels| labels.0).unwrap_or_default(),
         ..Selection::default()
     }
 }

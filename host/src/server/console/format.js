@@ -1,6 +1,6 @@
 // Numbers, times and runs, in words.
 
-/** @import { Step, Summary } from "./shapes.d.ts" */
+/** @import { Items, Step, Summary } from "./shapes.d.ts" */
 
 /** @type {[number, string][]} */
 const UNITS = [
@@ -71,6 +71,25 @@ export function runName({ id, name }) {
 /** @param {Step} step */
 export function stepName({ path, tool }) {
   return tool && tool !== path ? `${path} (${tool})` : path;
+}
+
+/**
+ * How many items a step has, and where they stand.
+ * @param {Items} items
+ */
+export function itemCounts(items) {
+  const { total, done, reused, errors, skipped, failed, blocked, under_way, pending } = items;
+  const parts = Object.entries({
+    done: done - reused - errors,
+    reused,
+    "with an error": errors,
+    skipped,
+    failed,
+    blocked,
+    "under way": under_way,
+    pending,
+  }).flatMap(([what, amount]) => (amount > 0 ? [`${amount.toLocaleString("en")} ${what}`] : []));
+  return [count(total, "item"), parts.join(", ")].filter(Boolean).join(": ");
 }
 
 /**

@@ -151,6 +151,7 @@ function heading(run, canAct) {
     ["started ", time(run.created_at), " UTC"],
     [count(steps, "step"), count(rounds, "round"), count(effects, "effect")].join(", "),
     `${compact(fuel)} fuel`,
+    ...Object.entries(run.labels).map(([key, value]) => h("code", {}, `${key}=${value}`)),
     run.undo && `undo ${run.undo}`,
     run.worker && `worker ${run.worker}`,
     h("code", {}, run.id),

@@ -13,7 +13,7 @@ export type Advice = {
   meaning: string | null;
 };
 
-export type Awaited = "approval" | "lane" | "signal" | "timer" | "checks" | "calls" | "once";
+export type Awaited = "approval" | "lane" | "signal" | "timer" | "checks" | "calls" | "items" | "once" | "rate";
 
 export type Choice = {
   command: string;
@@ -62,6 +62,10 @@ export type Error = {
 
 export type Fate = "done" | "resend" | "fail";
 
+export type Freed = {
+  freed: number;
+};
+
 export type Hash = string;
 
 export type Health = {
@@ -69,6 +73,18 @@ export type Health = {
 };
 
 export type Id = string;
+
+export type Items = {
+  blocked: number;
+  done: number;
+  errors: number;
+  failed: number;
+  pending: number;
+  reused: number;
+  skipped: number;
+  total: number;
+  under_way: number;
+};
 
 export type Kind = "http" | "file" | "command";
 
@@ -165,6 +181,37 @@ export type Meter = {
   run: number;
 };
 
+export type NewSchedule = {
+  catch_up?: string | null;
+  cron?: string | null;
+  every?: string | null;
+  input?: unknown;
+  labels?: Record<string, string>;
+  name: string;
+  overlap?: Overlap | null;
+  plan: string;
+  reason?: string | null;
+  tz?: string | null;
+};
+
+export type OnceForgetting = {
+  key: string;
+  reason?: string | null;
+};
+
+export type OnceValue = {
+  expires_at: Time | null;
+  key: Hash;
+  name: string | null;
+  plan: string | null;
+  run: string;
+  taken_at: Time | null;
+  under_way: boolean;
+  value: string | null;
+};
+
+export type Overlap = "skip" | "queue" | "allow";
+
 export type PauseReport = {
   budget_ms: number;
   checkpoint_ms: number;
@@ -201,6 +248,7 @@ export type ResumedRun = {
   history: Array<Act>;
   id: Id;
   input: unknown;
+  labels: Record<string, string>;
   leases: Array<Lease>;
   may_repeat: Array<Effect>;
   message: string | null;
@@ -228,6 +276,7 @@ export type Run = {
   history: Array<Act>;
   id: Id;
   input: unknown;
+  labels: Record<string, string>;
   leases: Array<Lease>;
   message: string | null;
   meters: Record<string, Meter>;
@@ -266,6 +315,7 @@ export type RunWithUndo = {
   history: Array<Act>;
   id: Id;
   input: unknown;
+  labels: Record<string, string>;
   leases: Array<Lease>;
   message: string | null;
   meters: Record<string, Meter>;
@@ -285,6 +335,29 @@ export type RunWithUndo = {
   waits_for: Awaited | null;
   worker: string | null;
   writes_without_undo: Array<Effect>;
+};
+
+export type Schedule = {
+  catch_up: string;
+  cron: string | null;
+  every: string | null;
+  labels: Record<string, string>;
+  last_run: Id | null;
+  last_status: Status | null;
+  last_tick: Time | null;
+  name: string;
+  next: Array<Time>;
+  overlap: Overlap;
+  paused: boolean;
+  plan: string;
+  queued: number;
+  skipped: number;
+  tz: string | null;
+};
+
+export type ScheduleOrder = {
+  name: string;
+  reason?: string | null;
 };
 
 export type Session = {
@@ -324,6 +397,7 @@ export type Span = {
 
 export type Start = {
   input?: unknown;
+  labels?: Record<string, string>;
   name?: string | null;
   plan: string;
   reason?: string | null;
@@ -337,12 +411,15 @@ export type Step = {
   fuel: number;
   input: unknown;
   input_hash: Hash | null;
+  items: Items | null;
   key: Hash;
+  labels: Record<string, string>;
   lane: string;
   message: string | null;
   output: unknown;
   path: string;
   reason: Reason | null;
+  reused_from: string | null;
   rounds: number;
   signals: Array<string>;
   status: StepStatus;
@@ -352,7 +429,7 @@ export type Step = {
   wake_at: Time | null;
 };
 
-export type StepStatus = "running" | "paused" | "blocked" | "failed" | "done" | "skipped" | "cancelled" | "pending" | "queued" | "waiting";
+export type StepStatus = "running" | "paused" | "blocked" | "failed" | "done" | "skipped" | "cancelled" | "pending" | "queued" | "waiting" | "withdrawn";
 
 export type Stop = {
   budget?: string | null;
@@ -363,6 +440,7 @@ export type Stop = {
 export type Summary = {
   created_at: Time;
   id: Id;
+  labels: Record<string, string>;
   message: string | null;
   name: string | null;
   orphaned: boolean;
@@ -398,6 +476,7 @@ export type Undo = {
 
 export type UndoStep = {
   input: unknown;
+  items: number | null;
   partial: boolean;
   path: string;
   status: StepStatus;

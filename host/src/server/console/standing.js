@@ -2,7 +2,7 @@
 
 import { decide, resolve } from "./acts.js";
 import { h } from "./dom.js";
-import { clock, isFinal, short, statusOf, stepName } from "./format.js";
+import { clock, isFinal, itemCounts, short, statusOf, stepName } from "./format.js";
 import { button, json, note, time } from "./parts.js";
 
 /** @import { Content } from "./dom.js" */
@@ -24,6 +24,7 @@ export function standing(run, canAct) {
     !isOver && !(run.reason === "in-doubt" && doubts.length > 0) && stop(run),
     held.map((step) => approval(run, step, canAct)),
     !isOver && waits(run),
+    run.steps.map((step) => items(run, step)),
   ];
 }
 
@@ -91,6 +92,21 @@ function approval(run, step, canAct) {
   return callout({ key: `approve ${step.path}`, tone: "warn", title, buttons }, input);
 }
 
+/**
+ * The items of a step with `each`, as counts and with those that have stopped.
+ * @param {Run} run
+ * @param {Step} step
+ */
+function items({ steps }, { path, items }) {
+  if (!items) return null;
+  const stopped = steps.filter((step) => step.reason && step.path.startsWith(`${path}/`));
+  return callout(
+    { key: `items ${path}`, tone: stopped.length > 0 ? "bad" : "calm", title: path },
+    h("p", {}, itemCounts(items)),
+    stopped.map((step) => note(h("strong", {}, stepName(step)), ` ${step.status}: ${step.message}`)),
+  );
+}
+
 /** @param {Run} run */
 function waits({ steps, leases: [lease], orphaned }) {
   const lines = steps
@@ -108,7 +124,7 @@ function waits({ steps, leases: [lease], orphaned }) {
 }
 
 /**
- * Approvals have a place of their own, and checks and calls speak for the step that awaits them.
+ * Approvals have a place of their own, and children speak for the step that awaits them.
  * @param {Step} step
  * @returns {Content}
  */
@@ -124,6 +140,8 @@ function awaited({ waits_for, waits_for_run: other, lane, signals, wake_at }) {
         "for the same call in ",
         other ? h("a", { href: `#/runs/${encodeURIComponent(other)}` }, other) : "another run",
       ];
+    case "rate":
+      return `for the rate of its grant, ${until}`;
     case "timer":
       return until;
     default:

@@ -28,7 +28,8 @@ export function timeline(run, { spans, truncated }, opened, onToggle) {
 
   /** @param {Step} step */
   const row = (step) => {
-    const { path, tool, status } = step;
+    const { path, status } = step;
+    const tool = [step.tool, step.reused_from && "reused"].filter(Boolean).join(", ");
     /** @param {{ target: HTMLDetailsElement }} event */
     const ontoggle = ({ target }) => onToggle(path, target.open);
     const summary = h(

@@ -1,19 +1,22 @@
 //! The plugin of the simulation. Each request says where it comes from, and depends on all that
 //! the step has seen, so that any difference between two attempts shows in its bytes.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepwell_sdk::tools::{self, Call};
-use stepwell_sdk::{Next, Result, Wake, again, context, done, http, leases, now, random, step};
+use stepwell_sdk::{
+    Next, Result, Wake, again, commands, context, done, files, http, leases, now, random, step,
+};
 
 stepwell_sdk::export!(act);
 
 #[derive(Deserialize, JsonSchema)]
 struct Part {
     rounds: u32,
-    /// The grant of each request of a round. All but `read` get a POST.
+    /// The grant of each request of a round. `file` gets an append and `command` is run. Of the
+    /// others, all but `read` get a POST.
     calls: Vec<String>,
     /// What it does about an error: `retry`, `ignore`, or `repeat` the request once and then retry.
     on_error: String,
@@ -48,23 +51,24 @@ fn act(part: Part, diary: Option<Diary>) -> Result<Next<Diary, Diary>> {
         ),
         _ => {}
     }
+    let mut lease = String::new();
     if part.lease_ms > 0 {
-        leases::hold_renewable(&context.step, now() + Duration::from_millis(part.lease_ms));
+        let expires = now() + Duration::from_millis(part.lease_ms);
+        leases::hold_renewable(&context.step, expires);
+        lease = expires.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string();
     }
     let mut last = String::new();
     for (index, grant) in part.calls.iter().enumerate() {
         let label = format!("{} {} {} {index}", context.run, context.step, context.round);
-        let body = format!("{label}|{:?} {last}", (now(), random(4), &diary.heard, &diary.got));
-        let method = if grant == "read" { "GET" } else { "POST" };
-        let send = || {
-            http::request(method, format!("http://{grant}.grant/")).body(body.clone()).send()?.ok()
-        };
+        let body =
+            format!("{label}|{lease}|{:?} {last}", (now(), random(4), &diary.heard, &diary.got));
+        let send = || perform(grant, &body);
         let answer =
             send().or_else(|failure| if part.on_error == "repeat" { send() } else { Err(failure) });
         last = match answer {
             Ok(answer) => {
-                diary.wrote.extend((method == "POST").then_some(label));
-                answer.text().into_owned()
+                diary.wrote.extend((grant != "read").then_some(label));
+                answer
             }
             Err(failure) if part.on_error == "ignore" => format!("{failure:?}"),
             Err(failure) => return Err(failure),
@@ -84,4 +88,21 @@ fn act(part: Part, diary: Option<Diary>) -> Result<Next<Diary, Diary>> {
     }
     let next = if part.listens { again(diary).on_signal("go") } else { again(diary) };
     Ok(if part.wait_ms > 0 { next.after(Duration::from_millis(part.wait_ms)) } else { next })
+}
+
+/// Gives the text of an answer that is a success.
+fn perform(grant: &str, body: &str) -> Result<String> {
+    Ok(match grant {
+        "file" => files::append(grant, "log", body).map(|()| String::new())?,
+        "command" => commands::run(grant, &[""; 0], body)?.ok()?.text().into_owned(),
+        _ => {
+            let method = if grant == "read" { "GET" } else { "POST" };
+            http::request(method, format!("http://{grant}.grant/"))
+                .body(body.to_owned())
+                .send()?
+                .ok()?
+                .text()
+                .into_owned()
+        }
+    })
 }

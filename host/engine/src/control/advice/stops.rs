@@ -2,7 +2,7 @@
 
 use stepwell_rules::base::text::quote;
 use stepwell_rules::base::units::{MAX_COUNT, Size, Span};
-use stepwell_rules::plan::Role;
+
 use stepwell_rules::run::{Exhausted, Reason};
 
 use crate::control::shapes::Choice;
@@ -34,10 +34,16 @@ pub fn meaning(reason: Reason) -> &'static str {
 }
 
 pub fn choices(report: &Report, reason: Reason, step: &StepReport) -> Vec<Choice> {
+    if let Some((key, run)) = step.once_key.zip(step.reused_from.as_ref()) {
+        return vec![
+            Choice::new("show", run, "--full", "see what that run has written"),
+            report.choice("skip", &step.path, "if that will do; then resume"),
+            Choice::new("once forget", &key.short(), "", "to let this step write too; then resume"),
+        ];
+    }
     // A check that the host has stopped passes its reason on to its step.
     let is_its_check = |other: &&StepReport| {
-        matches!(Role::of(&other.path), Role::Check { of, .. } if of == step.path)
-            && other.reason == Some(reason)
+        other.role.is_check() && other.parent == Some(step.number) && other.reason == Some(reason)
     };
     let culprit = report.steps.iter().rfind(is_its_check).unwrap_or(step);
 

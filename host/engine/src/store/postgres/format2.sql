@@ -25,3 +25,64 @@ WHERE run IN (SELECT seq FROM runs WHERE status = 'blocked') AND reason = 'budge
 
 ALTER TABLE acts ADD verb text NOT NULL DEFAULT 'run';
 UPDATE acts SET verb = split_part(action, ' ', 1) WHERE action != 'run';
+
+ALTER TABLE steps RENAME call TO role;
+ALTER TABLE steps ADD parent bigint;
+ALTER TABLE steps ADD handover text;
+ALTER TABLE steps ADD once text;
+ALTER TABLE steps ADD waits text;
+ALTER TABLE steps ADD deltas text;
+ALTER TABLE steps ADD delay text;
+ALTER TABLE steps ADD items text;
+ALTER TABLE steps ADD labels text;
+ALTER TABLE steps ADD ended_at bigint;
+UPDATE steps SET
+    parent = CAST(nullif(substr(substr(role, strpos(role, ',"caller":') + 10), 1, strpos(substr(role, strpos(role, ',"caller":') + 10), ',') - 1), 'null') AS bigint),
+    once = CASE WHEN role LIKE '%,"once":"%' THEN '{"key":' || substr(role, strpos(role, ',"once":') + 8) END,
+    role = '{"call":' || substr(role, 1, strpos(role, ',"caller":') - 1) || ',"ticket":' || number || '}}'
+WHERE role IS NOT NULL;
+UPDATE steps SET handover = 'failures' WHERE parent IS NOT NULL;
+UPDATE steps SET role = '{"undo":{"of":"' || substr(path, 1, length(path) - 5) || '"}}' WHERE substr(path, length(path) - 4) = '/undo';
+UPDATE steps SET
+    parent = waiter.number,
+    handover = 'everything',
+    role = '{"check":{"name":"' || replace(substr(steps.path, length(waiter.path) + 8), '.', '","sweep":') || '}}'
+FROM steps AS waiter
+WHERE strpos(steps.path, '/check.') > 0 AND waiter.run = steps.run
+    AND waiter.path = substr(steps.path, 1, greatest(strpos(steps.path, '/check.') - 1, 0));
+UPDATE steps SET wait = '"set"', waits = '{"wakes":"with-results"}' WHERE wait LIKE '{"calls":%';
+UPDATE steps SET wait = '"set"', waits = '{"wakes":"on-signal","signals":{"0":' || substr(wait, 11)
+    || coalesce(',"timers":{"1":' || wake_at || '}', '') || '}'
+WHERE wait LIKE '{"signal":%';
+CREATE INDEX steps_by_parent ON steps (run, parent, number) WHERE parent IS NOT NULL;
+
+CREATE TABLE deltas (run bigint NOT NULL, step bigint NOT NULL, position bigint NOT NULL, bytes bytea NOT NULL, UNIQUE (run, step, position));
+
+ALTER TABLE run_data ADD labels text;
+ALTER TABLE run_data ADD output_items text;
+CREATE TABLE labels (key text COLLATE "C", value text COLLATE "C", run bigint, PRIMARY KEY (key, value, run));
+CREATE INDEX labels_by_run ON labels (run);
+
+ALTER TABLE once_values RENAME TO taken_keys;
+ALTER TABLE taken_keys ADD is_once boolean NOT NULL DEFAULT TRUE;
+ALTER TABLE taken_keys ADD plan_name text COLLATE "C";
+ALTER TABLE taken_keys ADD name text COLLATE "C";
+ALTER TABLE taken_keys ADD value text COLLATE "C";
+ALTER TABLE taken_keys ADD taken_at bigint;
+ALTER TABLE taken_keys ADD expires_at bigint;
+CREATE INDEX taken_keys_by_expiry ON taken_keys (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE rates (key bytea PRIMARY KEY, admitted bigint NOT NULL, busy_until bigint NOT NULL, last_turn_us bigint NOT NULL);
+CREATE TABLE rate_sends (key bytea, number bigint, leaves_at bigint NOT NULL, PRIMARY KEY (key, number));
+CREATE TABLE holds (key bytea PRIMARY KEY, until bigint NOT NULL);
+
+CREATE TABLE schedules (
+    name     text COLLATE "C" PRIMARY KEY,
+    revision bigint NOT NULL,
+    next_at  bigint,
+    is_owing boolean NOT NULL,
+    last_run text COLLATE "C",
+    plan     bytea NOT NULL,
+    progress text NOT NULL,
+    terms    text NOT NULL
+);

@@ -32,7 +32,7 @@ use super::sql::{Connections, Database, Db, READERS, Work, params, tables};
 use super::{IfAbsent, Location, Registration};
 use crate::Settings;
 
-struct Postgres {
+pub struct Postgres {
     location: Location,
     server: Arc<Server>,
     /// Spreads those who must wait over the readers.
@@ -45,6 +45,15 @@ pub fn open(
     if_absent: IfAbsent,
     settings: &Settings,
 ) -> Result<Option<Connections>> {
+    let opened = connect(address, if_absent, settings)?;
+    opened.map(|(database, writer)| Connections::new(database, writer, settings)).transpose()
+}
+
+pub fn connect(
+    address: &Arc<Address>,
+    if_absent: IfAbsent,
+    settings: &Settings,
+) -> Result<Option<(Postgres, PostgresWriteConnection)>> {
     let open = || {
         let server = Arc::new(Server::new(address, settings));
         let connection = server.open(None)?;
@@ -60,7 +69,7 @@ pub fn open(
             waits: AtomicUsize::new(0),
         };
         *server.readers[0].lock() = Some(connection);
-        Connections::new(database, PostgresWriteConnection::new(server)?, settings).map(Some)
+        Ok(Some((database, PostgresWriteConnection::new(server)?)))
     };
     open().map_err(|error| fault::explain(address, &error))
 }

@@ -4,14 +4,16 @@ use anyhow::Result;
 use bytes::Bytes;
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::effect::{Head, Impact, Kind};
+use stepwell_rules::plan::Labels;
 use stepwell_rules::run::{
-    Awaited, Clearance, Cue, EffectStatus, Invocation, LaneState, Leases, Level, Message,
-    Overrides, PauseReport, Reason, RunId, Status, StepStatus, StopRequest, Undoing, Verb, Wait,
-    WorkerId,
+    Awaited, Clearance, Cue, Cursor, Delay, Deltas, EffectStatus, Handover, Items, LaneState,
+    Leases, Level, Message, Once, Overrides, PauseReport, Reason, Role, RunId, Status, StepStatus,
+    StopRequest, Undoing, Verb, Wait, Waits, WorkerId,
 };
 
 use super::value::Value::{self, Blob, Integer, Real, Text};
 use super::value::{FromValue, ToValue};
+use crate::schedule::{Progress, Terms};
 
 /// A value that is stored as null while it is the default, as it mostly is.
 pub fn unless_default<T: Default + PartialEq>(value: &T) -> Option<&T> {
@@ -65,12 +67,13 @@ column!(RunId => Text: |id| id.to_string().into(), |text| text.parse().ok().map(
 
 column!(Json => Text: |json| json.as_str().into(), |text| Self::parse(&text).ok());
 
-column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, LaneState, Verb => Text:
+column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, LaneState, Verb, Handover => Text:
     |word| word.as_str().into(),
     |text| text.parse().ok()
 );
 
-column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Message, Wait, Cue, Clearance, Invocation => Text:
+column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Message, Wait, Cue, Clearance,
+    Role, Once, Waits, Deltas, Delay, Cursor, Items, Labels, Terms, Progress => Text:
     |record| serde_json::to_string(record)?.into(),
     |text| serde_json::from_str(&text).ok()
 );

@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
 use super::plans::Plans;
+use super::rates::Holds;
 use super::tx::Tx;
 use super::write;
 use super::writer::{WriteOptions, Writer};
@@ -22,6 +23,7 @@ pub struct Connections {
     /// After the writer, so that it is the last to let go of the database.
     pub(super) database: Arc<dyn Database>,
     pub(super) plans: Arc<Plans>,
+    pub(super) holds: Holds,
     has_threads: bool,
     /// A caller waits here for a connection, and not on one more thread.
     readers: Semaphore,
@@ -54,6 +56,7 @@ impl Connections {
             writer,
             database,
             plans: Arc::default(),
+            holds: Holds::default(),
             has_threads: false,
             readers: Semaphore::new(READERS),
             transactions,

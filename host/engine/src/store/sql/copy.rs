@@ -17,7 +17,7 @@ const NUMBERED: [(&str, &str); 4] = [
     (
         "runs",
         "(SELECT max(seq) AS seq FROM runs UNION SELECT max(run) FROM pruned
-          UNION SELECT max(run) FROM once_values UNION SELECT max(run) FROM once_waiters) AS used",
+          UNION SELECT max(run) FROM taken_keys UNION SELECT max(run) FROM once_waiters) AS used",
     ),
     ("effects", "effects"),
     ("logs", "logs"),
@@ -100,6 +100,8 @@ fn hold_unfinished(db: &dyn Db) -> Result<u64> {
         db.indexed_by("effects_unsettled")
     );
     db.execute(sql, params!["it was in flight when the backup was made"])?;
+    // They may have fired since.
+    db.execute("UPDATE schedules SET next_at = NULL, is_owing = FALSE", params![])?;
     let sql = format!("UPDATE runs SET status = 'blocked', reason = $1, message = $2, awaits = NULL, worker = NULL, due_at = NULL,
                          epoch = epoch + 1, request = CASE WHEN status = 'cancelling' THEN request END
          WHERE status NOT IN ('done', 'cancelled') AND {VISIBLE}");

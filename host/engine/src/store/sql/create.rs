@@ -14,10 +14,11 @@ use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Act, RunId, Standing, WorkerId};
 
 use super::acts::put_act;
+use super::columns::unless_default;
 use super::connections::Connections;
 use super::db::{ALL_RUNS, Db, Need, RunSeq, params};
 use super::hide::hide_runs;
-use super::plans;
+use super::{labels, plans};
 use crate::store::{FIRST_EPOCH, NewRun};
 
 /// What one transaction stores: bytes of inputs, and what each run costs besides.
@@ -146,7 +147,23 @@ fn insert(
     {
         return Ok(false);
     }
-    let (plan_name, steps, plan) = (&plan.name, plan.steps.len(), plans::keep(db, plan, plugins)?);
+    let plan = PlanRow { hash: plans::keep(db, plan, plugins)?, plan };
+    insert_runs(db, &plan, runs, batch).map(|()| true)
+}
+
+/// A plan that the store has.
+pub struct PlanRow<'a> {
+    pub hash: Digest,
+    pub plan: &'a Plan,
+}
+
+pub fn insert_runs(
+    db: &dyn Db,
+    plan: &PlanRow<'_>,
+    runs: &[NewRun],
+    batch: Option<&WorkerId>,
+) -> Result<()> {
+    let (plan_name, steps, plan) = (&plan.plan.name, plan.plan.steps.len(), plan.hash);
     for NewRun { id, name, standing, act: Act { at, .. }, .. } in runs {
         let reversed: String = id.to_string().chars().rev().collect();
         let Standing { status, owner, due_at, .. } = standing;
@@ -175,10 +192,15 @@ fn insert(
     let created =
         db.all(&format!("SELECT id, seq FROM runs WHERE id {}", db.is_among(1)), params![ids])?;
     let created: HashMap<RunId, RunSeq> = created.into_iter().collect();
-    for NewRun { id, input, seed, act, .. } in runs {
-        let run = created[id];
-        db.insert(run, "run_data (run, plan, seed, input)", params![run, plan, seed, input])?;
+    for NewRun { id, input, labels, seed, act, .. } in runs {
+        let (run, own) = (created[id], unless_default(labels));
+        db.insert(
+            run,
+            "run_data (run, plan, seed, input, labels)",
+            params![run, plan, seed, input, own],
+        )?;
+        labels::add(db, run, labels)?;
         put_act(db, Some(run), act)?;
     }
-    Ok(true)
+    Ok(())
 }

@@ -6,7 +6,8 @@ use anyhow::Result;
 use stepwell_rules::base::Digest;
 use stepwell_rules::run::{Round, RunId, Step};
 
-use super::db::{Db, params};
+use super::db::{Db, Need, params};
+use super::deltas;
 use super::ids::seq;
 use super::read::WITH_INPUTS;
 use crate::store::Drilled;
@@ -16,7 +17,9 @@ pub fn steps(db: &dyn Db, id: RunId, from: u32, limit: usize) -> Result<Vec<Step
         "SELECT steps.*, input FROM steps {WITH_INPUTS}
          WHERE steps.run = $1 AND number >= $2 ORDER BY number LIMIT $3"
     );
-    db.all(&sql, params![seq(db, id)?, from, limit])
+    db.require(Need::Snapshot)?;
+    let run = seq(db, id)?;
+    deltas::with_states(db, run, db.all(&sql, params![run, from, limit])?)
 }
 
 pub fn rounds(db: &dyn Db, id: RunId, step: u32, from: u32, limit: usize) -> Result<Vec<Round>> {

@@ -6,22 +6,27 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
-use stepwell_rules::base::{Digest, Timestamp};
+use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Act, Effect, LogLine, Message, Round, Run, RunId, Snapshot, Status, Step, WorkerId,
+    Act, Effect, Items, LogLine, Message, Round, Run, RunId, Snapshot, Status, Step, WorkerId,
 };
 
+use super::acts::put_act;
 use super::connections::Connections;
 use super::db::{Db, Registration};
+use super::tx::Tx;
 use super::writer::WriteOptions;
-use super::{create, evidence, ids, lanes, lists, mail, meters, owners, plans, progress, read};
+use super::{
+    children, create, evidence, ids, lanes, lists, mail, meters, once, owners, plans, progress,
+    read,
+};
 use crate::store::commit::{Commit, Mark, NewRun, Receipt};
 use crate::store::lane::{Lane, LaneChange, LaneOrder};
 use crate::store::location::Location;
 use crate::store::query::{
-    Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, Pruned, Reading, RunFilter,
-    WorkerReport,
+    Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, OnceFilter, OnceReport, Pruned,
+    Reading, RunFilter, WorkerReport,
 };
 
 /// A store of runs, shared by any number of processes.
@@ -30,7 +35,7 @@ use crate::store::query::{
 /// it has waited out an outage. A write whose future is dropped may still happen.
 #[derive(Clone)]
 pub struct Store {
-    sql: Arc<Connections>,
+    pub(super) sql: Arc<Connections>,
     hook: Option<Arc<dyn CommitHook>>,
 }
 
@@ -54,7 +59,7 @@ impl Store {
         Self { sql: self.sql.clone(), hook: Some(hook) }
     }
 
-    async fn enter(&self) -> &Connections {
+    pub(super) async fn enter(&self) -> &Connections {
         if let Some(hook) = &self.hook {
             hook.enter().await;
         }
@@ -307,6 +312,40 @@ impl Store {
     /// Up to `limit` of a run's steps from a number on, those that snapshots leave out included.
     pub async fn steps(&self, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>> {
         self.enter().await.read(move |db| evidence::steps(db, id, from, limit)).await
+    }
+
+    /// The numbers of a step and of all under it.
+    pub async fn family(&self, id: RunId, step: u32) -> Result<Vec<u32>> {
+        self.enter().await.read(move |db| children::family(db, ids::seq(db, id)?, step)).await
+    }
+
+    /// Up to `limit` items in the order of their array, without their inputs.
+    pub async fn items(&self, id: RunId, items: Items, limit: usize) -> Result<Vec<Step>> {
+        self.enter()
+            .await
+            .read(move |db| children::items(db, ids::seq(db, id)?, items, limit))
+            .await
+    }
+
+    /// The same, but only their numbers and their outputs.
+    pub async fn outputs(&self, id: RunId, items: Items, limit: usize) -> Result<Vec<(u32, Json)>> {
+        self.enter()
+            .await
+            .read(move |db| children::outputs(db, ids::seq(db, id)?, items, limit))
+            .await
+    }
+
+    /// The `once` values that a filter selects, the latest first.
+    pub async fn once_values(&self, filter: OnceFilter, limit: usize) -> Result<Vec<OnceReport>> {
+        self.enter().await.read(move |db| once::list(db, &filter, limit)).await
+    }
+
+    /// Frees those of them whose steps have ended, and says how many that were.
+    pub async fn forget_once(&self, filter: OnceFilter, act: Act) -> Result<u64> {
+        let forget = move |tx: &mut Tx<'_>| {
+            put_act(tx.db, None, &act).and_then(|()| once::forget(tx.db, &filter))
+        };
+        self.enter().await.writer.write(forget).await
     }
 
     /// Up to `limit` of a step's past rounds from one on.

@@ -6,6 +6,7 @@ use stepwell_rules::run::{Act, Effect, Run, RunId, Status};
 
 use super::db::{Db, Params, params};
 use super::ids::seq;
+use super::labels;
 use super::read::{EFFECT_HEAD, NO_EFFECT_TAIL};
 use super::tables::VISIBLE;
 use super::value::{FromRow, ToValue};
@@ -18,9 +19,9 @@ const NEWEST_OF_FEW: &str = "seq + 0";
 pub fn runs(db: &dyn Db, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
     let select = |source: &str, condition: &str, values: Params<'_>, order: &str| {
         let sql = format!(
-            "SELECT runs.*, octet_length(output) AS output_bytes,
+            "SELECT runs.*, run_data.labels, output_items, octet_length(output) AS output_bytes,
                     CASE WHEN octet_length(output) <= {LISTED_OUTPUT_BYTES} THEN output END AS output
-             FROM {source} JOIN run_data ON run = seq WHERE {condition} AND {VISIBLE} ORDER BY {order} DESC LIMIT ${}", values.len() + 1 );
+             FROM {source} JOIN run_data ON run_data.run = seq WHERE {condition} AND {VISIBLE} ORDER BY {order} DESC LIMIT ${}", values.len() + 1 );
         db.all(&sql, &[values, params![limit]].concat())
     };
     let few =
@@ -39,15 +40,25 @@ pub fn runs(db: &dyn Db, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
         }
         RunFilter::LatelyChanged => select("runs", "TRUE", params![], "changed_at"),
         RunFilter::Matching(selection) => {
-            let index = if selection.needs_person { db.indexed_by("runs_stuck") } else { String::new() };
-let (condition, values) = condition_of(db, selection);
-select(&format!("runs {index}"), &condition, &values, "seq")
+            let leading = labels::rarest(db, &selection.labels)?.filter(|_| !selection.needs_person);
+            let (condition, values) = condition_of(db, selection, leading);
+            let (source, order) = match leading {
+                // The key of `labels` has the runs of each in order.
+                Some(_) => ("labels AS leading_label CROSS JOIN runs".to_owned(), "leading_label.run"),
+                None if selection.needs_person => (format!("runs {}", db.indexed_by("runs_stuck")), "seq"),
+                None => ("runs".to_owned(), "seq"),
+            };
+            select(&source, &condition, &values, order)
         }
     }
 }
 
-fn condition_of<'a>(db: &dyn Db, selection: &'a Selection) -> (String, Vec<&'a dyn ToValue>) {
-    let Selection { plan, statuses, paused_by, needs_person, before } = selection;
+fn condition_of<'a>(
+    db: &dyn Db,
+    selection: &'a Selection,
+    leading: Option<&(String, String)>,
+) -> (String, Vec<&'a dyn ToValue>) {
+    let Selection { plan, statuses, paused_by, labels, needs_person, before } = selection;
     let (mut conditions, mut values) = (vec!["TRUE".to_owned()], Vec::new());
     let mut bind = |value: &'a dyn ToValue| {
         values.push(value);
@@ -67,6 +78,13 @@ fn condition_of<'a>(db: &dyn Db, selection: &'a Selection) -> (String, Vec<&'a d
             bind(actor)
         )
     }));
+    for label @ (key, value) in labels {
+        let (key, value) = (bind(key), bind(value));
+        conditions.push(match Some(label) == leading {
+true => format!("leading_label.key = ${key} AND leading_label.value = ${value} AND seq = leading_label.run"),
+false => format!("EXISTS (SELECT 1 FROM labels WHERE key = ${key} AND value = ${value} AND labels.run = seq)"),
+});
+    }
     if *needs_person {
         conditions
             .push("(status = 'blocked' OR status = 'failed' OR awaits = 'approval')".to_owned());

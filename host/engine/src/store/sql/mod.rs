@@ -1,15 +1,19 @@
 //! The store in SQL. Every statement is here, once, and a [`Database`] only carries them.
 
 mod acts;
+mod children;
 mod columns;
 mod connections;
 mod copy;
 mod create;
 mod db;
+mod deltas;
 mod evidence;
 mod handle;
 mod hide;
 mod ids;
+mod keys;
+mod labels;
 mod lane_rules;
 mod lanes;
 mod lists;
@@ -20,9 +24,11 @@ mod owners;
 mod plans;
 mod progress;
 mod prune;
+mod rates;
 mod read;
 mod records;
 mod row_write;
+mod schedules;
 pub mod tables;
 mod tx;
 mod value;

@@ -1,112 +1,194 @@
-//! Which call is made for each `once` value, and which wait for it.
+//! Which step runs for each `once` value, and which wait for it.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
-use stepwell_rules::base::Digest;
-use stepwell_rules::plan::Role;
+use stepwell_rules::base::{Digest, Timestamp};
+use stepwell_rules::plan::OnceValue;
 use stepwell_rules::run::{CallResult, Claim, Message, RunId};
+use stepwell_sandbox::clock;
 
+use super::children::{FAMILY, ancestors};
 use super::db::{Db, Need, RunSeq, params};
+use super::keys::{self, Holder};
 use super::mail;
 use super::tx::Tx;
+use super::value::ToValue;
+use crate::store::{OnceFilter, OnceReport};
 
 /// A run, and the number of one of its steps.
-type Call = (RunSeq, u32);
+type StepId = (RunSeq, u32);
 
-/// A call that has the value already gets it again, since only an operator can repeat one.
-pub fn claim(db: &dyn Db, run: RunSeq, step: u32, path: &str, key: Digest) -> Result<Claim> {
-    db.require(Need::OnlyWriter)?;
-    let sql = "SELECT run, step, handle, result FROM once_values WHERE key = $1 AND (run, step) != ($2, $3)";
-    if let Some((other_run, other_step, by, result)) = db.optional(sql, params![key, run, step])? {
-        let Some::<String>(result) = result else {
-            if let Some(calls) = circle(db, (run, path), (other_run, other_step))? {
+/// A step that has the value already gets it again, since only an operator can repeat one.
+pub fn claim(
+    db: &dyn Db,
+    (run, step): StepId,
+    parent: Option<u32>,
+    name: &str,
+    OnceValue { key, text, .. }: &OnceValue,
+) -> Result<Claim> {
+    match keys::lock(db, *key)?.filter(|holder| (holder.run, holder.step) != (run, step)) {
+        Some(Holder { run: other_run, step: other_step, handle: by, result: None }) => {
+            // Two waits that close a circle together must not miss each other.
+            db.require(Need::OnlyWriter)?;
+            if let Some(calls) =
+                circle(db, run, &ancestors(db, run, parent)?, (other_run, other_step))?
+            {
                 return Ok(Claim::Circle(calls));
             }
             let sql = "INSERT INTO once_waiters VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
             return db.execute(sql, params![key, run, step]).map(|_| Claim::Taken { by });
-        };
-        // An operator may since have found that the write of a failed call never happened.
-        let result = serde_json::from_str(&result)?;
-        if stands(db, (other_run, other_step), &result)? {
-            return Ok(Claim::Settled { by, result });
         }
+        Some(Holder { run, step, handle: by, result: Some(result) }) => {
+            // An operator may since have found that the write of a failed step never happened.
+            let result = serde_json::from_str(&result)?;
+            if stands(db, (run, step), &result)? {
+                return Ok(Claim::Settled { by, result });
+            }
+        }
+        None => {}
     }
-    let (id, name): (RunId, Option<String>) =
-        db.one("SELECT id, name FROM runs WHERE seq = $1", params![run])?;
-    let sql = "INSERT INTO once_values VALUES ($1, $2, $3, $4, NULL)
-               ON CONFLICT (key) DO UPDATE SET run = $2, step = $3, handle = $4, result = NULL";
-    db.execute(sql, params![key, run, step, id.handle(name.as_deref())])?;
+    let (id, run_name, plan): (RunId, Option<String>, String) =
+        db.one("SELECT id, name, plan_name FROM runs WHERE seq = $1", params![run])?;
+    let sql = "UPDATE taken_keys SET run = $2, step = $3, handle = $4, plan_name = $5, name = $6, value = $7,
+            taken_at = $8, result = NULL, expires_at = NULL
+        WHERE key = $1";
+    let handle = id.handle(run_name.as_deref());
+    db.execute(sql, params![key, run, step, handle, plan, name, text, clock::now()])?;
     Ok(Claim::Granted)
 }
 
-/// The calls through which `holder` waits for `asker`, if it does. A call waits for those under
-/// it, and each of those for the call that has its value.
+/// The steps through which `holder` waits for one of the asker's ancestors, if it does. A step
+/// waits for those under it, and each of those for the step that has its value.
 fn circle(
     db: &dyn Db,
-    (asker_run, asker_path): (RunSeq, &str),
-    holder: Call,
+    asker_run: RunSeq,
+    above_asker: &[u32],
+    holder: StepId,
 ) -> Result<Option<Vec<String>>> {
-    let describe = |(run, step): Call| {
-        let sql = "SELECT path, id, name FROM steps JOIN runs ON seq = run WHERE run = $1 AND number = $2";
-        let found: Option<(String, RunId, Option<String>)> =
-            db.optional(sql, params![run, step])?;
-        anyhow::Ok(found.map(|(path, id, name)| (path, id.handle(name.as_deref()))))
-    };
     let (mut next, mut seen) = (vec![(holder, Vec::new())], HashSet::from([holder]));
-    while let Some((call, mut chain)) = next.pop() {
-        let Some((path, handle)) = describe(call)? else { continue };
-        chain.push(format!("{path} of run {handle}"));
-        if call.0 == asker_run && Role::of(asker_path).is_call_under(&path) {
+    while let Some(((run, step), mut chain)) = next.pop() {
+        let sql = "SELECT path, id, name FROM steps JOIN runs ON seq = run WHERE run = $1 AND number = $2";
+        let Some((path, id, name)) =
+            db.optional::<(String, RunId, Option<String>)>(sql, params![run, step])?
+        else {
+            continue;
+        };
+        chain.push(format!("{path} of run {}", id.handle(name.as_deref())));
+        if run == asker_run && above_asker.contains(&step) {
             return Ok(Some(chain));
         }
-        let sql = "SELECT path, held.run, held.step FROM once_waiters AS waiter
-                   JOIN steps ON (steps.run, number) = (waiter.run, waiter.step)
-                   JOIN once_values AS held ON held.key = waiter.key WHERE waiter.run = $1";
-        for (waiter, run, step) in db.all::<(String, RunSeq, u32)>(sql, params![call.0])? {
-            if Role::of(&waiter).is_call_under(&path) && seen.insert((run, step)) {
-                next.push(((run, step), chain.clone()));
+        let sql = "SELECT parent, held.run, held.step FROM once_waiters AS waiter
+            JOIN steps ON (steps.run, number) = (waiter.run, waiter.step)
+            JOIN taken_keys AS held ON held.key = waiter.key WHERE waiter.run = $1";
+        for (parent, other_run, other_step) in
+            db.all::<(Option<u32>, RunSeq, u32)>(sql, params![run])?
+        {
+            if ancestors(db, run, parent)?.contains(&step) && seen.insert((other_run, other_step)) {
+                next.push(((other_run, other_step), chain.clone()));
             }
         }
     }
     Ok(None)
 }
 
-/// Keeps the result of the call that has a value, or else sets the value free.
-pub fn settle(
+/// Keeps the result of the step that has a value, or else sets the value free.
+pub fn settle(tx: &mut Tx<'_>, step: StepId, value: &OnceValue, result: &CallResult) -> Result<()> {
+    let expires_at = value.lasts.map(|lasts| clock::now() + lasts);
+    let kept = stands(tx.db, step, result)?.then(|| serde_json::to_string(result)).transpose()?;
+    expires_at.map_or(Ok(()), |_| keys::sweep(tx.db))?;
+    end_claim(tx, step, value.key, kept.map(|result| (result, expires_at)))
+}
+
+/// Ends a step's claim and tells those who wait, or else ends its own wait. The key is freed,
+/// unless there is a result to keep until a time or for ever.
+pub fn end_claim(
     tx: &mut Tx<'_>,
-    (run, step): (RunSeq, u32),
+    (run, step): StepId,
     key: Digest,
-    result: &CallResult,
+    kept: Option<(String, Option<Timestamp>)>,
 ) -> Result<()> {
+    const IS_CLAIM: &str = "(key, run, step) = ($1, $2, $3) AND result IS NULL";
     let db = tx.db;
-    db.require(Need::OnlyWriter)?;
-    let sql = "SELECT 1 FROM once_values WHERE (key, run, step) = ($1, $2, $3) AND result IS NULL";
-    if !db.exists(sql, params![key, run, step])? {
+    let ended = match kept {
+        Some((result, expires_at)) => {
+            let sql =
+                format!("UPDATE taken_keys SET result = $4, expires_at = $5 WHERE {IS_CLAIM}");
+            db.execute(&sql, params![key, run, step, result, expires_at])?
+        }
+        None => db.execute(
+            &format!("DELETE FROM taken_keys WHERE {IS_CLAIM}"),
+            params![key, run, step],
+        )?,
+    };
+    if ended == 0 {
         let sql = "DELETE FROM once_waiters WHERE (key, run, step) = ($1, $2, $3)";
         return db.defer(run, sql, params![key, run, step]);
     }
-    if stands(db, (run, step), result)? {
-        let result = serde_json::to_string(result)?;
-        db.defer(run, "UPDATE once_values SET result = $1 WHERE key = $2", params![result, key])?;
-    } else {
-        db.defer(run, "DELETE FROM once_values WHERE key = $1", params![key])?;
-    }
     let sql = "DELETE FROM once_waiters WHERE key = $1 RETURNING run, step";
     for (run, step) in db.all(sql, params![key])? {
+        // Its run is not among those that this transaction has locked.
+        db.require(Need::OnlyWriter)?;
         mail::post(tx, run, &Message::OnceSettled { step }, None)?;
     }
     Ok(())
 }
 
-/// A failure stands unless the call, and all under it, is known to have written nothing.
-fn stands(db: &dyn Db, (run, step): (RunSeq, u32), result: &CallResult) -> Result<bool> {
-    // Its calls have higher numbers, and it has none unless it has ended a round.
-    let wrote_nothing = "SELECT 1 FROM runs JOIN steps ON run = runs.seq WHERE run = $1 AND number = $2
-         AND NOT EXISTS (
-             SELECT 1 FROM effects WHERE run = $1
-             AND step BETWEEN $2 AND CASE WHEN steps.round + restarts > 0 THEN 4294967296 ELSE $2 END
-             AND write AND impact != 'none'
-             AND substr(effects.path || '/', 1, length(steps.path) + 1) = steps.path || '/')";
-    Ok(result.is_ok() || !db.exists(wrote_nothing, params![run, step])?)
+/// A failure stands unless the step, and all under it, is known to have written nothing.
+fn stands(db: &dyn Db, (run, step): StepId, result: &CallResult) -> Result<bool> {
+    let wrote_nothing = format!(
+        "{FAMILY} SELECT 1 FROM runs WHERE seq = $1 AND NOT EXISTS (
+            SELECT 1 FROM family CROSS JOIN effects WHERE run = $1 AND step = member AND write AND impact != 'none')"
+    );
+    Ok(result.is_ok() || !db.exists(&wrote_nothing, params![run, step])?)
+}
+
+/// The latest first.
+pub fn list(db: &dyn Db, filter: &OnceFilter, limit: usize) -> Result<Vec<OnceReport>> {
+    let now = clock::now();
+    let (condition, values) = condition_of(db, filter, &now);
+    let sql = format!(
+        "SELECT key, plan_name, name, value, handle, result IS NULL, taken_at, expires_at FROM taken_keys
+         WHERE {condition} ORDER BY coalesce(taken_at, 0) DESC, key LIMIT ${}",
+        values.len() + 1
+    );
+    db.rows(&sql, &[&values[..], params![limit]].concat(), |row| {
+        Ok(OnceReport {
+            key: row.at(0)?,
+            plan: row.at(1)?,
+            name: row.at(2)?,
+            value: row.at(3)?,
+            run: row.at(4)?,
+            under_way: row.at(5)?,
+            taken_at: row.at(6)?,
+            expires_at: row.at(7)?,
+        })
+    })
+}
+
+/// Frees the values whose steps have ended, and says how many those were.
+pub fn forget(db: &dyn Db, filter: &OnceFilter) -> Result<u64> {
+    let now = clock::now();
+    let (condition, values) = condition_of(db, filter, &now);
+    db.execute(&format!("DELETE FROM taken_keys WHERE {condition} AND result IS NOT NULL"), &values)
+}
+
+fn condition_of<'a>(
+    db: &dyn Db,
+    OnceFilter { keys, plan, name, values: texts }: &'a OnceFilter,
+    now: &'a Timestamp,
+) -> (String, Vec<&'a dyn ToValue>) {
+    let mut values = Vec::new();
+    let mut bind = |value: &'a dyn ToValue| {
+        values.push(value);
+        values.len()
+    };
+    let conditions = [
+        Some(format!("is_once AND coalesce(expires_at > ${}, TRUE)", bind(now))),
+        keys.as_ref().map(|(low, high)| format!("key BETWEEN ${} AND ${}", bind(low), bind(high))),
+        plan.as_ref().map(|plan| format!("plan_name = ${}", bind(plan))),
+        name.as_ref().map(|name| format!("name = ${}", bind(name))),
+        texts.as_ref().map(|texts| format!("value {}", db.is_among(bind(texts)))),
+    ];
+    (conditions.into_iter().flatten().collect::<Vec<_>>().join(" AND "), values)
 }

@@ -15,6 +15,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
     let values: Params<'_> = params![
         run,
         step.number,
+        step.parent_number(),
         step.round,
         step.clock,
         step.take,
@@ -25,7 +26,10 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
         step.fuel,
         unless_default(&step.clearance),
         unless_default(&step.cue),
-        step.state,
+        step.state.as_ref().filter(|_| step.deltas.count == 0),
+        unless_default(&step.deltas),
+        unless_default(&step.waits),
+        step.delay,
         step.lane,
         step.path,
         step.start,
@@ -38,23 +42,31 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
         trouble.map(|trouble| &trouble.message),
         trouble.map(|trouble| &trouble.data),
         step.output,
-        step.call,
+        unless_default(&step.role),
+        step.once,
+        step.cursor,
+        unless_default(&step.labels),
+        step.ended_at,
+        step.parent.map(|parent| parent.handover),
     ];
     // In SQLite, to set a column rewrites its indexes, even if the value is the same. So a step
     // that goes from one round straight to the next sets only what a round can change.
-    let onward = "UPDATE steps SET round = $3, clock = $4, take = $5, retries = $6, crashes = $7,
-                      restarts = $8, has_open_writes = $9, fuel = $10, clearance = $11, cue = $12, state = $13
-                  WHERE run = $1 AND number = $2 AND lane = $14 AND status = 'running'";
+    let onward = "UPDATE steps SET round = $4, clock = $5, take = $6, retries = $7, crashes = $8,
+            restarts = $9, has_open_writes = $10, fuel = $11, clearance = $12, cue = $13, state = $14,
+            deltas = $15, waits = $16, delay = $17
+        WHERE run = $1 AND number = $2 AND lane = $18 AND status = 'running'";
     let goes_on = step.status == StepStatus::Running && step.round > 0;
-    if goes_on && db.is_local() && db.execute(onward, &values[..14])? > 0 {
+    if goes_on && db.is_local() && db.execute(onward, &values[..18])? > 0 {
         return Ok(());
     }
     static WHOLE: LazyLock<RowWrite> = LazyLock::new(|| {
-        RowWrite::upsert( "steps",
+        RowWrite::upsert(
+            "steps",
             "run, number",
-            "",
+            "parent",
             "round, clock, take, retries, crashes, restarts, has_open_writes, fuel, clearance, cue, state,
-             lane, path, start, status, seat, spent, wait, wake_at, reason, message, data, output, call",
+             deltas, waits, delay, lane, path, start, status, seat, spent, wait, wake_at, reason, message,
+             data, output, role, once, items, labels, ended_at, handover",
         )
     });
     db.write_row(run, &WHOLE, values)

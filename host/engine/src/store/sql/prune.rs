@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::Act;
+use stepwell_sandbox::clock;
 
 use super::acts::put_act;
 use super::db::{Need, params};
@@ -76,8 +77,12 @@ fn drop_unused(&mut Tx { db, .. }: &mut Tx<'_>) -> Result<u64> {
     let delete = |rows: &str| db.execute(&format!("DELETE FROM {rows}"), params![]);
     delete(
         "plans WHERE NOT EXISTS (SELECT 1 FROM run_data WHERE plan = hash)
-               AND hash NOT IN (SELECT plan FROM past_plans)",
+               AND hash NOT IN (SELECT plan FROM past_plans UNION SELECT plan FROM schedules)",
     )?;
+    let now = clock::now();
+    db.execute("DELETE FROM holds WHERE until <= $1", params![now])?;
+    db.execute("DELETE FROM rate_sends WHERE leaves_at <= $1", params![now])?;
+    db.execute("DELETE FROM taken_keys WHERE expires_at <= $1", params![now])?;
     delete("plan_lanes WHERE plan NOT IN (SELECT hash FROM plans)")?;
     delete("plan_plugins WHERE plan NOT IN (SELECT hash FROM plans)")?;
     delete("plugins WHERE hash NOT IN (SELECT plugin FROM plan_plugins)")

@@ -7,14 +7,15 @@ use super::db::{Db, Need, RunSeq, params};
 use super::ids::{by_id, seq};
 use super::plans::Plans;
 use super::value::FromRow;
-use super::{lanes, mail};
+use super::{deltas, lanes, mail};
 use crate::store::Detail;
 
 pub const WITH_INPUTS: &str =
     "LEFT JOIN step_inputs ON step_inputs.run = steps.run AND step = number";
 
 /// A run with its output, from `runs JOIN run_data`.
-const WHOLE_RUN: &str = "runs.*, output, octet_length(output) AS output_bytes";
+const WHOLE_RUN: &str =
+    "runs.*, labels, output_items, output, octet_length(output) AS output_bytes";
 /// Stands for the columns of an effect that [`EFFECT_HEAD`] leaves out.
 pub const NO_EFFECT_TAIL: &str =
     "NULL AS body, NULL AS answer_body, NULL AS not_before, NULL AS sender";
@@ -36,7 +37,7 @@ pub fn snapshot(db: &dyn Db, plans: &Plans, id: RunId) -> Result<Snapshot> {
              WHERE steps.run = $1 AND NOT spent ORDER BY number",
             db.indexed_by("steps_unspent")
         );
-        snapshot.steps = db.all(&sql, params![seq])?;
+        snapshot.steps = deltas::with_states(db, seq, db.all(&sql, params![seq])?)?;
     }
     Ok(snapshot)
 }
@@ -83,12 +84,13 @@ fn stepless(db: &dyn Db, plans: &Plans, id: RunId, input: &str) -> Result<(RunSe
 pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<Detail> {
     let (seq, Snapshot { run, plan, input, overrides, leases, mail, .. }) =
         stepless(db, plans, id, if latest > 0 { "input" } else { "'null'" })?;
-    // Without the checks that have ended and the retired calls, of which a run may have any number.
+    // Without the children that are spent, of which a run may have any number.
     let unspent = format!("steps {} WHERE run = $1 AND NOT spent", db.indexed_by("steps_unspent"));
     let steps = format!(
         "SELECT steps.*, input FROM steps {WITH_INPUTS} WHERE steps.run = $1 AND number IN (
              SELECT number FROM {unspent} AND status NOT IN ('done', 'skipped')
              UNION SELECT * FROM (SELECT number FROM steps WHERE run = $1 ORDER BY number DESC LIMIT $2) AS latest
+            UNION SELECT * FROM (SELECT number FROM {unspent} AND items IS NOT NULL ORDER BY number DESC LIMIT $2) AS with_items
          ) ORDER BY number"
     );
     let effects = format!(
@@ -107,7 +109,10 @@ pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<De
         input,
         overrides,
         steps: db.all(&steps, params![seq, latest])?,
-        begun: db.all(&format!("SELECT path, status FROM {unspent}"), params![seq])?,
+        begun: db.all(
+            &format!("SELECT path, status, role FROM {unspent} AND parent IS NULL"),
+            params![seq],
+        )?,
         leases,
         mail,
         paused_lanes: lanes::pauses(db, Some(seq))?,

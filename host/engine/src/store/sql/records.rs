@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 use stepwell_rules::effect::Answer;
-use stepwell_rules::run::{Act, Effect, EffectId, LogLine, Round, Run, Step, Totals, Trouble};
+use stepwell_rules::run::{
+    Act, Effect, EffectId, Items, LogLine, Parent, Round, Run, Step, Totals, Trouble,
+};
 
 use super::value::{FromRow, Row};
 use crate::store::{LaneEffect, Listed, RunLabel};
 
 impl FromRow for Run {
     fn from_row(row: &dyn Row) -> Result<Self> {
+        let output_items: Option<Items> = row.get("output_items")?;
         Ok(Self {
             id: row.get("id")?,
             name: row.get("name")?,
@@ -19,7 +22,11 @@ impl FromRow for Run {
             reason: row.get("reason")?,
             message: row.get("message")?,
             output: row.get("output")?,
-            output_bytes: row.get("output_bytes")?,
+            output_bytes: row
+                .get::<Option<_>>("output_bytes")?
+                .or(output_items.map(|items| items.bytes)),
+            output_items,
+            labels: row.get::<Option<_>>("labels")?.unwrap_or_default(),
             revision: row.get("revision")?,
             worker: row.get("worker")?,
             epoch: row.get("epoch")?,
@@ -46,12 +53,21 @@ impl FromRow for Step {
             }
             None => None,
         };
+        let parent = row.get::<Option<_>>("parent")?.zip(row.get::<Option<_>>("handover")?);
         Ok(Self {
             number: row.get("number")?,
             start: row.get("start")?,
             path: row.get("path")?,
             lane: row.get("lane")?,
-            call: row.get("call")?,
+            role: row.get::<Option<_>>("role")?.unwrap_or_default(),
+            parent: parent.map(|(number, handover)| Parent { number, handover }),
+            once: row.get("once")?,
+            labels: row.get::<Option<_>>("labels")?.unwrap_or_default(),
+            deltas: row.get::<Option<_>>("deltas")?.unwrap_or_default(),
+            cursor: row.get("items")?,
+            waits: row.get::<Option<_>>("waits")?.unwrap_or_default(),
+            delay: row.get("delay")?,
+            ended_at: row.get("ended_at")?,
             status: row.get("status")?,
             trouble,
             input: row.get("input")?,

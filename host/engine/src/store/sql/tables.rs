@@ -4,7 +4,9 @@
 pub const VISIBLE: &str = "(batch IS NULL OR batch NOT IN (SELECT id FROM open_batches))";
 
 /// Each table that has rows of runs, with its key.
-pub const OF_RUNS: [(&str, &str); 14] = [
+pub const OF_RUNS: [(&str, &str); 16] = [
+    ("deltas", "run, step, position"),
+    ("labels", "key, value, run"),
     ("rounds", "run, step, round"),
     ("effects", "seq"),
     ("logs", "seq"),
@@ -22,7 +24,7 @@ pub const OF_RUNS: [(&str, &str); 14] = [
 ];
 
 /// Without `claimers`, which is about live processes alone.
-const OTHERS: [&str; 11] = [
+const OTHERS: [&str; 15] = [
     "open_batches",
     "runs",
     "pruned",
@@ -31,7 +33,11 @@ const OTHERS: [&str; 11] = [
     "plan_plugins",
     "plan_lanes",
     "drills",
-    "once_values",
+    "taken_keys",
+    "rates",
+    "rate_sends",
+    "holds",
+    "schedules",
     "once_waiters",
     "day_meters",
 ];

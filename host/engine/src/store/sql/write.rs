@@ -1,7 +1,7 @@
 //! The statements that apply commits.
 
 use anyhow::Result;
-use stepwell_rules::run::{Change, EffectId, Standing, Status, StopRequest};
+use stepwell_rules::run::{Change, EffectId, Output, Ruling, Standing, Status, StopRequest};
 use stepwell_sandbox::clock;
 
 use super::acts::put_act;
@@ -10,7 +10,7 @@ use super::progress::{put_effect, put_proof, put_round, put_step};
 use super::row_write::RowWrite;
 use super::tx::{Held, Tx};
 use super::value::ToValue;
-use super::{lanes, mail, meters, once, plans};
+use super::{children, deltas, labels, lanes, mail, meters, once, plans, rates};
 use crate::store::{Commit, Mark, Receipt};
 
 pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
@@ -18,7 +18,7 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
     let Held { seq: run, mark: found, status, ref mut revision, ref mut totals } =
         *tx.hold(commit.run)?;
     if !commit.guard.holds(found, *revision, status) {
-        return Ok(Receipt { applied: false, found, held: Vec::new(), claims: Vec::new() });
+        return Ok(Receipt { applied: false, found, held: Vec::new(), rulings: Vec::new() });
     }
     if commit.changes.iter().any(Change::revises) || commit.spent != Default::default() {
         *revision += 1;
@@ -30,15 +30,19 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
             params![run, *revision, totals.rounds, totals.effects, totals.fuel],
         )?;
     }
-    let (mut held, mut claims) = (Vec::new(), Vec::new());
+    let (mut held, mut rulings) = (Vec::new(), Vec::new());
     for change in &commit.changes {
         match change {
             Change::Begin { step, is_first } if !lanes::admit(tx, run, step)? => {
                 put_step(db, run, &step.clone().held(*is_first))?;
                 held.push(step.number);
             }
-            &Change::Claim { step, ref path, key } => {
-                claims.push((step, once::claim(db, run, step, path, key)?))
+            Change::Claim { step, parent, name, value } => {
+                let claim = once::claim(db, (run, *step), *parent, name, value)?;
+                rulings.push((*step, Ruling::Claim(claim)));
+            }
+            Change::Gather(items) => {
+                rulings.push((items.parent, Ruling::Gathered(children::gather(db, run, *items)?)))
             }
             &Change::Request(request) => add_request(tx, run, request, found)?,
             change => apply(tx, run, change)?,
@@ -49,7 +53,7 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
         _ => None,
     });
     lanes::refill(tx, vacated)?;
-    Ok(Receipt { applied: true, found, held, claims })
+    Ok(Receipt { applied: true, found, held, rulings })
 }
 
 fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
@@ -67,9 +71,8 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
         Change::Overrides(overrides) => {
             set("run_data", "run", "overrides", overrides)
         }
-        Change::Output(output) => {
-            set("run_data", "run", "output", output)
-        }
+        Change::Output(Output::Whole(output)) => set("run_data", "run", "output", output),
+        Change::Output(Output::ByItem(items)) => set("run_data", "run", "output_items", items),
         Change::Plan(plan, plugins) => {
             let hash = plans::keep(db, plan, plugins)?;
             write(
@@ -105,10 +108,14 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             params![run, numbers.start, numbers.end],
         ),
         // `commit` deals with these.
-Change::Claim { .. } | Change::Request(_) => Ok(()),
-        Change::Settle { step, key, result } => once::settle(tx, (run, *step), *key, result),
+Change::Claim { .. } | Change::Gather(_) | Change::Request(_) => Ok(()),
+        Change::Settle { step, value, result } => once::settle(tx, (run, *step), value, result),
+        Change::Free { step, key } => once::end_claim(tx, (run, *step), *key, None),
+        Change::Delta { step, index, bytes } => deltas::put(db, run, *step, *index, bytes),
+        Change::Label(labels) => labels::add(db, run, labels),
+        Change::Hold { key, until } => rates::hold(db, run, *key, *until),
         Change::Metered { grant, amount, at } => meters::add(db, run, grant, *amount, *at),
-        Change::Reset(step) => ["step_inputs", "past_inputs", "rounds"].iter().try_for_each(|table| {
+        Change::Reset(step) => ["step_inputs", "past_inputs", "rounds", "deltas"].iter().try_for_each(|table| {
             db.defer(run, &format!("DELETE FROM {table} WHERE run = $1 AND step = $2"), params![run, step])
         }),
         Change::Rewind { step, round } => {

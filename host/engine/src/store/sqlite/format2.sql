@@ -33,3 +33,71 @@ WHERE run IN (SELECT seq FROM runs WHERE status = 'blocked') AND reason = 'budge
 -- Which command an act was, which was its action's first word alone.
 ALTER TABLE acts ADD verb TEXT NOT NULL DEFAULT 'run';
 UPDATE acts SET verb = substr(action, 1, instr(action || ' ', ' ') - 1) WHERE action != 'run';
+
+-- A step's role and parent were in its path, and its waits were one of three kinds.
+ALTER TABLE steps RENAME call TO role;
+ALTER TABLE steps ADD parent INTEGER;
+ALTER TABLE steps ADD handover TEXT;
+ALTER TABLE steps ADD once TEXT;
+ALTER TABLE steps ADD waits TEXT;
+ALTER TABLE steps ADD deltas TEXT;
+ALTER TABLE steps ADD delay TEXT;
+ALTER TABLE steps ADD items TEXT;
+ALTER TABLE steps ADD labels TEXT;
+ALTER TABLE steps ADD ended_at INTEGER;
+-- A call was {"tool":NAME,"caller":NUMBER,"once":KEY,"has_claim":TRUTH}, and no name holds a bare quote.
+UPDATE steps SET
+    parent = CAST(nullif(substr(substr(role, instr(role, ',"caller":') + 10), 1, instr(substr(role, instr(role, ',"caller":') + 10), ',') - 1), 'null') AS INTEGER),
+    once = CASE WHEN role LIKE '%,"once":"%' THEN '{"key":' || substr(role, instr(role, ',"once":') + 8) END,
+    role = '{"call":' || substr(role, 1, instr(role, ',"caller":') - 1) || ',"ticket":' || number || '}}'
+WHERE role IS NOT NULL;
+UPDATE steps SET handover = 'failures' WHERE parent IS NOT NULL;
+UPDATE steps SET role = '{"undo":{"of":"' || substr(path, 1, length(path) - 5) || '"}}' WHERE substr(path, length(path) - 4) = '/undo';
+UPDATE steps SET
+    parent = waiter.number,
+    handover = 'everything',
+    role = '{"check":{"name":"' || replace(substr(steps.path, length(waiter.path) + 8), '.', '","sweep":') || '}}'
+FROM steps AS waiter
+WHERE instr(steps.path, '/check.') > 0 AND waiter.run = steps.run
+    AND waiter.path = substr(steps.path, 1, max(instr(steps.path, '/check.') - 1, 0));
+UPDATE steps SET wait = '"set"', waits = '{"wakes":"with-results"}' WHERE wait LIKE '{"calls":%';
+UPDATE steps SET wait = '"set"', waits = '{"wakes":"on-signal","signals":{"0":' || substr(wait, 11)
+    || coalesce(',"timers":{"1":' || wake_at || '}', '') || '}'
+WHERE wait LIKE '{"signal":%';
+CREATE INDEX steps_by_parent ON steps (run, parent, number) WHERE parent IS NOT NULL;
+
+-- A large state: its base at position 0, and what each later round has changed.
+CREATE TABLE deltas (run INTEGER NOT NULL, step INTEGER NOT NULL, position INTEGER NOT NULL, bytes BLOB NOT NULL, UNIQUE (run, step, position)) STRICT;
+
+-- The labels that a run was started with, and where its output is if that is stored by item.
+ALTER TABLE run_data ADD labels TEXT;
+ALTER TABLE run_data ADD output_items TEXT;
+-- Those labels and the labels of its steps, to find it by.
+CREATE TABLE labels (key TEXT, value TEXT, run INTEGER, PRIMARY KEY (key, value, run)) STRICT, WITHOUT ROWID;
+CREATE INDEX labels_by_run ON labels (run);
+
+-- A key is taken by the step that runs for a `once` value, or by a run that was started under it.
+ALTER TABLE once_values RENAME TO taken_keys;
+ALTER TABLE taken_keys ADD is_once INTEGER NOT NULL DEFAULT TRUE;
+ALTER TABLE taken_keys ADD plan_name TEXT;
+ALTER TABLE taken_keys ADD name TEXT;
+ALTER TABLE taken_keys ADD value TEXT;
+ALTER TABLE taken_keys ADD taken_at INTEGER;
+ALTER TABLE taken_keys ADD expires_at INTEGER;
+CREATE INDEX taken_keys_by_expiry ON taken_keys (expires_at) WHERE expires_at IS NOT NULL;
+
+-- What the grants with one key share: the queue of their rate, its latest sends, and a `Retry-After`.
+CREATE TABLE rates (key BLOB PRIMARY KEY, admitted INTEGER NOT NULL, busy_until INTEGER NOT NULL, last_turn_us INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE rate_sends (key BLOB, number INTEGER, leaves_at INTEGER NOT NULL, PRIMARY KEY (key, number)) STRICT, WITHOUT ROWID;
+CREATE TABLE holds (key BLOB PRIMARY KEY, until INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE TABLE schedules (
+    name     TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    next_at  INTEGER,  -- null while it is paused
+    is_owing INTEGER NOT NULL,  -- whether ticks are queued behind its latest run
+    last_run TEXT,
+    plan     BLOB NOT NULL,
+    progress TEXT NOT NULL,
+    terms    TEXT NOT NULL
+) STRICT;

@@ -27,12 +27,11 @@ use super::sql::{Connections, Database, Db, Work, params};
 use super::worker_locks::WorkerLocks;
 use super::{IfAbsent, Location, Registration};
 use crate::Settings;
-use crate::os::suspension::Activity;
 
 /// Free pages that one transaction gives back.
 const RECLAIMED_PAGES: u32 = 250;
 
-struct Sqlite {
+pub struct Sqlite {
     location: Location,
     folder: PathBuf,
     /// Apart from the writer, so that looking works while another process holds the write lock.
@@ -62,11 +61,10 @@ pub fn open(
     Connections::new(database, write_connection, settings).map(Some)
 }
 
-pub fn scratch() -> Result<Connections> {
+pub fn scratch() -> Result<(Sqlite, SqliteWriteConnection)> {
     let folder = TempDir::with_prefix("stepwell-").context("cannot make a temporary folder")?;
     let path = folder.path().to_owned();
-    let (database, write_connection) = open_in(&path, Some(folder))?;
-    Ok(Connections::without_threads(database, write_connection, Activity::default()))
+    open_in(&path, Some(folder))
 }
 
 fn open_in(folder: &Path, scratch: Option<TempDir>) -> Result<(Sqlite, SqliteWriteConnection)> {

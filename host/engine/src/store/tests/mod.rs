@@ -4,7 +4,7 @@
 
 #[allow(dead_code)]
 #[path = "../../../../../tests/support/postgres.rs"]
-mod server;
+pub mod server;
 
 #[path = "."]
 mod on_sqlite {

@@ -84,7 +84,15 @@ fn act() -> Act {
 
 fn new_run(name: &str, standing: Standing) -> NewRun {
     let (id, seed) = (RunId(uuid::Uuid::now_v7()), Digest::of(name));
-    NewRun { id, name: Some(name.to_owned()), input: Json::null(), seed, standing, act: act() }
+    NewRun {
+        id,
+        name: Some(name.to_owned()),
+        input: Json::null(),
+        labels: Default::default(),
+        seed,
+        standing,
+        act: act(),
+    }
 }
 
 fn effect(round: u32, ordinal: u32, status: EffectStatus) -> Effect {
@@ -138,7 +146,8 @@ async fn what_is_stored_comes_back_whole() {
             wake: Wake::Signal(Signal { name: AWKWARD.to_owned(), payload: json.clone() }),
             expired_leases: vec![AWKWARD.to_owned()],
         },
-        wait: Some(Wait::Signal(vec![AWKWARD.to_owned()])),
+        wait: Some(Wait::Set),
+        waits: Waits { signals: [(0, vec![AWKWARD.to_owned()])].into(), ..Waits::default() },
         wake_at: Some(Timestamp(8)),
         has_open_writes: true,
         fuel: stepwell_rules::base::units::MAX_COUNT,
@@ -203,10 +212,13 @@ async fn a_commit_whose_guard_fails_changes_nothing_and_says_what_it_found() {
     let stale =
         [Mark { epoch: 0, ..found }, Mark { request: None, ..found }, Mark { mail: 1, ..found }];
     for guard in stale.map(Guard::Unchanged).into_iter().chain([Guard::Epoch(0)]) {
-        let receipt = fixture.commit(run, guard, vec![Change::Output(Json::null())]).await.unwrap();
+        let receipt = fixture
+            .commit(run, guard, vec![Change::Output(Output::Whole(Json::null()))])
+            .await
+            .unwrap();
         assert_eq!(
             receipt,
-            Receipt { applied: false, found, held: Vec::new(), claims: Vec::new() }
+            Receipt { applied: false, found, held: Vec::new(), rulings: Vec::new() }
         );
     }
     assert!(

@@ -3,8 +3,8 @@
 
 use super::Machine;
 use crate::base::Timestamp;
-use crate::plan::{Role, StepPlan};
-use crate::run::{Awaited, Change, Reason, Step, StepStatus, Trouble, Wait};
+use crate::plan::StepPlan;
+use crate::run::{Awaited, Change, Handover, Reason, Role, Step, StepStatus, Trouble, Wait};
 
 impl Machine {
     /// If the step has a check still to pass, this queues that, and has the step wait for it.
@@ -12,8 +12,9 @@ impl Machine {
         let Some((name, sweep)) = step.clearance.next_check(&planned.requires, self.epoch) else {
             return true;
         };
-        let path = Role::Check { of: &step.path, name, sweep }.to_string();
-        let check = Step { status: StepStatus::Queued, ..self.new_step(path, step.lane.clone()) };
+        let (path, name) = (format!("{}/check.{name}.{sweep}", step.path), name.to_owned());
+        let check =
+            step.child(self.new_number(), path, Role::Check { name, sweep }, Handover::Everything);
         step.wait_for(Wait::Checks);
         self.keep_first(check);
         false
@@ -51,7 +52,7 @@ impl Machine {
             step.awaits() == Some(Awaited::Checks) && step.clearance.sweep_in(self.epoch).is_none()
         };
         let is_stale = |step: &&Step| {
-            step.role().is_check()
+            step.role.is_check()
                 && step.status != StepStatus::Running
                 && self.waiter_for(step).is_none()
         };
@@ -65,8 +66,8 @@ impl Machine {
 
     /// The number of the step that is waiting for this very check.
     fn waiter_for(&self, check: &Step) -> Option<u32> {
-        let Role::Check { of, sweep, .. } = check.role() else { return None };
-        let step = self.active.get(&self.number_at(of)?)?;
+        let Role::Check { sweep, .. } = check.role else { return None };
+        let step = self.active.get(&check.parent_number()?)?;
         let is_waiting = step.awaits() == Some(Awaited::Checks);
         (is_waiting && step.clearance.sweep_in(self.epoch) == Some(sweep)).then_some(step.number)
     }
@@ -83,7 +84,7 @@ impl Machine {
 /// What a check that has ended holds against its step. One that the host stopped has said nothing
 /// about the world, so its own reason stands.
 fn objection(check: &Step) -> Option<Trouble> {
-    let Role::Check { name, .. } = check.role() else { return None };
+    let Role::Check { name, .. } = &check.role else { return None };
     let (reason, what, data) = match (&check.trouble, &check.output) {
         (Some(Trouble { reason, message, data }), _) if reason.is_failure() => {
             (Reason::Precondition, format!("failed: {message}"), data.clone())

@@ -1,11 +1,9 @@
 //! What messages do to a run.
 
-use std::mem;
-
 use super::Machine;
 use super::queues::Ready;
 use crate::base::{Digest, Timestamp};
-use crate::run::{Awaited, Change, Message, Reason, Step, StepStatus, Trouble, Wake};
+use crate::run::{Awaited, Change, Message, Reason, Step, StepStatus, Trouble};
 
 impl Machine {
     /// The number of the latest message that was taken in.
@@ -40,32 +38,7 @@ impl Machine {
         if upsets_checks {
             self.drop_stale_checks(now);
         }
-    }
-
-    /// Moves signals from the queue into the steps that wait for them, in one checkpoint.
-    pub(super) fn hand_out_signals(&mut self) {
-        if !mem::take(&mut self.inbox.has_news) || self.inbox.signals.is_empty() {
-            return;
-        }
-        for number in self.queues.waiting_for(Awaited::Signal) {
-            if let Some(found) = self.active.get(&number).and_then(|step| self.inbox.find(step))
-                && let Some((message, signal)) = self.inbox.signals.remove(found)
-                && let Some(mut step) = self.take(number)
-            {
-                step.cue.wake = Wake::Signal(signal);
-                step.set_status(StepStatus::Queued);
-                self.next.changes.push(Change::Consume(message));
-                self.keep(step);
-            }
-        }
-    }
-
-    /// Whether a queued signal would end a wait.
-    pub(super) fn has_signal_to_hand_out(&self) -> bool {
-        let waiting = self.queues.waiting_for(Awaited::Signal);
-        waiting
-            .iter()
-            .any(|number| self.active.get(number).and_then(|step| self.inbox.find(step)).is_some())
+        self.follow_children(now);
     }
 
     fn take_if(&mut self, number: u32, fits: impl FnOnce(&Step) -> bool) -> Option<Step> {
@@ -101,8 +74,9 @@ impl Machine {
             (Some(_), _) | (None, None) => None,
         };
         let Some(mut step) = step else { return };
-        self.abandon_calls(step.number);
+        self.abandon_children(step.number);
         step.set_status(StepStatus::Skipped);
+        step.output = None;
         self.next.changes.push(Change::SetAside { step: step.number, from_round: step.round });
         self.update(step, now);
     }

@@ -1,31 +1,34 @@
 //! Decides which steps of a run execute, and when.
 
-mod batches;
 mod calls;
 mod checks;
+mod children;
 mod inbox;
+mod items;
 mod mail;
 mod once;
 mod queues;
 mod release;
+mod restore;
 mod start;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use self::batches::Calls;
+use self::children::Children;
 use self::inbox::Inbox;
 use self::queues::{Queues, Ready};
 pub use self::start::out_of;
 use super::agenda::Agenda;
 use super::inputs::Inputs;
 use super::{
-    Attempt, Awaited, Change, Ending, Goal, Launch, Overrides, Reason, RunId, SharedLeases,
-    Snapshot, Status, Step, StepStatus, Totals, Trouble, Undoing, Wait,
+    Attempt, Awaited, Change, Claim, Ending, Goal, Launch, Output, Overrides, Reason, Role, RunId,
+    SharedLeases, Status, Step, StepStatus, Totals, Undoing, Wait,
 };
-use crate::base::{Digest, Timestamp};
-use crate::plan::{Budget, Plan};
+use crate::base::{Digest, Json, Timestamp};
+use crate::plan::{Budget, Plan, StepPlan};
 
 /// A run in the hands of its owner.
 ///
@@ -54,7 +57,11 @@ pub struct Machine {
     /// Steps that have a record and have not ended, by number.
     active: BTreeMap<u32, Step>,
     queues: Queues,
-    calls: Calls,
+    children: Children,
+    /// The steps whose waits may be over.
+    stirred: BTreeSet<u32>,
+    /// That of the plan's last step, once it has one.
+    output: Option<Output>,
     executing: usize,
     /// That of the stop in progress.
     goal: Option<Goal>,
@@ -70,8 +77,16 @@ pub struct Transition {
     pub changes: Vec<Change>,
     pub spent: Totals,
     pub launches: Vec<Launch>,
-    /// How many of the changes are claims, each of which must be [answered](Machine::claimed).
-    pub claims: usize,
+    /// How many of the changes are questions, on each of which the store must [rule](Machine::ruled).
+    pub questions: usize,
+}
+
+/// What the store says to a change that asks for something.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ruling {
+    Claim(Claim),
+    /// The array of the outputs of a step's items.
+    Gathered(Json),
 }
 
 /// What a run needs from its owner.
@@ -88,80 +103,6 @@ pub enum Phase {
 }
 
 impl Machine {
-    /// Takes over a run. A step that is still `running` was cut off with its previous owner.
-    pub fn new(snapshot: Snapshot, now: Timestamp) -> Self {
-        Self::take_over(snapshot, None, now)
-    }
-
-    /// The same, for an owner that lives but could not store those steps, which `cause` blocks.
-    pub fn blocked_by(snapshot: Snapshot, cause: &Trouble, now: Timestamp) -> Self {
-        Self::take_over(snapshot, Some(cause), now)
-    }
-
-    fn take_over(snapshot: Snapshot, cause: Option<&Trouble>, now: Timestamp) -> Self {
-        let (plan, recovery) = (snapshot.working_plan(), snapshot.recover_orphan());
-        let (agenda, inputs) = (Agenda::new(&plan, &snapshot.steps), Inputs::new(&snapshot, &plan));
-        let Snapshot { run, plan_hash, seed, overrides, steps, next_number, leases, mail, .. } =
-            snapshot;
-        let mut machine = Self {
-            id: run.id,
-            epoch: run.epoch,
-            budget: overrides.budget.or(plan.budget),
-            plan,
-            plan_hash,
-            undoing: run.undo,
-            seed,
-            overrides,
-            totals: run.totals,
-            activity: (run.status, run.awaits),
-            agenda,
-            inputs,
-            leases: Arc::new(leases.into()),
-            inbox: Inbox::new(run.mail_read),
-            next_number,
-            latest_start: steps.iter().map(|step| step.start).max().unwrap_or(0),
-            active: BTreeMap::new(),
-            queues: Queues::default(),
-            calls: Calls::default(),
-            executing: 0,
-            goal: None,
-            changed: BTreeSet::new(),
-            next: Transition::default(),
-        };
-        machine.next.changes.extend(recovery);
-        machine.restore(steps, cause, now);
-        machine.read(mail, now);
-        machine.goal = run.request.map(|request| request.goal);
-        machine
-    }
-
-    fn restore(&mut self, steps: Vec<Step>, cause: Option<&Trouble>, now: Timestamp) {
-        for mut step in steps {
-            let is_ours = step.role().is_check()
-                || (step.caller().is_some() && self.undoing.is_none())
-                || self.agenda.position(&step.path).is_some();
-            match step.status {
-                _ if !is_ours => {}
-                _ if step.is_over() => self.deliver(&step),
-                // The answer to its claim is lost, and it can ask again.
-                StepStatus::Waiting if step.wait == Some(Wait::Once(None)) => {
-                    step.set_status(StepStatus::Queued);
-                    self.keep(step);
-                }
-                StepStatus::Running => {
-                    match cause {
-                        Some(cause) => step.stop(cause.clone()),
-                        None => step.crash(),
-                    }
-                    self.update(step, now);
-                }
-                _ => self.enqueue(step),
-            }
-        }
-        self.drop_stale_checks(now);
-        self.queues.ready.extend(self.agenda.due_to_begin().map(Ready::Begin));
-    }
-
     /// A stop was requested: from now on no round starts.
     pub fn stop(&mut self, goal: Goal) {
         self.goal = self.goal.max(Some(goal));
@@ -178,7 +119,12 @@ impl Machine {
         }
 
         if let Ending::Done(result) = &attempt.ending {
-            match self.admit_output(launch, result) {
+            let output = if attempt.is_verbatim {
+                Ok(result.clone())
+            } else {
+                self.admit_output(launch, result)
+            };
+            match output {
                 Ok(output) => step.output = Some(output),
                 Err(trouble) => attempt.ending = Ending::Stopped(trouble),
             }
@@ -199,10 +145,22 @@ impl Machine {
         self.next.changes.append(&mut attempt.unsaved);
         self.next.changes.extend(round.map(Change::Round));
         self.block_if_in_doubt(&mut step);
-        match attempt.ending {
-            Ending::Calls { .. } => self.make_calls(step, calls, now),
+        match &attempt.ending {
+            Ending::Again(checkpoint) => self.suspend(step, checkpoint, calls, now),
             _ => self.update(step, now),
         }
+        self.follow_children(now);
+    }
+
+    /// The store has ruled on what the step with this number has asked.
+    pub fn ruled(&mut self, number: u32, ruling: Ruling, now: Timestamp) {
+        let Some(mut step) = self.take(number) else { return };
+        match ruling {
+            Ruling::Claim(claim) => self.claimed(&mut step, claim, now),
+            Ruling::Gathered(array) => step.end_items(Some(array)),
+        }
+        self.update(step, now);
+        self.follow_children(now);
     }
 
     /// A launch was committed, but news has overtaken it, and it was not made.
@@ -223,20 +181,6 @@ impl Machine {
         self.executing -= 1;
 
         Some(step)
-    }
-
-    /// Ends the waits that are over. A signal that is queued beats its wait's timeout.
-    pub fn wake(&mut self, now: Timestamp) {
-        if self.is_halted() {
-            return;
-        }
-        self.hand_out_signals();
-        while let Some((_, number)) = self.queues.next_timer().filter(|(time, _)| *time <= now)
-            && let Some(mut step) = self.take(number)
-        {
-            step.time_out();
-            self.keep(step);
-        }
     }
 
     /// Gives all that has changed since the last call.
@@ -265,7 +209,7 @@ impl Machine {
     }
 
     pub fn phase(&self) -> Phase {
-        match self.executing + self.next.claims {
+        match self.executing + self.next.questions {
             0 if self.agenda.is_complete() => Phase::Done,
             0 if self.is_halted() => Phase::Stopped,
             0 if self.queues.ready.is_empty() => Phase::Asleep(self.next_timer()),
@@ -292,29 +236,52 @@ impl Machine {
         self.queues.first_in_trouble().is_some() || self.goal.is_some()
     }
 
-    fn new_step(&mut self, path: String, lane: String) -> Step {
+    fn new_number(&mut self) -> u32 {
         self.next_number += 1;
-        Step::new(self.next_number - 1, path, lane)
+        self.next_number - 1
     }
 
     /// Gives a record to the step at a position of the plan.
     fn begin(&mut self, position: usize) -> Step {
-        let planned = &self.plan.steps[position];
-        let step = self.new_step(planned.id.clone(), planned.lane.clone());
+        let step = Step::of(self.new_number(), &self.plan.steps[position]);
         self.agenda.begin(position, step.number);
         step
     }
 
+    /// What the plan says about a step, unless that is a check.
+    fn planned<'p>(&self, plan: &'p Plan, step: &Step) -> Option<&'p StepPlan> {
+        let path = match &step.role {
+            Role::Check { .. } => return None,
+            Role::Call { tool, .. } => return Some(&plan.tools.get(tool)?.step),
+            Role::Planned | Role::Undo { .. } => &step.path,
+            Role::Item { .. } => &self.active.get(&step.parent_number()?)?.path,
+        };
+        Some(&plan.steps[self.agenda.position(path)?])
+    }
+
     /// Takes in a step after a verdict on it, whatever that was.
     fn update(&mut self, mut step: Step, now: Timestamp) {
+        // The items' failures are what `optional` is for, and not their step's.
+        let is_accepted = step.status == StepStatus::Failed
+            && self.planned(&self.plan, &step).is_some_and(|planned| {
+                planned.optional && (planned.each.is_none() || step.role.is_item())
+            });
+        if step.is_over() || is_accepted {
+            self.await_leftovers(&mut step, now);
+        }
         self.next.changes.extend(step.complaint(now).map(Change::Log));
-        if step.status.is_finished() || step.status == StepStatus::Failed {
+        if step.is_over() || step.status == StepStatus::Failed {
             self.next.changes.extend(once::settle(&mut step));
         }
-        if step.role().is_check() {
+        if is_accepted && step.status == StepStatus::Failed {
+            step.accept_failure();
+        }
+        if step.role.is_check() {
             self.update_check(step, now);
         } else if step.is_over() {
-            self.finish(step);
+            self.finish(step, now);
+        } else if step.awaits() == Some(Awaited::Approval) && self.is_leftover(&step) {
+            self.withdraw_call(step, now);
         } else {
             self.keep(step);
         }
@@ -329,39 +296,69 @@ impl Machine {
     /// Puts an active step where it belongs. One that waits for other steps is in no queue.
     fn enqueue(&mut self, step: Step) {
         self.leases.lock().follow(&step);
-        self.calls.follow(&step);
-        let is_due = self.agenda.position(&step.path).is_none_or(|at| self.agenda.is_due(at));
-        if is_due || step.status.is_trouble() {
-            self.inbox.has_news |= step.awaits() == Some(Awaited::Signal);
+        let is_put_off = step.status.is_trouble() && self.put_off_trouble(&step);
+        if !is_put_off && (self.is_due(&step) || step.status.is_trouble()) {
             self.queues.add(&step);
+        }
+        if step.status == StepStatus::Waiting {
+            match step.wait {
+                Some(Wait::Set) => _ = self.stirred.insert(step.number),
+                Some(Wait::Items | Wait::Leftovers) => self.children.stir(step.number),
+                _ => {}
+            }
         }
         self.active.insert(step.number, step);
     }
 
-    /// The number of the plan's step or the open call at a path, if it has a record.
+    /// Whether all that a step needs has finished.
+    fn is_due(&self, step: &Step) -> bool {
+        step.parent.is_some()
+            || self.agenda.position(&step.path).is_none_or(|at| self.agenda.is_due(at))
+    }
+
+    /// The number of the plan's step or the open child at a path, if it has a record.
     fn number_at(&self, path: &str) -> Option<u32> {
         match self.agenda.position(path) {
             Some(position) => self.agenda.number(position),
-            None => self.calls.numbers.get(path).copied(),
+            None => self.children.number_at(path),
         }
     }
 
     /// Takes an active step out, to change it and put it back.
     fn take(&mut self, number: u32) -> Option<Step> {
-        self.active.remove(&number).inspect(|step| self.queues.remove(step))
+        let step = self.active.remove(&number)?;
+        self.queues.remove(&step);
+        self.children.take_up(&step);
+        Some(step)
     }
 
-    fn finish(&mut self, step: Step) {
+    fn finish(&mut self, mut step: Step, now: Timestamp) {
+        step.ended_at = step.caller().map(|_| now);
+        self.children.disband(step.number, &mut self.next.changes);
         self.leases.lock().follow(&step);
         self.inputs.record(&step);
         let due = self.agenda.position(&step.path).map(|position| self.agenda.finish(position));
         self.next.changes.push(Change::Step(step.clone()));
-        self.deliver(&step);
+        self.note_end(&step);
+        if step.role.is_item() {
+            self.count_item(&step);
+        }
         for position in due.into_iter().flatten() {
             match self.agenda.number(position).and_then(|number| self.take(number)) {
                 Some(parked) => self.enqueue(parked),
                 None => self.queues.ready.push_back(Ready::Begin(position)),
             }
+        }
+    }
+
+    /// Keeps what is still needed of a step that is over.
+    fn note_end(&mut self, step: &Step) {
+        self.children.end(step);
+        if step.parent.is_none() && self.plan.steps.last().is_some_and(|last| last.id == step.path)
+        {
+            let by_item =
+                step.items().filter(|_| step.status == StepStatus::Done).map(Output::ByItem);
+            self.output = step.output.clone().map(Output::Whole).or(by_item);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The active steps, sorted by what comes next for them.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::ops::Range;
 
 use crate::base::Timestamp;
 use crate::run::{Awaited, Step, StepStatus};
@@ -13,6 +12,8 @@ pub enum Ready {
     Begin(usize),
     /// The step with this number.
     Continue(u32),
+    /// The step with this number, which has `each`.
+    Feed(u32),
 }
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct Queues {
     pub ready: VecDeque<Ready>,
     timers: BTreeSet<(Timestamp, u32)>,
     waiting: BTreeSet<(Awaited, u32)>,
+    /// The steps that `ready` has a [`Ready::Feed`] for.
+    fed: BTreeSet<u32>,
     /// In the order in which they failed or were blocked.
     in_trouble: Vec<u32>,
 }
@@ -39,7 +42,8 @@ impl Queues {
             StepStatus::Running
             | StepStatus::Done
             | StepStatus::Skipped
-            | StepStatus::Cancelled => {}
+            | StepStatus::Cancelled
+            | StepStatus::Withdrawn => {}
         }
     }
 
@@ -56,12 +60,31 @@ impl Queues {
     }
 
     /// Removes many steps at the cost of one.
-    pub fn forget(&mut self, numbers: &Range<u32>) {
+    pub fn forget(&mut self, numbers: &BTreeSet<u32>) {
         self.ready
             .retain(|next| !matches!(next, Ready::Continue(number) if numbers.contains(number)));
         self.timers.retain(|(_, number)| !numbers.contains(number));
         self.waiting.retain(|(_, number)| !numbers.contains(number));
         self.in_trouble.retain(|number| !numbers.contains(number));
+    }
+
+    pub fn next_ready(&mut self) -> Option<Ready> {
+        self.ready.pop_front().inspect(|next| {
+            if let Ready::Feed(number) = next {
+                self.fed.remove(number);
+            }
+        })
+    }
+
+    pub fn feed(&mut self, number: u32) {
+        self.ready.extend(self.fed.insert(number).then_some(Ready::Feed(number)));
+    }
+
+    /// Stops the run for steps whose trouble was put off, unless it has stopped already.
+    pub fn halt_for(&mut self, numbers: impl Iterator<Item = u32>) {
+        if self.in_trouble.is_empty() {
+            self.in_trouble.extend(numbers);
+        }
     }
 
     /// Moves the latest arrival in the ready queue to its front.

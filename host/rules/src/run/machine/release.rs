@@ -2,8 +2,10 @@
 
 use super::Machine;
 use super::once::settle;
-use crate::base::Timestamp;
-use crate::run::{Awaited, Change, Goal, PauseReport, Standing, Status, Step, StepStatus, Undoing};
+use crate::base::{Json, Timestamp};
+use crate::run::{
+    Awaited, Change, Goal, Output, PauseReport, Standing, Status, Step, StepStatus, Undoing,
+};
 
 /// Letting go of a run raises its epoch, and so does claiming it.
 const EPOCHS_PER_SLEEP: u64 = 2;
@@ -18,14 +20,15 @@ impl Machine {
         let mut changes: Vec<Change> =
             self.active.values().filter_map(|step| left(step, &standing)).collect();
         if standing.status.is_final() {
-            let calls = self.active.values().filter(|step| step.call.is_some());
-            changes.extend(calls.filter_map(|call| settle(&mut call.clone())));
+            let claimants = self.active.values().filter(|step| step.once.is_some());
+            changes.extend(claimants.filter_map(|step| settle(&mut step.clone())));
         }
         if self.agenda.is_complete() {
-            let output = || self.inputs.output(&self.plan.steps.last()?.id).cloned();
-            changes.extend(match self.undoing {
-                Some(undoing) => Some(Change::Undoing(Undoing { is_complete: true, ..undoing })),
-                None => output().map(Change::Output),
+            changes.push(match self.undoing {
+                Some(undoing) => Change::Undoing(Undoing { is_complete: true, ..undoing }),
+                None => Change::Output(
+                    self.output.clone().unwrap_or_else(|| Output::Whole(Json::null())),
+                ),
             });
         }
         changes.push(Change::Transfer(standing));
@@ -79,7 +82,7 @@ impl Machine {
                 stopped(Status::Paused)
             }
             (Some(Goal::HandBack) | None, None)
-                if self.queues.ready.is_empty() && !self.has_signal_to_hand_out() =>
+                if self.queues.ready.is_empty() && !self.has_waits_to_end() =>
             {
                 Standing {
                     awaits: self.queues.awaited(),

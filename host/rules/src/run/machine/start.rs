@@ -6,53 +6,67 @@ use std::sync::Arc;
 use super::Machine;
 use super::queues::Ready;
 use crate::base::Timestamp;
-use crate::plan::{Budget, Called, StepPlan, Task, TaskId, Tool};
+use crate::plan::{Budget, Called, StepPlan, Task, Tool};
 use crate::run::{
-    Change, Exhausted, Invocation, Launch, Reason, Step, StepStatus, Trouble, Wait, step_key,
+    Change, Exhausted, Launch, Once, Reason, Role, Step, StepStatus, Trouble, Wait, step_key,
 };
+
+/// Steps that are skipped need no round, so nothing else bounds how many one checkpoint has.
+const CHANGES_PER_CHECKPOINT: usize = 2000;
 
 impl Machine {
     /// Starts what can start. The launches come with the next checkpoint.
     pub fn start(&mut self, now: Timestamp) {
-        while !self.is_halted()
-            && self.executing + self.next.claims < self.plan.caps.parallel_rounds.amount
-            && let Some(next) = self.queues.ready.pop_front()
+        let most = self.next.changes.len() + CHANGES_PER_CHECKPOINT;
+        while self.can_start()
+            && self.next.changes.len() < most
+            && let Some(next) = self.queues.next_ready()
         {
             let step = match next {
                 Ready::Begin(position) => Some(self.begin(position)),
                 Ready::Continue(number) => self.active.remove(&number),
+                Ready::Feed(number) => {
+                    self.feed_items(number, now);
+                    None
+                }
             };
-            let Some(mut step) = step else { continue };
-            step.set_status(StepStatus::Queued);
-            if let Err(trouble) = self.start_step(&mut step, now) {
-                step.stop(trouble);
+            if let Some(mut step) = step {
+                step.set_status(StepStatus::Queued);
+                if let Err(trouble) = self.start_step(&mut step, now) {
+                    step.stop(trouble);
+                }
+                self.update(step, now);
             }
-            self.update(step, now);
+            self.follow_children(now);
         }
+    }
+
+    /// Whether [`start`](Self::start) has anything to do.
+    pub fn can_start(&self) -> bool {
+        !self.is_halted()
+            && !self.queues.ready.is_empty()
+            && self.executing + self.next.questions < self.plan.caps.parallel_rounds.amount
     }
 
     /// Leaves the step running with a launch queued, or else waiting or skipped.
     fn start_step(&mut self, step: &mut Step, now: Timestamp) -> Result<(), Trouble> {
         let plan = self.plan.clone();
         let missing = || Trouble::new(Reason::Error, "it is missing from the run's plan");
-        if plan.is_one_call && step.call.is_none() && !step.role().is_check() {
-            step.call = Some(Invocation::new(step.path.clone(), None));
+        if plan.is_one_call && step.role == Role::Planned {
+            step.role = Role::Call { tool: step.path.clone(), ticket: 0, given: None };
         }
-        let planned = match step.task_id() {
-            TaskId::Check(name) => {
-                let check = plan.checks.get(name).ok_or_else(missing)?;
-                self.give_input(step, check)?;
-                return self.launch(step, check, now);
-            }
-            TaskId::Tool(name) => {
-                let tool = plan.tools.get(name).ok_or_else(missing)?;
-                self.give_run_input(step, tool)?;
-                &tool.step
-            }
-            TaskId::Step(_) | TaskId::Undo(_) => {
-                &plan.steps[self.agenda.position(&step.path).ok_or_else(missing)?]
-            }
-        };
+        if let Role::Check { name, .. } = &step.role {
+            let check = plan.checks.get(name).ok_or_else(missing)?;
+            self.give_input(step, check)?;
+            return self.launch(step, check, now);
+        }
+        let planned = self.planned(&plan, step).ok_or_else(missing)?;
+        if planned.each.is_some() && !step.role.is_item() {
+            return self.begin_items(step, planned);
+        }
+        if let Some(tool) = step.role.tool().and_then(|name| plan.tools.get(name)) {
+            self.give_run_input(step, tool)?;
+        }
         if !self.is_cleared(step, planned)? {
             return Ok(());
         }
@@ -61,12 +75,15 @@ impl Machine {
     }
 
     fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
-        if step.input.is_none() && self.inputs.skips(planned)? {
-            step.status = StepStatus::Skipped;
-            return Ok(false);
+        if step.input.is_none() {
+            if self.inputs.skips(step, planned)? {
+                step.status = StepStatus::Skipped;
+                return Ok(false);
+            }
+            self.give_labels_and_once(step, planned)?;
         }
         self.give_input(step, &planned.task)?;
-        if !self.has_claim(step) {
+        if !self.has_claim(step, &planned.id) {
             return Ok(false);
         }
         // After its first round, only a new input needs another approval.
@@ -80,9 +97,21 @@ impl Machine {
         Ok(self.has_passed_checks(step, planned))
     }
 
+    fn give_labels_and_once(&mut self, step: &mut Step, planned: &StepPlan) -> Result<(), Trouble> {
+        step.labels = self.inputs.render_labels(step, planned)?;
+        self.next
+            .changes
+            .extend((!step.labels.is_empty()).then(|| Change::Label(step.labels.clone())));
+        // One that goes on with a new input keeps the value that it has claimed.
+        if step.once.is_none() {
+            step.once = self.inputs.render_once(&self.plan, step, planned)?.map(Once::from);
+        }
+        Ok(())
+    }
+
     fn give_input(&mut self, step: &mut Step, task: &Task) -> Result<(), Trouble> {
         if step.input.is_none() {
-            let input = self.plan.with_plain_integers(task, self.inputs.render(&step.path, task)?);
+            let input = self.plan.with_plain_integers(task, self.inputs.render(step, task)?);
             self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
             step.input = Some(input);
         }
@@ -92,12 +121,17 @@ impl Machine {
     /// A call that a step has made has its input from the start. One that is a whole run gets it
     /// here.
     fn give_run_input(&mut self, step: &mut Step, tool: &Tool) -> Result<(), Trouble> {
-        if let (None, Some(call)) = (&step.input, &mut step.call) {
+        if let (None, Role::Call { given: kept, .. }) = (&step.input, &mut step.role) {
             let Called { input, once, given } = self.inputs.render_call(&self.plan, tool, None)?;
             self.next.changes.push(Change::Input { step: step.number, input: input.clone() });
-            (step.input, call.once, call.given) = (Some(input), once, given);
+            (step.input, step.once, *kept) = (Some(input), once.map(Once::from), given);
         }
         Ok(())
+    }
+
+    pub(super) fn next_start(&mut self) -> u32 {
+        self.latest_start += 1;
+        self.latest_start
     }
 
     fn launch(&mut self, step: &mut Step, task: &Arc<Task>, now: Timestamp) -> Result<(), Trouble> {
@@ -120,8 +154,7 @@ impl Machine {
             step.cue.expired_leases = self.leases.lock().returned_to(step, now);
         }
         if is_first && step.round == 0 {
-            self.latest_start += 1;
-            step.start = self.latest_start;
+            step.start = self.next_start();
         }
         let clock = *step.clock.get_or_insert(now);
         step.status = StepStatus::Running;

@@ -19,11 +19,8 @@ fn signal(name: &str, payload: u32) -> Signal {
 }
 
 fn listen(timeout_ms: u64) -> Ending {
-    Ending::Again {
-        state: Json::null(),
-        sleep: Some(Duration::from_millis(timeout_ms)),
-        signals: Some(vec!["go".to_owned()]),
-    }
+    let timeout = Some(Duration::from_millis(timeout_ms));
+    Ending::Again(Checkpoint::listening(Json::null(), vec!["go".to_owned()], timeout))
 }
 
 /// A run whose step has passed its check, and is in its first round.
@@ -214,9 +211,15 @@ fn a_repeated_round_applies_what_was_lost_and_leaves_what_came_later() {
 fn a_signal_for_a_step_that_waits_for_others_does_not_keep_the_run_due() {
     let plan =
         "steps = [{ id = 'a', uses = 'std.any', approve = true }, { id = 'b', uses = 'std.any' }]";
-    let wait = Some(Wait::Signal(vec!["go".to_owned()]));
-    let parked =
-        Step { status: StepStatus::Waiting, wait, ..Step::new(0, "b".to_owned(), String::new()) };
+    let signals = [(0, vec!["go".to_owned()])].into();
+    let (wait, waits) =
+        (Some(Wait::Set), Waits { wakes: Wakes::OnSignal, signals, ..Waits::default() });
+    let parked = Step {
+        status: StepStatus::Waiting,
+        wait,
+        waits,
+        ..Step::new(0, "b".to_owned(), String::new())
+    };
     let mut machine = Machine::new(snapshot(plan, vec![parked]), T0);
     assert!(read(&mut machine, Message::Signal(signal("go", 1))).is_empty());
     assert_eq!(standing(&machine, T0).due_at, None);

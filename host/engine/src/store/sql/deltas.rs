@@ -1,0 +1,26 @@
+//! Large states, as a base and deltas.
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use stepwell_rules::run::{Step, restore_state};
+
+use super::db::{Db, RunSeq, params};
+
+pub fn put(db: &dyn Db, run: RunSeq, step: u32, position: u32, bytes: &Bytes) -> Result<()> {
+    if position == 0 {
+        db.defer(run, "DELETE FROM deltas WHERE run = $1 AND step = $2", params![run, step])?;
+    }
+    db.insert(run, "deltas", params![run, step, position, bytes])
+}
+
+/// Gives their states to the steps whose rows have none.
+pub fn with_states(db: &dyn Db, run: RunSeq, mut steps: Vec<Step>) -> Result<Vec<Step>> {
+    for step in steps.iter_mut().filter(|step| step.deltas.count > 0) {
+        let sql = "SELECT bytes FROM deltas WHERE run = $1 AND step = $2 ORDER BY position";
+        let deltas: Vec<Bytes> = db.all(sql, params![run, step.number])?;
+        let state = restore_state(&deltas).filter(|_| deltas.len() == step.deltas.count as usize);
+        step.state =
+            Some(state.with_context(|| format!("the state of step {} is damaged", step.path))?);
+    }
+    Ok(steps)
+}

@@ -1,0 +1,99 @@
+//! What each step of a run is there for, and whose child it is.
+//!
+//! A path is only a name, from which keys are made: `ID`, `ID/undo`, `ID/INDEX` for an item,
+//! `PATH/check.NAME.SWEEP`, and `PATH/ROUND.INDEX` for a call.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Ticket;
+use crate::base::Json;
+use crate::words;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// The plan's step whose id is its path.
+    #[default]
+    Planned,
+    /// Takes back the plan's step with this id.
+    Undo { of: String },
+    Check {
+        name: String,
+        /// Counts the times that its parent's checks were run, from 0.
+        sweep: u32,
+    },
+    /// A call of a tool. It has no parent if it is a whole run.
+    Call {
+        tool: String,
+        #[serde(default)]
+        ticket: Ticket,
+        /// What its caller gave, if the tool's `output` refers to that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        given: Option<Json>,
+    },
+    /// One item of the step with the id `of`, or the undo of one.
+    Item {
+        of: String,
+        index: u32,
+        /// Where it stands in its parent's input.
+        span: Range<usize>,
+        is_undo: bool,
+    },
+}
+
+impl Role {
+    pub fn is_check(&self) -> bool {
+        matches!(self, Self::Check { .. })
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self, Self::Call { .. })
+    }
+
+    pub fn is_item(&self) -> bool {
+        matches!(self, Self::Item { .. })
+    }
+
+    pub fn is_undo(&self) -> bool {
+        matches!(self, Self::Undo { .. } | Self::Item { is_undo: true, .. })
+    }
+
+    /// The name of the tool that it is a call of.
+    pub fn tool(&self) -> Option<&str> {
+        if let Self::Call { tool, .. } = self { Some(tool) } else { None }
+    }
+}
+
+/// The step that has started another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Parent {
+    pub number: u32,
+    pub handover: Handover,
+}
+
+words! {
+    /// What becomes of a child's trouble.
+    Handover {
+        /// It stops the run.
+        Nothing = "nothing",
+        /// It stops the run once its parent's other children have ended.
+        AtEnd = "at-end",
+        /// A failure goes to the parent, and a block stops the run.
+        Failures = "failures",
+        /// All of it goes to the parent.
+        Everything = "everything",
+    }
+}
+
+impl Handover {
+    pub(super) fn of_items(keep_going: bool) -> Self {
+        if keep_going { Self::AtEnd } else { Self::Nothing }
+    }
+}
+
+/// Marks the path of a child whose parent was restarted, so that it gets a new key.
+pub(super) fn after_restarts(path: String, restarts: u32) -> String {
+    if restarts == 0 { path } else { format!("{path}.{restarts}") }
+}
