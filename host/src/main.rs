@@ -2,6 +2,7 @@
 
 mod build;
 mod cli;
+mod declarations;
 mod environment;
 mod heap;
 mod mcp;

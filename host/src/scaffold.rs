@@ -1,4 +1,4 @@
-//! `new`: a plugin with its plan and its test, made from `host/templates`.
+//! `new`: a plugin with its plan, made from `host/templates`.
 
 use std::fs;
 use std::path::Path;
@@ -7,11 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use stepwell_rules::words;
 
 use super::build::WIT;
+use super::declarations::declare;
 
 words! {
     Language {
         Rust = "rust",
         Python = "python",
+        TypeScript = "typescript",
         JavaScript = "javascript",
     }
 }
@@ -29,7 +31,8 @@ macro_rules! files {
 const COMMON: &[File] = files!("common": ".gitignore.in", "plan.schema.json", "plan.toml");
 const RUST: &[File] = files!("rust": "Cargo.toml.in", "src/lib.rs");
 const PYTHON: &[File] = files!("python": "app.py", "plugin.py", "requirements.txt", "steps.py", "test_steps.py", "values.py");
-const JAVASCRIPT: &[File] = files!("javascript": "app.js", "package.json", "stepwell.d.ts", "steps.js", "steps.test.js", "values.js");
+const TYPESCRIPT: &[File] = files!("typescript": "steps.ts", "tsconfig.json");
+const JAVASCRIPT: &[File] = files!("javascript": "jsconfig.json", "steps.js");
 /// A Rust plugin gets its own copy of the SDK, which is the one that this host was built with.
 const SDK: &[File] = files!("sdk":
     "Cargo.toml.in", "macros/Cargo.toml.in", "macros/src/lib.rs",
@@ -54,7 +57,7 @@ impl Language {
         match self {
             Self::Rust => &["cargo test", BUILD, RUN],
             Self::Python => &["python3 -m unittest", VENV, BUILD, RUN],
-            Self::JavaScript => &["npm test", "npm install", BUILD, RUN],
+            Self::TypeScript | Self::JavaScript => &[RUN],
         }
     }
 }
@@ -76,12 +79,15 @@ pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
         bail!("{shown} is there already, and is not an empty folder; choose another name");
     }
 
-    let (own, wasm, wit_folder) = match language {
-        Language::Rust => (RUST, &*library, SDK_FOLDER),
-        Language::Python => (PYTHON, &*name, ""),
-        Language::JavaScript => (JAVASCRIPT, &*name, ""),
+    let wit = |folder| (format!("{folder}wit/plugin.wit"), WIT.to_owned());
+    let types = || ("stepwell.d.ts".to_owned(), declare(&[]));
+    let (own, plugin, contract) = match language {
+        Language::Rust => (RUST, format!("{library}.wasm"), wit(SDK_FOLDER)),
+        Language::Python => (PYTHON, format!("{name}.wasm"), wit("")),
+        Language::TypeScript => (TYPESCRIPT, "steps.ts".to_owned(), types()),
+        Language::JavaScript => (JAVASCRIPT, "steps.js".to_owned(), types()),
     };
-    let fill = |text: &str| text.replace("@NAME@", &name).replace("@WASM@", wasm);
+    let fill = |text: &str| text.replace("@NAME@", &name).replace("@PLUGIN@", &plugin);
     let own = own.iter().chain(COMMON).map(|(path, text)| (path.to_string(), fill(text)));
     let sdk = SDK.iter().filter(|_| language == Language::Rust);
     let sdk = sdk.map(|(path, text)| (format!("{SDK_FOLDER}{path}"), text.to_string()));
@@ -94,8 +100,5 @@ pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
             .with_context(|| format!("cannot write {}", file.display()))
             .map(|()| path.to_owned())
     };
-    own.chain(sdk)
-        .chain([(format!("{wit_folder}wit/plugin.wit"), WIT.to_owned())])
-        .map(write)
-        .collect()
+    own.chain(sdk).chain([contract]).map(write).collect()
 }

@@ -17,6 +17,7 @@ mod peers;
 mod postgres;
 mod recurring;
 mod sandbox;
+mod scripts;
 mod serve;
 
 /// Each rate is the median of this many samples, taken in turn with its baseline.
@@ -40,6 +41,9 @@ const GROUPS: &[(&str, fn())] = &[
     ("pause-all", fleet::pause_all),
     ("idle", fleet::idle_runs),
     ("python", sandbox::python),
+    ("script", scripts::against_rust),
+    ("heap", scripts::heaps),
+    ("sleepers", scripts::waiting),
     ("drill", evidence::drill),
     ("replay", evidence::replay),
     ("fan-out", agents::fan_out),

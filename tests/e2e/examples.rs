@@ -170,3 +170,33 @@ fn the_invoice_job_reminds_of_each_overdue_invoice_once() {
         json!(["second", "first"])
     );
 }
+
+#[test]
+fn the_invoice_script_pages_and_reminds_of_each_overdue_invoice_once() {
+    let site = Site::new();
+    let service =
+        site.shell(&format!("exec python3 '{}' 0", repo("examples/invoices/service.py").display()));
+    for file in ["script.toml", "remind.ts"] {
+        site.write(file, fs::read(repo("examples/invoices").join(file)).unwrap());
+    }
+    site.set_env("STEPWELL_SECRET_ERP", "example-secret");
+    for _ in 0..2 {
+        let run = format!("run script.toml --var erp={}", service.await_address());
+        assert_eq!(site.stepwell(&run).exits(0).stdout, "20\n");
+    }
+    assert_eq!(service.notes().matches("reminded INV-").count(), 20);
+}
+
+#[test]
+fn the_readme_shows_the_countdown_which_survives_a_kill() {
+    let (site, readme) = (Site::new(), fs::read_to_string(repo("README.md")).unwrap());
+    for file in ["plan.toml", "countdown.ts"] {
+        let text = fs::read_to_string(repo("examples/countdown").join(file)).unwrap();
+        assert!(readme.contains(&text), "{file}");
+        site.write(file, text.replace("4000", "500"));
+    }
+    let job = site.start(json!({}));
+    eventually("it counts", || site.read("out/countdown.log").contains('3'));
+    job.kill();
+    assert_eq!(site.stepwell("resume r --json").exits(0).json()["output"], "3\n2\n1\nliftoff\n");
+}

@@ -13,13 +13,12 @@ fn rust_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn the_committed_std_is_built_from_the_current_source() {
-    let current = Command::new(repo("plugins/std/source-hash")).output().unwrap().stdout;
-    let built_from = fs::read(repo("host/engine/std/source.sha256")).unwrap();
-    assert!(
-        current == built_from,
-        "host/engine/std/std.wasm is out of date; run plugins/std/rebuild"
-    );
+fn what_is_committed_as_built_is_built_from_the_current_source() {
+    for (source, built) in [("plugins/std", "host/engine/std"), ("script", "host/sandbox/script")] {
+        let current = Command::new(repo(source).join("source-hash")).output().unwrap().stdout;
+        let built_from = fs::read(repo(built).join("source.sha256")).unwrap();
+        assert!(current == built_from, "{built} is out of date; run {source}/rebuild");
+    }
 }
 
 #[test]

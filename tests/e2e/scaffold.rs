@@ -42,7 +42,7 @@ fn the_tutorial_works_as_it_is_written() {
 
 /// Steps are added to the template's own, since a second build would take as long again.
 fn a_new_plugin_passes_its_test_and_runs(
-    language: &str,
+    make: &str,
     (test, passed): (&str, &str),
     more_steps: &str,
     later: &str,
@@ -50,7 +50,7 @@ fn a_new_plugin_passes_its_test_and_runs(
     let server = Server::agreeable();
     let (url, values) = (&server.url, r#"[10.0,1e3,0.5,20000000000000000001,"hi \ud83d"]"#);
     let script = format!(
-        "stepwell new greeter --lang {language}; cd greeter; {test}
+        "{make}; cd greeter; {test}
 cat >>$(ls steps.py steps.js 2>/dev/null) <<'END'
 {more_steps}
 END
@@ -90,7 +90,7 @@ def more(this):
         "printf 'def late():\\n    import absent\\n' >extra.py; echo 'import extra' >>steps.py
         if stepwell build; then exit 1; fi";
     a_new_plugin_passes_its_test_and_runs(
-        "python",
+        "stepwell new greeter --lang python",
         ("python3 -m unittest", "Ran 1 test"),
         more,
         later,
@@ -99,7 +99,7 @@ def more(this):
 }
 
 #[test]
-fn javascript() {
+fn a_jco_project_still_builds() {
     let more = r#"
 export const more = { summary: "", schema: {}, async run({ input, imports }) {
   if (input.file) imports.files.read("ungranted", input.file);
@@ -116,12 +116,28 @@ export const more = { summary: "", schema: {}, async run({ input, imports }) {
 } };"#;
     let later = r#"stepwell run more.toml --input '{"first":"half"}' || true
         stepwell run more.toml --input '{"file":"f"}' || true"#;
-    let steps = fs::read_to_string(repo("host/templates/javascript/steps.js")).unwrap() + more;
+    let steps = fs::read_to_string(repo("tests/jco/steps.js")).unwrap() + more;
     let line = |text| steps.lines().position(|line| line.contains(text)).unwrap() + 1;
-    a_new_plugin_passes_its_test_and_runs("javascript", ("npm test", "pass 1"), more, later)
+    let make = format!(
+        "stepwell new greeter --lang python; rm greeter/*.py; cp '{}'/* greeter",
+        repo("tests/jco").display()
+    );
+    a_new_plugin_passes_its_test_and_runs(&make, ("npm test", "pass 1"), more, later)
         .says("breaksHere is not a function")
         .says(&format!("at pull@steps.js:{}\n", line("breaksHere")))
         .says(&format!("at run@steps.js:{}\n", line("ungranted")));
+}
+
+#[test]
+fn a_new_script_runs_as_it_is_and_has_the_right_types() {
+    let tsc = repo("tests/scripts/node_modules/.bin/tsc");
+    for (language, project) in [("ts", "tsconfig.json"), ("javascript", "jsconfig.json")] {
+        let site = Site::new();
+        site.stepwell(&format!("new greeter --lang {language}")).exits(0);
+        site.stepwell("run greeter/plan.toml --var gap-ms=0").exits(0);
+        assert_eq!(site.read("greeter/out/greetings.txt"), GREETINGS);
+        site.follow(&format!("'{}' --project greeter/{project}", tsc.display())).exits(0);
+    }
 }
 
 #[test]

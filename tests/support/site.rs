@@ -72,6 +72,19 @@ impl Site {
         ))
     }
 
+    /// A site whose plan has one step, `main`, which is that export of `s.ts`. The step holds what that
+    /// of [`scripted`](Self::scripted) does, and the lines given go into it or after it.
+    pub fn with_script(source: &str, api: Option<(&Server, &str)>, step: &str) -> Self {
+        let site = Self::scripted(api, step);
+        site.edit_plan(
+            "uses = 'probe.script'\nwith = '${input}'",
+            "uses = 's.main'\nwith = '${input}'",
+        );
+        site.edit_plan("probe = 'probe.wasm'", "s = 's.ts'");
+        site.write("s.ts", source);
+        site
+    }
+
     /// A site with this `plan.toml`, to which the test plugins that it uses are added.
     pub fn with_plan(plan: &str) -> Self {
         let site = Self::new();

@@ -10,18 +10,57 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use stepwell_rules::base::Digest;
 use stepwell_rules::base::shortage::Shortage;
 use tempfile::NamedTempFile;
 use tokio::sync::oneshot;
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Module};
 
 use super::{LoadError, trap};
 use crate::folders;
 use crate::memory::shortage_behind;
 
 const CHECKSUM_BYTES: u64 = size_of::<Digest>() as u64;
+
+/// Machine code, of a component or of a core module.
+#[allow(unsafe_code)]
+pub trait Code: Sized + Send + 'static {
+    const IS_MODULE: bool;
+
+    /// # Safety
+    ///
+    /// The file is what this program's compiler has made, and never changes.
+    unsafe fn from_file(engine: &Engine, path: &Path) -> wasmtime::Result<Self>;
+
+    /// # Safety
+    ///
+    /// The bytes are what this program's compiler has made.
+    unsafe fn from_bytes(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self>;
+}
+
+macro_rules! code {
+    ($kind:ty, $is_module:literal) => {
+        #[allow(unsafe_code)]
+        impl Code for $kind {
+            const IS_MODULE: bool = $is_module;
+
+            unsafe fn from_file(engine: &Engine, path: &Path) -> wasmtime::Result<Self> {
+                // SAFETY: the caller's promise is the one that this needs.
+                unsafe { Self::deserialize_file(engine, path) }
+            }
+
+            unsafe fn from_bytes(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self> {
+                // SAFETY: the caller's promise is the one that this needs.
+                unsafe { Self::deserialize(engine, code) }
+            }
+        }
+    };
+}
+
+code!(Component, false);
+code!(Module, true);
 
 #[derive(Clone)]
 pub struct Cache {
@@ -38,13 +77,13 @@ impl Cache {
         Self { engine, folder }
     }
 
-    pub async fn get(&self, hash: Digest) -> Option<Component> {
+    pub async fn get<C: Code>(&self, hash: Digest) -> Option<C> {
         let cache = self.clone();
         on_own_thread(move || cache.read(hash)).await.ok()?
     }
 
     /// Loads what the compiler has made, and keeps it if that can be done.
-    pub async fn put(&self, hash: Digest, code: Vec<u8>) -> Result<Component, LoadError> {
+    pub async fn put<C: Code>(&self, hash: Digest, code: Vec<u8>) -> Result<C, LoadError> {
         let cache = self.clone();
         let put = move || {
             let kept = cache.write(hash, &code).inspect_err(|error| {
@@ -58,6 +97,22 @@ impl Cache {
                 LoadError::Invalid(format!("is too large for the sandbox: {}", trap::brief(&error)))
             }
         })
+    }
+
+    /// Gives bytes that are no machine code.
+    pub async fn get_bytes(&self, key: Digest) -> Option<Vec<u8>> {
+        let cache = self.clone();
+        let read = move || {
+            let mut bytes = fs::read(cache.private_path(key)?).ok()?;
+            let stored = bytes.split_off(bytes.len().checked_sub(CHECKSUM_BYTES as usize)?);
+            (checksum(key, &*bytes).ok()?.0 == *stored).then_some(bytes)
+        };
+        on_own_thread(read).await.ok()?
+    }
+
+    pub async fn put_bytes(&self, key: Digest, bytes: Bytes) {
+        let cache = self.clone();
+        on_own_thread(move || cache.write(key, &bytes)).await.ok();
     }
 
     fn write(&self, hash: Digest, code: &[u8]) -> Result<()> {
@@ -74,9 +129,14 @@ impl Cache {
         write().with_context(|| folder.display().to_string())
     }
 
-    fn read(&self, hash: Digest) -> Option<Component> {
+    fn private_path(&self, hash: Digest) -> Option<PathBuf> {
         let path = self.folder.as_ref().filter(|folder| is_private(folder))?.join(hash.to_string());
-        let mut file = File::open(&path).ok().filter(|_| is_private(&path))?;
+        is_private(&path).then_some(path)
+    }
+
+    fn read<C: Code>(&self, hash: Digest) -> Option<C> {
+        let path = self.private_path(hash)?;
+        let mut file = File::open(&path).ok()?;
         let code_bytes = file.metadata().ok()?.len().checked_sub(CHECKSUM_BYTES)?;
         let (found, mut stored) = (checksum(hash, (&file).take(code_bytes)).ok()?, Digest([0; _]));
         file.read_exact(&mut stored.0).ok()?;
@@ -85,19 +145,19 @@ impl Cache {
 
     /// Maps the file, so that only code which runs takes memory. A `noexec` mount forbids that.
     #[allow(unsafe_code)]
-    fn load(&self, path: &Path) -> wasmtime::Result<Component> {
+    fn load<C: Code>(&self, path: &Path) -> wasmtime::Result<C> {
         // SAFETY: only this user can have written the file, and its checksum shows that it is all
         // that the compiler made of this plugin. It is replaced or removed, but never changed.
         unsafe {
-            Component::deserialize_file(&self.engine, path)
-                .or_else(|_| Component::deserialize(&self.engine, fs::read(path)?))
+            C::from_file(&self.engine, path)
+                .or_else(|_| C::from_bytes(&self.engine, &fs::read(path)?))
         }
     }
 
     #[allow(unsafe_code)]
-    fn load_new(&self, code: &[u8]) -> wasmtime::Result<Component> {
+    fn load_new<C: Code>(&self, code: &[u8]) -> wasmtime::Result<C> {
         // SAFETY: it came through a pipe from this program's own compiler, which ended well.
-        unsafe { Component::deserialize(&self.engine, code) }
+        unsafe { C::from_bytes(&self.engine, code) }
     }
 }
 

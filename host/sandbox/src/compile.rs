@@ -39,9 +39,13 @@ impl Compiler {
         Self { helper: helper.clone(), job: job(caps), layout, queue }
     }
 
-    /// Gives a component's machine code.
-    pub async fn compile(&self, component: &[u8]) -> Result<Vec<u8>, LoadError> {
-        flaw::check_header(component).map_err(LoadError::Invalid)?;
+    /// Gives the machine code of a component, or of the module that is the script engine.
+    pub async fn compile(&self, component: &[u8], is_module: bool) -> Result<Vec<u8>, LoadError> {
+        if is_module {
+            tracing::info!("compiling the script engine, once; this takes a few seconds");
+        } else {
+            flaw::check_header(component).map_err(LoadError::Invalid)?;
+        }
         if component.len() >= SLOW_BYTES {
             tracing::info!(
                 "compiling a plugin of {} MB, once; this takes a while",
@@ -72,7 +76,10 @@ pub fn serve() -> ! {
     job(caps).serve(|[layout, component]| {
         let layout = if layout == [Layout::Sparse as u8] { Layout::Sparse } else { Layout::Dense };
         wasmtime::Engine::new(layout.config(&caps).parallel_compilation(has_threads))
-            .and_then(|engine| engine.precompile_component(&component))
+            .and_then(|engine| match wasmparser::Parser::is_core_wasm(&component) {
+                true => engine.precompile_module(&component),
+                false => engine.precompile_component(&component),
+            })
             .map_err(|error| flaw::explain(&component, &error))
     })
 }

@@ -49,15 +49,22 @@ pub fn ending_of(result: Result<Outcome, Failure>, caps: &Caps) -> Ending {
             document("output", &output, caps.output, caps).map(Ending::Done)
         }
         Ok(Outcome::Again(checkpoint)) => again(checkpoint, caps),
-        Err(Failure { message, retry, data }) => {
-            // The failure matters more than its details, so bad ones are left out.
-            let data =
-                data.and_then(|data| Json::parse_within(&data, caps.output, caps.json_depth).ok());
-            let trouble = Trouble { data, ..Trouble::new(Reason::Error, message) };
-            Ok(if retry { Ending::Retry(trouble) } else { Ending::Stopped(trouble) })
-        }
+        Err(failure) => Ok(failed(failure, caps)),
     };
     ending.unwrap_or_else(Ending::Stopped)
+}
+
+pub fn failed(Failure { message, retry, data }: Failure, caps: &Caps) -> Ending {
+    // The failure matters more than its details, so bad ones are left out.
+    let data = data.and_then(|data| Json::parse_within(&data, caps.output, caps.json_depth).ok());
+    let trouble = Trouble { data, ..Trouble::new(Reason::Error, message) };
+    if retry { Ending::Retry(trouble) } else { Ending::Stopped(trouble) }
+}
+
+/// A bad input is the failure of one call, since a model may have written it.
+pub fn tool_call(tool: String, input: &str, caps: &Caps) -> ToolCall {
+    let input = Json::parse_within(input, caps.input, caps.json_depth);
+    ToolCall { tool, input: input.map_err(|why| why.to_string()) }
 }
 
 fn again(
@@ -74,18 +81,14 @@ fn again(
         }
         Wait::Calls(calls) => {
             caps.tool_calls.check("the number of the round's tool calls", calls.len())?;
-            // A bad input is the failure of one call, since a model may have written it.
-            let call = |steps::ToolCall { tool, input }| {
-                let input = Json::parse_within(&input, caps.input, caps.json_depth);
-                ToolCall { tool, input: input.map_err(|why| why.to_string()) }
-            };
+            let call = |steps::ToolCall { tool, input }| tool_call(tool, &input, caps);
             Checkpoint::calling(state, calls.into_iter().map(call))
         }
     }))
 }
 
 /// Refuses a wait that nothing could end.
-fn check_signal_wait(
+pub fn check_signal_wait(
     SignalWait { names, timeout_ms }: &SignalWait,
     caps: &Caps,
 ) -> Result<(), Trouble> {

@@ -7,7 +7,7 @@ use stepwell_rules::effect::{Answer, Request};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Attempt, Ending, Hold, Level, Reason, Trouble};
 
-/// Serves one attempt. Every request of its guest comes through here, one at a time.
+/// Serves one attempt. Every request of its guest comes through here.
 // The one caller knows the gate's type, and so that its futures are `Send`.
 #[allow(async_fn_in_trait)]
 pub trait Gate {
@@ -16,6 +16,9 @@ pub trait Gate {
 
     /// Answers a request. The future must be driven to its end, which the gate bounds itself.
     async fn call(&mut self, request: Request) -> Result<Answer, Halt>;
+
+    /// The same for HTTP requests that are sent together. Their answers are in their order.
+    async fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>, Halt>;
 
     /// Notes a lease, or with no `hold` its release. Either is saved with the run's next commit.
     fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt>;

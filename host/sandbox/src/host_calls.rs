@@ -10,7 +10,7 @@ use super::guest::Guest;
 use crate::guest::CallCount;
 
 /// A guest that computes gives way this often, which is about once a millisecond at the slowest.
-const YIELD_FUEL: u64 = 500_000;
+pub const YIELD_FUEL: u64 = 500_000;
 /// A guest that keeps the host busy gives way after this long.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 

@@ -1,4 +1,4 @@
-//! A component that the host can run.
+//! A component or a script that the host can run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use serde::Serialize;
 use stepwell_rules::base::caps::{Cap, Caps, HostCaps};
 use stepwell_rules::base::{Digest, Json, Timestamp, text};
 use stepwell_rules::plan::{Catalogue, Export, Schema};
+use stepwell_rules::run::{Attempt, Launch, RunId};
 use wasmtime::component::{Component, InstancePre, Linker};
 
 use super::bindings::{PluginIndices, steps};
@@ -16,20 +17,32 @@ use super::guest::Guest;
 use super::memory::OutOfMemory;
 use super::share::{InstancePermit, Share};
 use super::{LoadError, engine, outline, trap};
+use crate::Gate;
 use crate::instance::Setting;
 use crate::memory::shortage_behind;
+use crate::script::Script;
 
 /// Fuel does not end a WASI sleep.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A plugin that is ready to be instantiated.
 pub struct Plugin {
-    pub(super) pre: InstancePre<Guest>,
-    pub(super) entry: Entry,
+    pub(super) body: Body,
     pub catalogue: Arc<Catalogue>,
-    pub(super) host_caps: Arc<HostCaps>,
     /// How many one instance takes.
     units: u32,
+}
+
+pub(super) enum Body {
+    Component(Linked),
+    Script(Script),
+}
+
+/// A component whose imports are resolved.
+pub(super) struct Linked {
+    pub pre: InstancePre<Guest>,
+    pub entry: Entry,
+    pub host_caps: Arc<HostCaps>,
 }
 
 /// How its steps are called.
@@ -45,6 +58,8 @@ pub enum PluginKind {
     Plugin,
     /// It knows nothing of Stepwell.
     Component,
+    /// It is TypeScript or JavaScript.
+    Script,
 }
 
 impl Plugin {
@@ -107,19 +122,40 @@ impl Plugin {
             let (foreign, exports) = Foreign::survey(&pre, &host_caps)?;
             (Entry::Foreign(foreign), exports)
         };
-        Ok(Self {
-            pre,
-            entry,
-            catalogue: Arc::new(Catalogue { plugin: hash, exports }),
-            host_caps,
-            units,
-        })
+        let catalogue = Arc::new(Catalogue { plugin: hash, is_script: false, exports });
+        Ok(Self { body: Body::Component(Linked { pre, entry, host_caps }), catalogue, units })
+    }
+
+    pub(super) fn of_script(
+        script: Script,
+        steps: Vec<steps::StepInfo>,
+        hash: Digest,
+    ) -> Result<Self, LoadError> {
+        let exports = exports_of(steps, script.host_caps.schema)?;
+        let catalogue = Arc::new(Catalogue { plugin: hash, is_script: true, exports });
+        Ok(Self { body: Body::Script(script), catalogue, units: 1 })
     }
 
     pub fn kind(&self) -> PluginKind {
-        match self.entry {
-            Entry::Steps(_) => PluginKind::Plugin,
-            Entry::Foreign(_) => PluginKind::Component,
+        match self.body {
+            Body::Component(Linked { entry: Entry::Steps(_), .. }) => PluginKind::Plugin,
+            Body::Component(_) => PluginKind::Component,
+            Body::Script(_) => PluginKind::Script,
+        }
+    }
+
+    /// Attempts a round of a step. An error means that nothing can be recorded.
+    pub async fn attempt(
+        &self,
+        share: &Share,
+        run: RunId,
+        launch: &Launch,
+        gate: impl Gate,
+    ) -> anyhow::Result<Attempt> {
+        match &self.body {
+            Body::Component(linked) => linked.attempt(share, run, launch, gate).await,
+            // Boxed, so that a component's round does not carry this large future.
+            Body::Script(script) => Box::pin(script.attempt(share, run, launch, gate)).await,
         }
     }
 

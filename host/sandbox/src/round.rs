@@ -1,4 +1,4 @@
-//! One attempt at a round, in a fresh instance.
+//! One attempt at a round of a component, in a fresh instance.
 //!
 //! The guest and the gate take turns on one task. While the gate works on an effect the guest is
 //! not polled, so the guest can be dropped at any time, and an effect never is.
@@ -17,9 +17,9 @@ use wasmtime::Store;
 use super::contract::{context, ending_of};
 use super::foreign::Returned;
 use super::guest::Guest;
-use super::plugin::Entry;
+use super::plugin::{Entry, Linked};
 use super::trap::{self, RecentErrors};
-use super::{Plugin, Share, host_calls};
+use super::{Share, host_calls};
 use crate::guest_call::GuestCall;
 use crate::instance::Setting;
 use crate::memory::shortage_behind;
@@ -27,7 +27,7 @@ use crate::time_slice::in_time_slices;
 use crate::{Gate, Halt};
 
 /// How long log lines and reads wait for a commit to ride on before they get their own.
-const FLUSH_DELAY: Duration = Duration::from_millis(200);
+pub const FLUSH_DELAY: Duration = Duration::from_millis(200);
 
 /// How a guest ended by itself.
 enum Exit {
@@ -47,8 +47,7 @@ impl Exit {
     }
 }
 
-impl Plugin {
-    /// Attempts a round of a step. An error means that nothing can be recorded.
+impl Linked {
     pub async fn attempt(
         &self,
         share: &Share,

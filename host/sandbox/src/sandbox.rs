@@ -12,14 +12,14 @@ use stepwell_rules::base::caps::HostCaps;
 use tokio::sync::OnceCell;
 use wasmtime::component::{Component, HasSelf, Linker};
 
-use crate::cache::Cache;
+use crate::cache::{Cache, Code};
 use crate::compile::Compiler;
 use crate::guest::Guest;
 use crate::helper::Helper;
 use crate::outline::{self, Import};
 use crate::plugin::Plugin;
 use crate::share::{InstancePool, Share};
-use crate::{LoadError, SchemaChecker, bindings, engine, wasi};
+use crate::{LoadError, SchemaChecker, bindings, engine, script, wasi};
 
 /// Bounds the memory of a worker that meets ever new plugins.
 const LOADED_PLUGINS: usize = 64;
@@ -27,11 +27,12 @@ const LOADED_PLUGINS: usize = 64;
 /// The engine, with the plugins that it has loaded.
 pub struct Sandbox {
     linker: Linker<Guest>,
-    caps: Arc<HostCaps>,
+    pub(super) caps: Arc<HostCaps>,
     compiler: Compiler,
     pub schemas: SchemaChecker,
     pool: Arc<InstancePool>,
-    cache: Cache,
+    pub(super) cache: Cache,
+    pub(super) script_engines: script::Engines,
     plugins: Mutex<HashMap<Digest, Arc<OnceCell<Arc<Plugin>>>>>,
 }
 
@@ -56,6 +57,7 @@ impl Sandbox {
             schemas: SchemaChecker::new(helper, caps),
             pool,
             cache: Cache::open(engine, cache),
+            script_engines: Default::default(),
             plugins: Mutex::default(),
         })
     }
@@ -72,8 +74,14 @@ impl Sandbox {
         bytes: impl Future<Output = Result<Bytes>>,
     ) -> Result<Arc<Plugin>, LoadError> {
         let load = || async {
-            let component = self.component(hash, bytes).await?;
-            self.link(&component, hash).await
+            if let Some(component) = self.cache.get(hash).await {
+                return self.link(&component, hash).await;
+            }
+            let bytes = bytes.await.map_err(LoadError::Unavailable)?;
+            match script::is_bundle(&bytes) {
+                true => self.load_script(&bytes, hash).await.map(Arc::new),
+                false => self.link(&self.compile(hash, &bytes).await?, hash).await,
+            }
         };
         self.slot(hash).get_or_try_init(|| Box::pin(load())).await.cloned()
     }
@@ -92,19 +100,16 @@ impl Sandbox {
 
     /// What a component imports, whether or not it can be loaded.
     pub async fn imports(&self, bytes: Bytes) -> Result<Vec<Import>, LoadError> {
-        Ok(outline::imports(&self.component(Digest::of(&bytes), async { Ok(bytes) }).await?))
+        let hash = Digest::of(&bytes);
+        Ok(match self.cache.get(hash).await {
+            Some(component) => outline::imports(&component),
+            None if script::is_bundle(&bytes) => Vec::new(),
+            None => outline::imports(&self.compile(hash, &bytes).await?),
+        })
     }
 
-    async fn component(
-        &self,
-        hash: Digest,
-        bytes: impl Future<Output = Result<Bytes>>,
-    ) -> Result<Component, LoadError> {
-        if let Some(component) = self.cache.get(hash).await {
-            return Ok(component);
-        }
-        let bytes = bytes.await.map_err(LoadError::Unavailable)?;
-        self.cache.put(hash, self.compiler.compile(&bytes).await?).await
+    pub(super) async fn compile<C: Code>(&self, hash: Digest, wasm: &[u8]) -> Result<C, LoadError> {
+        self.cache.put(hash, self.compiler.compile(wasm, C::IS_MODULE).await?).await
     }
 
     fn slot(&self, hash: Digest) -> Arc<OnceCell<Arc<Plugin>>> {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::script::WarmInstances;
+
 /// Units that are kept for each run: four at the default concurrency, and one at a high one.
 const OWN_UNITS_IN_ALL: u32 = 128;
 const MOST_OWN_UNITS: u32 = 4;
@@ -14,6 +16,8 @@ const MOST_RESERVED_UNITS: u32 = 4096;
 const LOADING_UNITS: u32 = 8;
 const FEWEST_COMMON_UNITS: u32 = 256;
 const MOST_COMMON_UNITS: u32 = 1024;
+/// For the instances of scripts that are kept from one round to the next.
+const WARM_UNITS: u32 = 64;
 const SCHEMA_HELPERS_PER_RUN: usize = 2;
 
 /// The room for instances in the engine. A usual one takes one unit.
@@ -23,6 +27,7 @@ pub struct InstancePool {
     /// Enough for the own units of all runs that execute at once.
     reserved: Semaphore,
     common: Semaphore,
+    warm: Arc<Semaphore>,
 }
 
 impl InstancePool {
@@ -32,7 +37,8 @@ impl InstancePool {
         let reserved = (own * runs).min(MOST_RESERVED_UNITS) + LOADING_UNITS;
         let common = runs.clamp(FEWEST_COMMON_UNITS, MOST_COMMON_UNITS);
         Self {
-            total: reserved + common,
+            total: reserved + common + WARM_UNITS,
+            warm: Semaphore::new(WARM_UNITS as usize).into(),
             own,
             reserved: Semaphore::new(reserved as usize),
             common: Semaphore::new(common as usize),
@@ -49,6 +55,7 @@ pub struct Share {
     /// For guests that compute for more than a turn.
     pub(super) threads: Semaphore,
     pub(super) schema_helpers: Semaphore,
+    pub(super) warm: WarmInstances,
 }
 
 /// Room for one instance, until this is dropped.
@@ -63,6 +70,7 @@ impl Share {
             place_in_queue: Semaphore::new(1),
             threads: Semaphore::new(Handle::current().metrics().num_workers()),
             schema_helpers: Semaphore::new(SCHEMA_HELPERS_PER_RUN),
+            warm: WarmInstances::new(pool.warm.clone()),
             pool,
         }
     }

@@ -32,7 +32,7 @@ fn make(folder: &Path, settings: &Settings) -> Result<(Vec<u8>, PathBuf)> {
         [_, true, _] => script::build_python(&project, cap),
         [.., true] => script::build_javascript(&project, cap),
         _ => bail!(
-            "there is no Cargo.toml, app.py or package.json in {}; name a plugin's folder",
+            "there is no Cargo.toml, app.py or package.json in {}; name a plugin's folder, and note that a .ts or .js script needs no build",
             folder.display()
         ),
     }

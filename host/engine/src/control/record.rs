@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use stepwell_rules::base::Digest;
 use stepwell_rules::plan::{Limits, Plan};
-use stepwell_rules::run::{Effect, Ending, Launch, Round, RunId, Snapshot, Step, step_key};
+use stepwell_rules::run::{Effect, Ending, Heap, Launch, Round, RunId, Snapshot, Step, step_key};
 
 use crate::store::Store;
 
@@ -86,9 +86,17 @@ impl Record {
             let last = step.output.clone().filter(|_| is_last).map(Ending::Done);
             let (clock, cue, restarts) = (Some(round.clock), round.cue.clone(), round.restarts);
             let input = round.former_input.clone().or_else(|| step.input.clone());
-            let then =
-                Step { round: number, clock, cue, restarts, input, state: None, ..step.clone() };
-            let mut scene = self.scene(then, round.plan).await?;
+            let then = Step {
+                round: number,
+                clock,
+                cue,
+                restarts,
+                input,
+                state: None,
+                heap: Heap::default(),
+                ..step.clone()
+            };
+            let mut scene = self.scene(then, round.plan, true).await?;
             // The record has a hash of what the code returned, which an `output` replaces.
             let last = last.filter(|_| scene.launch.task.output.is_none());
             ensure!(
@@ -106,7 +114,7 @@ impl Record {
         if step.clock.is_none() || step.status.is_finished() {
             return Ok(None);
         }
-        let scene = self.scene(step.clone(), self.snapshot.plan_hash).await;
+        let scene = self.scene(step.clone(), self.snapshot.plan_hash, false).await;
         let mut scene = scene.with_context(|| self.damaged(step, step.round))?;
         scene.ledger.retain(|effect| !effect.is_aside);
         Ok(Some(scene))
@@ -132,7 +140,7 @@ impl Record {
         self.rounds.pop_front().filter(|round| round.round == number).context("it is missing")
     }
 
-    async fn scene(&mut self, step: Step, plan_hash: Digest) -> Result<RoundRecord> {
+    async fn scene(&mut self, step: Step, plan_hash: Digest, is_over: bool) -> Result<RoundRecord> {
         let plan = match self.plans.get(&plan_hash) {
             Some(plan) => plan.clone(),
             None => self.store.plan(plan_hash).await?,
@@ -145,12 +153,20 @@ impl Record {
         let entries = self.store.ledger(run.id, step.number, step.round).await?.into_iter();
         let latest: BTreeMap<_, _> =
             entries.filter(|e| e.id.round == step.round).map(|e| (e.id.ordinal, e)).collect();
-        let gap = (0..).zip(latest.keys()).find(|(expected, found)| expected != *found);
-        ensure!(gap.is_none(), "its effect {} is missing", gap.map_or(0, |(ordinal, _)| ordinal));
+        // Of calls that were made together, any may be stored before the others.
+        let first = step.cue.first_ordinal();
+        let gap =
+            (first..).zip(latest.range(first..)).find(|(expected, (found, _))| expected != *found);
+        ensure!(
+            !is_over || gap.is_none(),
+            "its effect {} is missing",
+            gap.map_or(0, |(ordinal, _)| ordinal)
+        );
 
         let (key, given) =
             (step_key(run.id, &step.path), overrides.apply(step.number, task.limits));
-        let launch = Launch {
+        let mut launch = Launch {
+            history: None,
             key,
             plan: plan_hash,
             plugin: plan.code_of(&task).context("its plan has no such plugin")?,
@@ -165,6 +181,7 @@ impl Record {
             step,
             task,
         };
+        launch.history = self.store.history(run.id, &launch).await?;
         Ok(RoundRecord { launch, plan, ledger: latest.into_values().collect() })
     }
 }

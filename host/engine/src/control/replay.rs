@@ -9,12 +9,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use stepwell_rules::base::{Json, names, text};
-use stepwell_rules::run::{Attempt, Ending, Reason, Round, RunId, Step, Trouble};
+use stepwell_rules::run::{Attempt, Ending, Heap, Reason, Round, RunId, Step, Trouble};
 use stepwell_sandbox::{Plugin, Sandbox};
 
 use super::Stepwell;
 use super::record::{Record, RoundRecord};
 use crate::ledger::{Deadlines, LedgerGate};
+use crate::load::folder_of;
 
 /// Bytes of an output or a state that a message quotes.
 const QUOTED_BYTES: usize = 200;
@@ -70,7 +71,8 @@ impl Stepwell {
             let known = &record.snapshot.plan.plugins;
             let help = || names::suggest(name, known.keys().map(String::as_str));
             ensure!(known.contains_key(name), "the run's plan has no plugin `{name}`; {}", help());
-            let (catalogue, bytes) = self.loader.load_plugin(path, None).await?;
+            let (catalogue, bytes) =
+                self.loader.load_plugin(path, None, folder_of(&record.snapshot.plan)).await?;
             swapped
                 .insert(name.as_str(), sandbox.load(catalogue.plugin, async { Ok(bytes) }).await?);
         }
@@ -87,10 +89,10 @@ impl Replayer<'_> {
     async fn step(&mut self, step: &Step, progress: impl Fn()) -> Result<Option<Difference>> {
         let difference =
             |round, (kind, message)| Difference { step: step.path.clone(), round, kind, message };
-        let mut state = None;
+        let (mut state, mut heap) = (None, Heap::default());
         for number in 0..step.round {
             let (round, mut scene) = self.record.round(step, number).await?;
-            scene.launch.step.state = state.take();
+            (scene.launch.step.state, scene.launch.step.heap) = (state.take(), heap.clone());
             let is_swapped = self.is_swapped(&scene);
             let attempt = self
                 .attempt(scene, true)
@@ -101,12 +103,13 @@ impl Replayer<'_> {
             }
             if let Ending::Again(checkpoint) = attempt.ending {
                 state = Some(checkpoint.state);
+                heap = checkpoint.heap.map(|delta| delta.after(&heap)).unwrap_or_default();
             }
             self.rounds += 1;
             progress();
         }
         // Of a round that has not ended, new code can be asked only to make the same calls.
-        let Some(scene) = self
+        let Some(mut scene) = self
             .record
             .open_round(step)
             .await?
@@ -114,6 +117,7 @@ impl Replayer<'_> {
         else {
             return Ok(None);
         };
+        scene.launch.step.heap = heap;
         Ok(match self.attempt(scene, false).await?.ending {
             Ending::Stopped(Trouble { reason: Reason::Diverged, message, .. }) => {
                 Some(difference(step.round, (DifferenceKind::Effect, message)))
@@ -123,7 +127,7 @@ impl Replayer<'_> {
     }
 
     fn is_swapped(&self, scene: &RoundRecord) -> bool {
-        self.swapped.contains_key(scene.launch.task.plugin.as_str())
+        self.swapped.contains_key(scene.launch.task.code_name())
     }
 
     async fn attempt(
@@ -131,7 +135,7 @@ impl Replayer<'_> {
         RoundRecord { launch, plan, ledger }: RoundRecord,
         is_over: bool,
     ) -> Result<Attempt> {
-        let plugin = match self.swapped.get(launch.task.plugin.as_str()) {
+        let plugin = match self.swapped.get(launch.task.code_name()) {
             Some(plugin) => plugin.clone(),
             None => {
                 self.sandbox.load(launch.plugin, self.stepwell.store.plugin(launch.plugin)).await?
@@ -171,6 +175,11 @@ fn compare(
             ));
         }
         Ending::Done(output) => format!("returns {}", quote(output)),
+        Ending::Again(checkpoint)
+            if checkpoint.heap.is_some() && checkpoint.calls().next().is_none() =>
+        {
+            "waits".to_owned()
+        }
         Ending::Again(checkpoint) if checkpoint.calls().next().is_none() => {
             format!("saves {}", quote(&checkpoint.state))
         }

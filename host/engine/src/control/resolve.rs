@@ -41,8 +41,8 @@ impl Stepwell {
             let is_last = unsettled
                 .iter()
                 .all(|other| other.id == effect.id || !other.write || other.is_aside);
-            let first_rounds = self.first_rounds(&snapshot).await?;
-            let mut resumption = Resumption::new(snapshot, &first_rounds, clock::now());
+            let open_ledgers = self.open_ledgers(&snapshot).await?;
+            let mut resumption = Resumption::new(snapshot, &open_ledgers, clock::now());
             let resolved = if effect.is_unsettled() {
                 resumption.resolve(effect, resolution.clone())
             } else {

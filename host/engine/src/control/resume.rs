@@ -18,6 +18,7 @@ use stepwell_sandbox::clock;
 use super::bulk::each;
 use super::{EffectReport, Report, Started, Stepwell, Verdict};
 use crate::Loader;
+use crate::load::folder_of;
 use crate::store::Selection;
 
 /// All that an operator can add to a `resume`.
@@ -142,10 +143,10 @@ impl Stepwell {
             {
                 return Ok(Err(Objection::Forbidden(why)));
             }
-            let first_rounds =
-                if options.alters_run() { self.first_rounds(&snapshot).await? } else { Vec::new() };
+            let open_ledgers =
+                if options.alters_run() { self.open_ledgers(&snapshot).await? } else { Vec::new() };
             let input = snapshot.input.clone();
-            let mut resumption = Resumption::new(snapshot, &first_rounds, clock::now());
+            let mut resumption = Resumption::new(snapshot, &open_ledgers, clock::now());
             for path in &options.restart {
                 match resumption.restart(path) {
                     Ok((step, from_round)) => {
@@ -220,10 +221,11 @@ impl Stepwell {
         }
     }
 
-    pub(super) async fn first_rounds(&self, snapshot: &Snapshot) -> Result<Vec<Effect>> {
+    pub(super) async fn open_ledgers(&self, snapshot: &Snapshot) -> Result<Vec<Effect>> {
         let mut effects = Vec::new();
-        for step in snapshot.steps.iter().filter(|step| step.round == 0 && step.clock.is_some()) {
-            effects.extend(self.store.ledger(snapshot.run.id, step.number, 0).await?);
+        for step in snapshot.steps.iter().filter(|step| step.clock.is_some()) {
+            let ledger = self.store.ledger(snapshot.run.id, step.number, step.round).await?;
+            effects.extend(ledger.into_iter().filter(|effect| effect.id.round == step.round));
         }
         Ok(effects)
     }
@@ -257,7 +259,10 @@ impl ResumeOptions {
             (plugins, *warnings) = (loaded.plugins, loaded.warnings);
         }
         for (name, path) in &self.plugins {
-            let (catalogue, bytes) = loader.load_plugin(path, None).await.map_err(invalid)?;
+            let (catalogue, bytes) = loader
+                .load_plugin(path, None, folder_of(resumption.plan()))
+                .await
+                .map_err(invalid)?;
             let file = std::path::absolute(path).map_err(|error| invalid(error.into()))?;
             resumption.swap(name, &file.to_string_lossy(), &catalogue)?;
             plugins.push((catalogue.plugin, bytes));

@@ -59,6 +59,7 @@ impl Outside for Playback {
             step: Step { cue: take.round.cue.clone(), input, ..step.clone() },
             key: if step.parent.is_some() && !step.role.is_check() { take.key } else { launch.key },
             plugin: take.plugin,
+            history: take.history.clone(),
             clock: take.round.clock,
             seed: take.seed,
             limits: Limits { fuel: launch.limits.fuel.max(take.round.fuel), ..launch.limits },
@@ -73,6 +74,12 @@ impl Outside for Playback {
         let (sleep, state) = match ending {
             Ending::Again(checkpoint) if checkpoint.wakes == Wakes::OnSignal => {
                 (checkpoint.sleep(), checkpoint.state)
+            }
+            // A script's next round is given its recorded events, so it waits for its calls alone.
+            Ending::Again(checkpoint) if checkpoint.heap.is_some() => {
+                let calls = checkpoint.calls().map(|(_, call)| call.clone());
+                let waiting = Checkpoint::calling(Json::null(), calls);
+                return Ok(Ending::Again(Checkpoint { heap: checkpoint.heap, ..waiting }));
             }
             ending => return Ok(ending),
         };

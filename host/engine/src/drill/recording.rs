@@ -1,6 +1,7 @@
 //! A recorded run, in memory.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use stepwell_rules::base::{Digest, Json, Timestamp};
@@ -8,7 +9,7 @@ use stepwell_rules::effect::{Answer, Repeat};
 
 use stepwell_rules::plan::TaskId;
 use stepwell_rules::run::{
-    CallResult, Effect, Role, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake,
+    CallResult, Effect, History, Role, Round, RunId, Signal, Snapshot, Step, StepStatus, Wake,
 };
 use stepwell_sandbox::{Sandbox, clock};
 
@@ -39,6 +40,7 @@ pub struct RecordedRound {
     pub plugin: Digest,
     pub seed: Digest,
     pub ledger: Vec<Effect>,
+    pub history: Option<Arc<History>>,
 }
 
 impl Recording {
@@ -65,14 +67,17 @@ impl Recording {
             }
             let mut rounds = Vec::new();
             for number in 0..step.round {
-                let (round, RoundRecord { launch, ledger, .. }) =
+                let (round, RoundRecord { launch, mut ledger, .. }) =
                     record.round(&step, number).await?;
                 if plugins.insert(launch.plugin) {
                     let loaded = sandbox.load(launch.plugin, store.plugin(launch.plugin)).await;
                     loaded.with_context(|| record.damaged(&step, number))?;
                 }
                 is_edited |= round.restarts > 0 || round.plan != record.snapshot.plan_hash;
+                // What earlier code has done in the round is not played again.
+                ledger.retain(|effect| effect.id.ordinal >= round.cue.first_ordinal());
                 rounds.push(RecordedRound {
+                    history: launch.history,
                     round,
                     key: launch.key,
                     plugin: launch.plugin,
@@ -103,6 +108,9 @@ impl Recording {
         let take = self.round(&place.step, place.round).filter(|_| !place.is_in_check())?;
         Some(match take.round.cue.wake.clone() {
             Wake::Signal(signal) => Wake::Signal(Signal { name: place.to_string(), ..signal }),
+            // A script is told of these whatever has woken it.
+            Wake::Events(_) => return None,
+            _ if take.round.cue.catch_up.is_some() => return None,
             other => other,
         })
     }
@@ -123,7 +131,9 @@ impl Recording {
 
     /// The recorded effect at a place, if it was answered.
     pub fn effect(&self, Place { step, round, ordinal }: &Place) -> Option<(&Effect, &Answer)> {
-        let effect = self.round(step, *round)?.ledger.get((*ordinal)? as usize)?;
+        let take = self.round(step, *round)?;
+        let effect =
+            take.ledger.get((*ordinal)?.checked_sub(take.round.cue.first_ordinal())? as usize)?;
         Some((effect, effect.answer.as_ref()?))
     }
 

@@ -1,23 +1,20 @@
 //! The gate of an attempt. It answers from the ledger where it can, and otherwise makes the call.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use stepwell_rules::base::Timestamp;
 use stepwell_rules::base::caps::OverCap;
-use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_rules::effect::{Answer, Call, ErrorCode, Refusal, Request};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Attempt, Delay, DelayCause, Effect, Ending, Entry, Hold, Launch, Level, Lookup, Reason,
-    RoundLedger, Trouble,
+    Attempt, Effect, Ending, Entry, Hold, Launch, Level, Lookup, Reason, RoundLedger, Trouble,
 };
 use stepwell_sandbox::{Gate, Halt, clock};
 
 use super::deadlines::Deadlines;
+use super::live::Live;
 use super::owned_run::OwnedRun;
-use super::pending::PendingChanges;
-use super::send::EffectSender;
 
 pub struct LedgerGate<'a> {
     plan: &'a Arc<Plan>,
@@ -40,13 +37,13 @@ enum Mode<'a> {
     },
 }
 
-struct Live<'a> {
-    run: &'a OwnedRun,
-    pending: PendingChanges<'a>,
-    /// When each request that was told to come back later may do so.
-    throttled: HashMap<Digest, Timestamp>,
-    /// That of the call for which the round was last parked.
-    parked: Option<Delay>,
+/// What becomes of a request.
+enum Slot {
+    /// No grant allows it, so it has no place in the ledger.
+    Refused(Answer),
+    /// With its ordinal.
+    Recorded(Call, u32, Answer),
+    ToSend(Call, Box<Entry>),
 }
 
 impl<'a> LedgerGate<'a> {
@@ -61,12 +58,7 @@ impl<'a> LedgerGate<'a> {
             true => run.store.ledger(run.id, step.number, step.round).await?,
             false => Vec::new(),
         };
-        let live = Live {
-            run,
-            pending: PendingChanges::new(run, step),
-            throttled: HashMap::new(),
-            parked: step.delay,
-        };
+        let live = Live::new(run, step);
         Ok(Self::new(
             &run.plan,
             launch,
@@ -116,18 +108,31 @@ impl<'a> LedgerGate<'a> {
         Ok(call)
     }
 
-    async fn answer(&mut self, call: &Call) -> Result<Answer, Halt> {
-        match (self.ledger.look_up(call, clock::now()), &mut self.mode) {
+    /// Takes the next place in the round for a request.
+    fn look_up(&mut self, request: Request) -> Result<Slot, Halt> {
+        self.requests += 1;
+        self.plan
+            .caps
+            .round_effects
+            .check("the number of the round's effects", self.requests)
+            .map_err(too_long)?;
+        let call = match self.permit(request) {
+            Ok(call) => call,
+            Err(refusal) => {
+                self.log(Level::Warn, &format!("{}: {}", refusal.code, refusal.message));
+                return Ok(Slot::Refused(refusal.answer(self.clock)));
+            }
+        };
+        let ordinal = self.ledger.next_ordinal();
+        match (self.ledger.look_up(&call, clock::now()), &mut self.mode) {
             (Lookup::Recorded(answer), mode) => {
                 if let Mode::Live(live) = mode {
                     live.pending.forget_repeated_lines();
                 }
-                Ok(answer)
+                Ok(Slot::Recorded(call, ordinal, answer))
             }
             (Lookup::Diverged(how), _) => Err(Halt::blocked(Reason::Diverged, how)),
-            (Lookup::Perform(entry), Mode::Live(live)) => {
-                live.perform(call, *entry, &mut self.ledger, self.deadlines).await
-            }
+            (Lookup::Perform(entry), Mode::Live(_)) => Ok(Slot::ToSend(call, entry)),
             (Lookup::Perform(_), Mode::Replay { is_over: true }) => {
                 let how =
                     format!("the step asks for `{}`, which has no recorded answer", call.summary());
@@ -138,42 +143,20 @@ impl<'a> LedgerGate<'a> {
             }
         }
     }
-}
 
-impl Live<'_> {
-    async fn perform(
-        &mut self,
-        call: &Call,
-        mut entry: Entry,
-        ledger: &mut RoundLedger,
-        deadlines: &Deadlines,
-    ) -> Result<Answer, Halt> {
-        loop {
-            let (request, ordinal) = (entry.effect.request, entry.effect.id.ordinal);
-            let parked = self.parked.take_if(|delay| delay.ordinal == ordinal);
-            if parked.is_some() {
-                self.pending.forget_repeated_lines();
-            }
-            let not_before =
-                self.throttled.remove(&request).max(entry.effect.not_before).unwrap_or_default();
-            let delay = parked.unwrap_or(Delay { ordinal, ..Delay::default() });
-            let (run, pending) = (self.run, &mut self.pending);
-            let mut sender = EffectSender { run, deadlines, pending, call, entry, delay };
-            sender.put_off(not_before, DelayCause::Backoff);
-            let answer = sender.send().await.inspect_err(|_| {
-                self.throttled.insert(
-                    request,
-                    not_before.max(sender.entry.effect.not_before.unwrap_or_default()),
-                );
-            })?;
-            match ledger.after_saved_refusal(&sender.entry, call, clock::now()) {
-                Some(under_new_key) => entry = under_new_key,
-                None => {
-                    ledger.note(sender.entry.effect);
-                    return Ok(answer);
-                }
-            }
+    /// Counts an answer, and gives it the time that the guest sees.
+    fn admit(&mut self, call: &Call, ordinal: u32, mut answer: Answer) -> Result<Answer, Halt> {
+        self.answer_bytes += answer.weight();
+        self.plan
+            .caps
+            .round_answers
+            .check("the round's answers", self.answer_bytes)
+            .map_err(too_long)?;
+        if let Mode::Live(Live { run, throttled, .. }) = &mut self.mode {
+            throttled.extend(answer.retry_after().map(|time| (call.fingerprint(), time)));
+            answer.at = run.outside.answered_at(&self.launch.step, ordinal).unwrap_or(answer.at);
         }
+        Ok(Answer { at: self.clock.max(answer.at), ..answer })
     }
 }
 
@@ -183,28 +166,32 @@ impl Gate for LedgerGate<'_> {
     }
 
     async fn call(&mut self, request: Request) -> Result<Answer, Halt> {
-        let caps = &self.plan.caps;
-        self.requests += 1;
-        caps.round_effects
-            .check("the number of the round's effects", self.requests)
-            .map_err(too_long)?;
-        let call = match self.permit(request) {
-            Ok(call) => call,
-            Err(refusal) => {
-                self.log(Level::Warn, &format!("{}: {}", refusal.code, refusal.message));
-                return Ok(refusal.answer(self.clock));
+        Ok(self.call_all(vec![request]).await?.remove(0))
+    }
+
+    async fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>, Halt> {
+        let (mut answers, mut places, mut to_send) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, request) in requests.into_iter().enumerate() {
+            match self.look_up(request)? {
+                Slot::Refused(answer) => answers.push((place, answer)),
+                Slot::Recorded(call, ordinal, answer) => {
+                    answers.push((place, self.admit(&call, ordinal, answer)?))
+                }
+                Slot::ToSend(call, entry) => {
+                    places.push((place, entry.effect.id.ordinal));
+                    to_send.push((call, *entry));
+                }
             }
-        };
-        let ordinal = self.ledger.next_ordinal();
-        let mut answer = self.answer(&call).await?;
-        self.answer_bytes += answer.weight();
-        caps.round_answers.check("the round's answers", self.answer_bytes).map_err(too_long)?;
-        if let Mode::Live(Live { run, throttled, .. }) = &mut self.mode {
-            throttled.extend(answer.retry_after().map(|time| (call.fingerprint(), time)));
-            answer.at = run.outside.answered_at(&self.launch.step, ordinal).unwrap_or(answer.at);
         }
-        self.clock = self.clock.max(answer.at);
-        Ok(Answer { at: self.clock, ..answer })
+        if let Mode::Live(live) = &mut self.mode {
+            let sent = live.perform(to_send, &mut self.ledger, self.deadlines).await?;
+            for ((place, ordinal), (call, answer)) in places.into_iter().zip(sent) {
+                answers.push((place, self.admit(&call, ordinal, answer)?));
+            }
+        }
+        answers.sort_by_key(|(place, _)| *place);
+        self.clock = answers.iter().map(|(_, answer)| answer.at).fold(self.clock, Timestamp::max);
+        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
     }
 
     fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {

@@ -5,6 +5,7 @@
 
 mod deadlines;
 mod gate;
+mod live;
 mod meter;
 mod notices;
 mod owned_run;

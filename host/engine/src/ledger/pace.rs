@@ -45,7 +45,9 @@ impl<'a> EffectSender<'a, '_> {
                 (Delay { until: self.delay.until.min(latest), ..self.delay }, clock::now());
             match delay.cause {
                 _ if delay.until <= now => return Ok(()),
-                _ if delay.is_worth_parking(now) => return Err(Halt::End(Ending::Parked(delay))),
+                _ if delay.is_worth_parking(now) => {
+                    return Err(Halt::End(Ending::Parked(vec![delay])));
+                }
                 DelayCause::Backoff => self.deadlines.back_off(delay.until - now).await?,
                 DelayCause::Rate => self.deadlines.stand_by(delay.until - now).await?,
             }

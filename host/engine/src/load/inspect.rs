@@ -12,6 +12,7 @@ use stepwell_rules::plan::{Export, STD};
 use stepwell_sandbox::{Import, PluginKind};
 
 use super::loader::{Loader, STD_COMPONENT};
+use super::script::is_script;
 use crate::os::files;
 
 /// What a plugin says of itself.
@@ -38,16 +39,22 @@ pub struct InspectedStep {
 }
 
 impl Loader {
-    /// Looks into a component's file, or into the built-in plugin if the path is its name.
+    /// Looks into a component or a script, or into the built-in plugin if the path is its name.
     pub async fn inspect(&self, path: &Path) -> Result<Inspection> {
-        let bytes = match path.to_str() {
-            Some(STD) if !path.is_file() => Bytes::from_static(STD_COMPONENT),
-            _ => files::read_bytes(path, self.settings.caps.component)?.into(),
+        let is_std = path.to_str() == Some(STD) && !path.is_file();
+        let bytes = match is_std {
+            true => Bytes::from_static(STD_COMPONENT),
+            false => files::read_bytes(path, self.settings.caps.component)?.into(),
         };
+        let code = match is_script(path) {
+            true => self.bundle_script(path, None, Path::new(".")).await?,
+            false => bytes.clone(),
+        };
+        let js = if is_std { Some(self.std_js().await?.0) } else { None };
         let (sha256, shown) = (Digest::of(&bytes), path.display());
         let imports =
-            self.sandbox()?.imports(bytes.clone()).await.map_err(|why| anyhow!("{shown} {why}"))?;
-        let plugin = self.load_component(bytes.clone()).await;
+            self.sandbox()?.imports(code.clone()).await.map_err(|why| anyhow!("{shown} {why}"))?;
+        let plugin = self.load_component(code).await;
         let step = |(name, export): (&String, &Export)| InspectedStep {
             name: name.clone(),
             summary: export.summary.clone(),
@@ -59,7 +66,12 @@ impl Loader {
             sha256,
             bytes: bytes.len(),
             kind: plugin.as_ref().ok().map(|plugin| plugin.kind()),
-            steps: plugin.iter().flat_map(|plugin| &plugin.catalogue.exports).map(step).collect(),
+            steps: plugin
+                .iter()
+                .chain(&js)
+                .flat_map(|plugin| &plugin.catalogue.exports)
+                .map(step)
+                .collect(),
             problem: plugin.err().map(|why| format!("{shown} {why}")),
             imports,
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use bytes::Bytes;
 use stepwell_rules::base::{Digest, Json, names};
-use stepwell_rules::plan::{Checked, Labels, Plan, check_label_pair};
+use stepwell_rules::plan::{Checked, Labels, Plan, Task, check_label_pair};
 use stepwell_rules::run::Objection;
 
 /// A checked plan, with the plugins that it is pinned to.
@@ -27,6 +27,11 @@ impl LoadedPlan {
     /// What the plan says.
     pub fn plan(&self) -> &Arc<Plan> {
         &self.checked.plan
+    }
+
+    /// The schema of what one of its tasks gives, if its plugin has one.
+    pub fn output_schema(&self, task: &Task) -> Option<Json> {
+        self.checked.output_schema(task).cloned()
     }
 
     /// The same as [`admit`](Self::admit), for an input and a name that nothing has checked yet.

@@ -9,13 +9,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use stepwell_rules::base::Digest;
 use stepwell_rules::effect::Grant;
-use stepwell_rules::plan::{Catalogue, Draft, Given, STD};
+use stepwell_rules::plan::{Catalogue, Draft, Given, STD, STD_JS};
 use stepwell_rules::run::Objection;
 use stepwell_rules::syntax::Source;
 use stepwell_sandbox::{LoadError, Plugin, Sandbox};
 
 use super::lint;
 use super::loaded::LoadedPlan;
+use super::script::is_script;
 use crate::os::files;
 use crate::{Settings, effect};
 
@@ -80,7 +81,8 @@ impl Loader {
         let folder = folder
             .canonicalize()
             .with_context(|| format!("cannot find the plan's folder {}", folder.display()))?;
-        let draft = Draft::parse(Source { path: path.to_owned(), folder, text }, given)?;
+        let draft =
+            Draft::parse(Source { path: path.to_owned(), folder: folder.clone(), text }, given)?;
         check_folders(&draft)?;
 
         let (mut catalogues, mut plugins) = (BTreeMap::new(), Vec::new());
@@ -88,12 +90,15 @@ impl Loader {
             plugins.push((catalogue.plugin, bytes));
             catalogues.insert(name.to_owned(), catalogue);
         };
-        if draft.uses_std() {
+        if draft.tasks_of(STD_JS).next().is_some() {
+            keep(STD_JS, self.load_std_js(&draft).await?);
+        }
+        if draft.tasks_of(STD).next().is_some() {
             let bytes = Bytes::from_static(STD_COMPONENT);
             keep(STD, (self.load_component(bytes.clone()).await?.catalogue.clone(), bytes));
         }
         for file in draft.plugins() {
-            let loaded = self.load_plugin(&file.path, file.sha256).await;
+            let loaded = self.load_plugin(&file.path, file.sha256, &folder).await;
             keep(&file.name, loaded.map_err(|why| draft.blame_plugin(file, format!("{why:#}")))?);
         }
 
@@ -116,13 +121,20 @@ impl Loader {
         Ok(LoadedPlan { checked, plugins, warnings })
     }
 
-    /// Reads a plugin, which must have the hash `pinned` if there is one.
+    /// Reads a plugin, which must have the hash `pinned` if there is one. A script may import
+    /// from its own folder and from that of its plan.
     pub(crate) async fn load_plugin(
         &self,
         path: &Path,
         pinned: Option<Digest>,
+        plan_folder: &Path,
     ) -> Result<(Arc<Catalogue>, Bytes)> {
         let shown = path.display();
+        if is_script(path) {
+            let bytes = self.bundle_script(path, pinned, plan_folder).await?;
+            let plugin = self.load_component(bytes.clone()).await;
+            return Ok((plugin.map_err(|why| anyhow!("{shown} {why}"))?.catalogue.clone(), bytes));
+        }
         let bytes = Bytes::from(files::read_bytes(path, self.settings.caps.component).map_err(
             |error| {
                 anyhow!(

@@ -16,7 +16,13 @@ pub async fn attempt(
     lane_stop: StopSignal,
 ) -> Result<Attempt> {
     let staging = owned.outside.stage(launch).await?;
+    let with_history;
     let launch = match &staging {
+        Staging::AsLaunched if launch.step.cue.catch_up.is_some() => {
+            with_history =
+                Launch { history: owned.store.history(owned.id, launch).await?, ..launch.clone() };
+            &with_history
+        }
         Staging::AsLaunched => launch,
         Staging::Recorded(recorded) => recorded,
         Staging::Omitted(ending) => {

@@ -71,7 +71,8 @@ caps! {
         start_fuel: Count = 1_000_000_000, up to usize::MAX;
         /// For listing a plugin's steps, which no step's `memory` covers.
         describe_memory: Bytes = 256 * MIB, up to usize::MAX;
-        stack: Bytes = MIB, up to 64 * MIB;
+        /// A script's own limit on recursion is reached within this.
+        stack: Bytes = 8 * MIB, up to 64 * MIB;
         /// These three cost the host even when empty. Stock toolchains make a few dozen instances.
         memories: Count = 16, up to 256;
         tables: Count = 64, up to 1024;

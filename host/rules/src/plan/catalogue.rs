@@ -9,6 +9,7 @@ use crate::base::{Digest, names};
 pub struct Catalogue {
     /// The plugin's bytes.
     pub plugin: Digest,
+    pub is_script: bool,
     pub exports: BTreeMap<String, Export>,
 }
 

@@ -60,7 +60,7 @@ fn export_of<'a>(
     catalogues: &'a BTreeMap<String, Arc<Catalogue>>,
     task: &Task,
 ) -> Option<&'a Export> {
-    catalogues.get(&task.plugin)?.find(&task.export).map(|(_, export)| export)
+    catalogues.get(task.code_name())?.find(&task.export).map(|(_, export)| export)
 }
 
 impl Checked {
@@ -92,6 +92,10 @@ impl Checked {
             .collect()
     }
 
+    pub fn output_schema(&self, task: &Task) -> Option<&Json> {
+        export_of(&self.catalogues, task).filter(|_| task.output.is_none())?.output.source()
+    }
+
     fn may_run(&self, placed: &Placed, scope: Scope<'_>) -> bool {
         let mut steps = placed.serves.iter().map(|&position| &self.plan.steps[position]);
         steps.any(|step| step.is_wanted(scope) != Ok(Some(false)))
@@ -100,7 +104,7 @@ impl Checked {
     fn check_inputs(&self, input: Option<&Json>) -> Result<(), Flaw> {
         let scope = Scope { input, caps: &self.plan.caps, ..Scope::EMPTY };
         for placed @ Placed { name, task, uses, .. } in &self.placed {
-            let Some(catalogue) = self.catalogues.get(&task.plugin) else { continue };
+            let Some(catalogue) = self.catalogues.get(task.code_name()) else { continue };
             let export = catalogue.usable(task).map_err(|why| Flaw::new(uses, why))?;
             if let (Some(when), [position]) = (&placed.when, &placed.serves[..]) {
                 self.plan.steps[*position].is_wanted(scope).map_err(|why| Flaw::new(when, why))?;

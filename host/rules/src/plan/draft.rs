@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use toml::de::DeTable;
 
 use super::limits::{Budget, Limits, read_caps};
 use super::outline::{Outline, Tasks};
 use super::task::{Placed, Surroundings, reference};
-use super::{LabelTemplates, Plan, STD, graph};
+use super::{LabelTemplates, Plan, STD, Task, graph};
 use crate::base::{Digest, names, text};
 use crate::effect::{Grant, read_path};
 use crate::syntax::reference::Root;
@@ -56,9 +57,15 @@ impl Draft {
         Ok(Self { source, parts })
     }
 
-    /// Whether anything uses the built-in plugin.
-    pub fn uses_std(&self) -> bool {
-        self.parts.plan.tasks().any(|task| task.plugin == STD)
+    /// The tasks that run the code with this name.
+    pub fn tasks_of<'a>(&'a self, code: &'a str) -> impl Iterator<Item = &'a Arc<Task>> {
+        self.parts.plan.tasks().filter(move |task| task.code_name() == code)
+    }
+
+    /// An error at a task's `code`.
+    pub fn blame_code(&self, task: &Task, message: String) -> PlanError {
+        let placed = self.parts.placed.iter().find(|placed| placed.task.is_same_call(task));
+        self.source.locate(Flaw::new(placed.map_or(&(0..0), |it| it.in_input("/code")), message))
     }
 
     pub fn plugins(&self) -> &[PluginFile] {

@@ -51,6 +51,8 @@ use crate::syntax::{Scope, Template};
 
 /// The plugin that is built in.
 pub const STD: &str = "std";
+/// The one step of it that is a script, and so is pinned apart from the others.
+pub const STD_JS: &str = "std.js";
 
 /// A checked plan, with its vars filled in and its paths made absolute.
 ///
@@ -132,13 +134,13 @@ impl Plan {
 
     /// Takes in what a plugin says about the tools and the other tasks that use it.
     pub fn describe(&mut self, plugin: &str, catalogue: &Catalogue) {
-        for tool in self.tools.values_mut().filter(|tool| tool.step.task.plugin == plugin) {
+        for tool in self.tools.values_mut().filter(|tool| tool.step.task.code_name() == plugin) {
             if let Some((_, export)) = catalogue.find(&tool.step.task.export) {
                 tool.plugin_summary.clone_from(&export.summary);
                 tool.input = Arc::new(Schema::new(export.input.source()));
             }
         }
-        let used = self.tasks().filter(|task| task.plugin == plugin);
+        let used = self.tasks().filter(|task| task.code_name() == plugin);
         for (uses, task) in used.map(|task| (task.uses(), task.clone())).collect::<HashMap<_, _>>()
         {
             let schema = catalogue.find(&task.export).and_then(|(_, export)| export.input.source());
@@ -194,7 +196,7 @@ impl Plan {
 
     /// The bytes that a task runs.
     pub fn code_of(&self, task: &Task) -> Option<Digest> {
-        task.pinned.or_else(|| self.plugins.get(&task.plugin).copied())
+        task.pinned.or_else(|| self.plugins.get(task.code_name()).copied())
     }
 
     pub fn lanes(&self) -> impl Iterator<Item = &str> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::limits::Limits;
+use super::{STD, STD_JS};
 use crate::base::{Digest, names};
 use crate::effect::Grant;
 use crate::syntax::Template;
@@ -48,6 +49,18 @@ impl Task {
     /// `PLUGIN.STEP`.
     pub fn uses(&self) -> String {
         format!("{}.{}", self.plugin, self.export)
+    }
+
+    /// The name under which the plan pins its code.
+    pub fn code_name(&self) -> &str {
+        if self.plugin == STD && self.export == "js" { STD_JS } else { &self.plugin }
+    }
+
+    /// Its `code`, if it is `std.js` and the plan says what that is.
+    pub fn script_code(&self) -> Option<&Template> {
+        let Template::Object(members) = &self.with else { return None };
+        let code = members.iter().find(|(key, _)| key == "code").map(|(_, code)| code);
+        code.filter(|_| self.code_name() == STD_JS)
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
@@ -158,6 +171,12 @@ impl Surroundings<'_> {
         });
 
         let with = table.get("with");
+        if let Some(Template::Text(_)) = task.script_code()
+            && let Some(code) = with.as_ref().and_then(|with| with.table().ok()?.get("code"))
+            && code.string()?.replace("$${", "").contains("${")
+        {
+            return Err(code.flaw("`code` mixes text with references, so a value could become code; pass values in `input`, and write `$${` for JavaScript's own `${`"));
+        }
         let members = with.iter().flat_map(Node::table).flat_map(|table| table.entries());
         let member = |node: Node<'_>| {
             let mut pointer = String::new();

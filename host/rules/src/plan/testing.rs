@@ -29,7 +29,7 @@ pub fn check(text: &str, vars: &[(String, String)]) -> Result<Checked, PlanError
             ),
         ),
     ]);
-    let catalogue = Arc::new(Catalogue { plugin: Digest::of("std"), exports });
+    let catalogue = Arc::new(Catalogue { plugin: Digest::of("std"), is_script: false, exports });
     let source =
         Source { path: "plan.toml".into(), folder: "/plans".into(), text: text.to_owned() };
     Draft::parse(source, Given { vars, amended: None })?

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Change, Handover, Objection, Resumption, Role, Step, StepStatus, Wait};
+use super::{CatchUp, Change, Handover, Objection, Resumption, Role, Step, StepStatus, Wait};
 use crate::base::names;
 use crate::plan::{Catalogue, Plan, undo_path};
 use crate::syntax::Template;
@@ -141,17 +141,61 @@ impl Resumption {
             finished.filter(|step| !step.role.is_call()).map(Step::task_id).collect();
         let mut needed = Vec::new();
         plan.edit_tasks(|id, task| {
-            task.pinned.take_if(|_| task.plugin == name);
+            let is_swapped = task.code_name() == name;
+            task.pinned.take_if(|_| is_swapped);
             needed.extend((!finished.contains(&id)).then(|| task.clone()));
         });
-        for task in needed.iter().filter(|task| task.plugin == name) {
+        for task in needed.iter().filter(|task| task.code_name() == name) {
             catalogue
                 .usable(task)
                 .map_err(|why| Objection::Invalid(format!("in {file}, {why}")))?;
         }
         plan.describe(name, catalogue);
         plan.plugin_files.insert(name.to_owned(), file.to_owned());
+        self.catch_up(name, file, catalogue)?;
         self.snapshot.plan = Arc::new(plan);
+        Ok(())
+    }
+
+    /// Has the steps that are under way with other code of a script go through their history again.
+    fn catch_up(&mut self, name: &str, file: &str, new: &Catalogue) -> Result<(), Objection> {
+        let (plan, mut behind) = (self.snapshot.plan.clone(), HashMap::new());
+        let task_of = plan.task_finder();
+        for step in &self.snapshot.steps {
+            let is_swapped = task_of(step.task_id()).is_some_and(|task| {
+                task.code_name() == name && plan.code_of(task) != Some(new.plugin)
+            });
+            let has_ended =
+                step.is_over() || step.wait == Some(Wait::Leftovers) || step.role.is_check();
+            let (path, end) = (&step.path, self.ledger_ends.get(&step.number).copied());
+            if !is_swapped || has_ended || (step.round == 0 && step.clock.is_none()) {
+                continue;
+            }
+            if step.round > 0 && step.deltas.is_heap != new.is_script {
+                let kind = if new.is_script { "a component" } else { "a script" };
+                return Err(Objection::Invalid(format!(
+                    "step {path} is under way as {kind}, and {file} cannot go on from there; give it {kind}"
+                )));
+            }
+            if new.is_script && self.in_doubt.contains(&step.number) {
+                return Err(Objection::Forbidden(format!(
+                    "step {path} has a write in doubt; settle that with `stepwell resolve` before its code is swapped"
+                )));
+            }
+            let first_ordinal = end.unwrap_or(step.cue.first_ordinal());
+            let catch_up = CatchUp { first_ordinal, next_ticket: step.waits.next_ticket };
+            behind.extend(new.is_script.then_some((step.number, catch_up)));
+        }
+        self.edit_current(|step| {
+            let Some(&catch_up) = behind.get(&step.number) else { return };
+            step.cue.catch_up = Some(catch_up);
+            // The new code opens its own.
+            step.waits.timers.clear();
+            step.waits.signals.clear();
+            if step.wait == Some(Wait::Set) {
+                step.set_status(StepStatus::Queued);
+            }
+        });
         Ok(())
     }
 }

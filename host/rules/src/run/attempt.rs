@@ -10,8 +10,9 @@ use crate::base::{Digest, Json, Timestamp};
 pub enum Ending {
     Done(Json),
     Again(Checkpoint),
-    /// A call has to wait. The attempt counts for nothing, and the round resumes from its ledger.
-    Parked(Delay),
+    /// Calls have to wait, the first of them for the least time. The attempt counts for nothing, and
+    /// the round resumes from its ledger.
+    Parked(Vec<Delay>),
     /// Trouble that may pass: a failure with `retry`, or a timeout.
     Retry(Trouble),
     Stopped(Trouble),

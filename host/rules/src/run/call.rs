@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Reason, Trouble};
-use crate::base::Json;
+use crate::base::{Digest, Json};
 
 /// A call as a round has asked for it. Nothing in it can be trusted.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +12,14 @@ pub struct ToolCall {
     pub tool: String,
     /// Or why it is not JSON that the host takes.
     pub input: Result<Json, String>,
+}
+
+impl ToolCall {
+    /// The same for two calls that ask for the same.
+    pub fn content(&self) -> Digest {
+        let input = self.input.as_ref().map_or_else(Clone::clone, Json::canonical_text);
+        Digest::of_parts([b"call", self.tool.as_bytes(), input.as_bytes()])
+    }
 }
 
 pub type CallResult = Result<Json, CallFailure>;

@@ -98,6 +98,8 @@ pub enum Change {
     },
     /// Forgets the input, the state and the rounds of the step with this number.
     Reset(u32),
+    /// Removes the deltas of the step with this number.
+    DropDeltas(u32),
     /// Forgets a step's last round, which is to be attempted again.
     Rewind {
         step: u32,

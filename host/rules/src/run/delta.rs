@@ -6,11 +6,12 @@
 
 use std::collections::HashMap;
 use std::iter;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Step};
+use super::{Change, Checkpoint, Step};
 use crate::base::Json;
 
 /// A smaller state shares a page with its step's row, which each round writes anyway.
@@ -28,13 +29,58 @@ pub struct Deltas {
     pub count: u32,
     /// Without the base.
     pub bytes: usize,
+    /// Whether they make a script's heap, in a form that the sandbox defines, and no state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_heap: bool,
+}
+
+/// A script's heap, as a base and the deltas after it.
+pub type Heap = Arc<[Bytes]>;
+
+/// What one round has changed in a heap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeapDelta {
+    /// Whether it takes the place of all before it.
+    pub is_base: bool,
+    pub bytes: Bytes,
+}
+
+impl HeapDelta {
+    /// Whether the next delta of a heap should be a base, so that a resume has little to apply.
+    pub fn is_base_due(heap: &[Bytes]) -> bool {
+        heap.split_first().is_none_or(|(base, deltas)| {
+            heap.len() >= MOST_DELTAS as usize
+                || deltas.iter().map(Bytes::len).sum::<usize>() > base.len()
+        })
+    }
+
+    pub fn after(&self, heap: &[Bytes]) -> Heap {
+        let kept = if self.is_base { &[] } else { heap };
+        kept.iter().chain([&self.bytes]).cloned().collect()
+    }
 }
 
 impl Step {
-    /// Takes a new state, and gives what must be stored for it besides the step.
-    pub(super) fn save(&mut self, state: &Json) -> Option<Change> {
+    /// Takes a new state or heap, and gives what must be stored for it besides the step.
+    pub(super) fn save(&mut self, checkpoint: &Checkpoint) -> Option<Change> {
+        let Some(delta) = &checkpoint.heap else { return self.save_state(&checkpoint.state) };
+        self.heap = delta.after(&self.heap);
+        let count = self.heap.len() as u32;
+        self.deltas = Deltas { count, bytes: 0, is_heap: true };
+        Some(Change::Delta { step: self.number, index: count - 1, bytes: delta.bytes.clone() })
+    }
+
+    /// Nothing needs the heap of a step that is over.
+    pub(super) fn drop_heap(&mut self) -> Option<Change> {
+        self.deltas.is_heap.then(|| {
+            (self.heap, self.deltas) = Default::default();
+            Change::DropDeltas(self.number)
+        })
+    }
+
+    fn save_state(&mut self, state: &Json) -> Option<Change> {
         let (before, new) = (self.state.replace(state.clone()), state.as_str().as_bytes());
-        let Deltas { count, bytes } = self.deltas;
+        let Deltas { count, bytes, .. } = self.deltas;
         if count == 0 && new.len() < SMALLEST {
             return None;
         }
@@ -44,8 +90,8 @@ impl Step {
             Some(delta) => (count, delta),
             None => (0, difference(&[], new)),
         };
-        self.deltas =
-            Deltas { count: index + 1, bytes: if index == 0 { 0 } else { bytes + delta.len() } };
+        let bytes = if index == 0 { 0 } else { bytes + delta.len() };
+        self.deltas = Deltas { count: index + 1, bytes, is_heap: false };
         Some(Change::Delta { step: self.number, index, bytes: delta.into() })
     }
 }
@@ -124,7 +170,9 @@ mod tests {
                 said.remove(dice.usize(..said.len()));
             }
             let state = json!({ "count": round, "said": said, "turn": round }).into();
-            let Some(Change::Delta { index, bytes, .. }) = step.save(&state) else { continue };
+            let Some(Change::Delta { index, bytes, .. }) = step.save_state(&state) else {
+                continue;
+            };
             written += bytes.len();
             stored.truncate(index as usize);
             stored.push(bytes);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Step;
+use super::{History, Step};
 use crate::base::{Digest, Timestamp};
 use crate::plan::{Limits, Task};
 
@@ -24,11 +24,16 @@ pub struct Launch {
     pub seed: Digest,
     /// Whether the round has not been attempted before.
     pub is_first: bool,
+    /// What a round that catches up needs, once it has been loaded.
+    pub history: Option<Arc<History>>,
 }
 
 impl Launch {
     /// Whether the ledger may hold entries that bear on this attempt.
     pub fn has_ledger(&self) -> bool {
-        !self.is_first || self.step.has_open_writes || self.step.restarts > 0
+        !self.is_first
+            || self.step.has_open_writes
+            || self.step.restarts > 0
+            || self.step.cue.catch_up.is_some()
     }
 }

@@ -1,6 +1,6 @@
 //! What `resume` does to a run that no live worker owns.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::agenda::Agenda;
 use super::objection::Objection;
@@ -16,6 +16,10 @@ pub struct Resumption {
     pub(super) snapshot: Snapshot,
     /// The steps whose first round is under way, and has a write that may have taken effect.
     written: HashSet<u32>,
+    /// For each step whose round is under way, the ordinal after its last effect.
+    pub(super) ledger_ends: HashMap<u32, u32>,
+    /// The steps that have a write in doubt.
+    pub(super) in_doubt: HashSet<u32>,
     /// The steps that a restart has left at the beginning of a later round.
     pub(super) restarted: HashSet<u32>,
     pub(super) changes: Vec<Change>,
@@ -28,13 +32,15 @@ pub struct Resumption {
 }
 
 impl Resumption {
-    /// `first_rounds` is the ledger of each step that is in its first round. Only a restart or an
-    /// amendment needs it.
-    pub fn new(snapshot: Snapshot, first_rounds: &[Effect], now: Timestamp) -> Self {
+    /// `ledgers` has that of each round that is under way, in order. Only a restart or new code needs
+    /// them.
+    pub fn new(snapshot: Snapshot, ledgers: &[Effect], now: Timestamp) -> Self {
         let landed =
-            first_rounds.iter().filter(|effect| effect.may_have_landed() && !effect.is_aside);
+            || ledgers.iter().filter(|effect| effect.may_have_landed() && !effect.is_aside);
         Self {
-            written: landed.map(|effect| effect.id.step).collect(),
+            written: landed().filter(|it| it.id.round == 0).map(|it| it.id.step).collect(),
+            in_doubt: landed().filter(|it| it.is_unsettled()).map(|it| it.id.step).collect(),
+            ledger_ends: ledgers.iter().map(|it| (it.id.step, it.id.ordinal + 1)).collect(),
             changes: snapshot.recover_orphan().into_iter().collect(),
             restarted: HashSet::new(),
             edited: BTreeSet::new(),
@@ -80,6 +86,7 @@ impl Resumption {
             lease.holder == path && lease.hold.expires_at <= now && is_retaken
         });
         self.written.remove(&number);
+        self.in_doubt.remove(&number);
         if from_start {
             // Steps that have not started get their input anew, from its new output.
             let others = if step.status.is_finished() { self.unstarted() } else { HashSet::new() };

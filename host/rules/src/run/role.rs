@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ticket;
+use super::{Asked, Ticket};
 use crate::base::Json;
 use crate::words;
 
@@ -32,6 +32,9 @@ pub enum Role {
         /// What its caller gave, if the tool's `output` refers to that.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         given: Option<Json>,
+        /// Set if its caller is a script.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        asked: Option<Asked>,
     },
     /// One item of the step with the id `of`, or the undo of one.
     Item {

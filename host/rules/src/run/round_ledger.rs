@@ -62,8 +62,13 @@ impl Entry {
 impl RoundLedger {
     /// `ledger` has the entries of the step's round, after the open writes of its earlier ones.
     pub fn open(step: &Step, step_key: Digest, ledger: Vec<Effect>) -> Self {
-        let (this_round, earlier): (Vec<_>, Vec<_>) =
-            ledger.into_iter().partition(|effect| effect.id.round == step.round);
+        // What earlier code has done in this round is like an earlier round.
+        let first = step.cue.first_ordinal();
+        let is_own = |effect: &Effect| effect.id.round == step.round && effect.id.ordinal >= first;
+        let (this_round, mut earlier): (Vec<_>, Vec<_>) = ledger.into_iter().partition(is_own);
+        earlier.retain(|effect| {
+            effect.id.round < step.round || (effect.is_open() && !effect.is_aside)
+        });
         let (aside, binding): (Vec<_>, Vec<_>) = this_round.into_iter().partition(|e| e.is_aside);
         let entries: BTreeMap<_, _> = binding.into_iter().map(|e| (e.id.ordinal, e)).collect();
 
@@ -81,7 +86,7 @@ impl RoundLedger {
             take: step.take,
             is_resumed: step.retries == 0,
             is_recording: false,
-            next: EffectId { step: step.number, round: step.round, ordinal: 0, generation: 0 },
+            next: EffectId { step: step.number, round: step.round, ordinal: first, generation: 0 },
             kept: last_kept.map_or(0, |effect| effect.id.ordinal + 1),
             reopened: last_write
                 .filter(|e| e.is_open() && e.take != step.take)
@@ -95,7 +100,8 @@ impl RoundLedger {
     /// For a replay, which every entry binds. `latest` has the round's latest entry at each
     /// ordinal.
     pub fn of_recording(step: &Step, step_key: Digest, latest: Vec<Effect>) -> Self {
-        let entries = latest.into_iter().map(|effect| (effect.id.ordinal, effect)).collect();
+        let own = latest.into_iter().filter(|effect| effect.id.ordinal >= step.cue.first_ordinal());
+        let entries = own.map(|effect| (effect.id.ordinal, effect)).collect();
         Self {
             is_recording: true,
             entries,

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::call::CallFailure;
 use super::{
-    Awaited, CallResult, Clearance, Cursor, Delay, DelayCause, Deltas, Event, Handover, Once,
-    Parent, Role, RunId, Signal, StepStatus, Trouble, Waits,
+    Awaited, CallResult, CatchUp, Clearance, Cursor, Delay, DelayCause, Deltas, Event, Handover,
+    Heap, Once, Parent, Role, RunId, Signal, StepStatus, Trouble, Waits,
 };
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::{Labels, StepPlan, TaskId};
@@ -30,6 +30,8 @@ pub struct Step {
     pub input: Option<Json>,
     /// What the latest round saved.
     pub state: Option<Json>,
+    /// What it saved, if it is a script.
+    pub heap: Heap,
     pub deltas: Deltas,
     /// Set if it has `each`, and has begun.
     pub cursor: Option<Cursor>,
@@ -51,8 +53,8 @@ pub struct Step {
     pub waits: Waits,
     /// When its next timer, its backoff or its parking ends.
     pub wake_at: Option<Timestamp>,
-    /// Set once its round has been parked.
-    pub delay: Option<Delay>,
+    /// The calls for which its round was last parked, with the earliest first.
+    pub delays: Vec<Delay>,
     /// When it ended, if it is a call. Its caller hears of calls in that order.
     pub ended_at: Option<Timestamp>,
     pub clearance: Clearance,
@@ -84,6 +86,8 @@ pub enum Wait {
 pub struct Cue {
     pub wake: Wake,
     pub expired_leases: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catch_up: Option<CatchUp>,
 }
 
 /// What ended the previous round's wait.
@@ -115,6 +119,7 @@ impl Step {
             trouble: None,
             input: None,
             state: None,
+            heap: Heap::default(),
             deltas: Deltas::default(),
             cursor: None,
             output: None,
@@ -128,7 +133,7 @@ impl Step {
             wait: None,
             waits: Waits::default(),
             wake_at: None,
-            delay: None,
+            delays: Vec::new(),
             ended_at: None,
             clearance: Clearance::default(),
             has_open_writes: false,
@@ -196,7 +201,7 @@ impl Step {
             Some(Wait::Items) => Awaited::Items,
             Some(Wait::Leftovers) => Awaited::Calls,
             Some(Wait::Once(_)) => Awaited::Once,
-            None if self.delay.is_some_and(|delay| delay.cause == DelayCause::Rate) => {
+            None if self.delays.first().is_some_and(|delay| delay.cause == DelayCause::Rate) => {
                 Awaited::Rate
             }
             None => Awaited::Timer,

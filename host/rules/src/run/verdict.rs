@@ -26,11 +26,13 @@ impl Step {
     ) -> Option<Round> {
         self.fuel = self.fuel.saturating_add(attempt.fuel).min(MAX_COUNT);
         self.has_open_writes = attempt.has_open_writes.unwrap_or(self.has_open_writes);
-        self.delay = match attempt.ending {
-            Ending::Parked(delay) => Some(delay),
-            Ending::Interrupted => self.delay,
-            Ending::Done(_) | Ending::Again(_) | Ending::Retry(_) | Ending::Stopped(_) => None,
-        };
+        match &attempt.ending {
+            Ending::Parked(delays) => self.delays.clone_from(delays),
+            Ending::Interrupted => {}
+            Ending::Done(_) | Ending::Again(_) | Ending::Retry(_) | Ending::Stopped(_) => {
+                self.delays.clear()
+            }
+        }
         match &attempt.ending {
             // The machine has made its output.
             Ending::Done(_) => self.status = StepStatus::Done,
@@ -44,7 +46,9 @@ impl Step {
                     self.clearance.lapse();
                 }
             }
-            Ending::Parked(delay) => self.wait_until(delay.until, now),
+            Ending::Parked(delays) => {
+                self.wait_until(delays.first().map_or(now, |delay| delay.until), now)
+            }
             Ending::Retry(trouble) if self.retries < launch.limits.retries => {
                 self.retries += 1;
                 self.take = self.take.wrapping_add(1);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Awaited, CallResult, Signal, ToolCall, Wake};
+use super::{Awaited, CallResult, HeapDelta, Signal, ToolCall, Wake};
 use crate::base::{Digest, Json, Timestamp};
 
 /// Names a wait among those of its step. Tickets count from 0.
@@ -15,6 +15,8 @@ pub type Ticket = u32;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     pub state: Json,
+    /// What a script saves, whose `state` is null.
+    pub heap: Option<HeapDelta>,
     /// These get the next tickets, in order.
     pub opens: Vec<Opening>,
     /// Waits of earlier rounds that are no longer wanted. A call that has started still ends.
@@ -87,7 +89,7 @@ impl Checkpoint {
     }
 
     fn new(state: Json, opens: impl IntoIterator<Item = Opening>, wakes: Wakes) -> Self {
-        Self { state, opens: opens.into_iter().collect(), drops: Vec::new(), wakes }
+        Self { state, heap: None, opens: opens.into_iter().collect(), drops: Vec::new(), wakes }
     }
 
     /// Each with its place among all that the round opens.
@@ -105,7 +107,8 @@ impl Checkpoint {
             .find_map(|it| if let Opening::Timer(sleep) = it { Some(*sleep) } else { None })
     }
 
-    /// Rounds are stored with this, so it must never change for a wait that a release had.
+    /// Rounds are stored with this, so it must never change for a wait that a release had. A heap is
+    /// left out, since its padding differs from one instance to the next.
     pub(super) fn hash(&self) -> Digest {
         let state = self.state.as_str().as_bytes();
         let words = self.opens.iter().flat_map(Opening::words).map(str::as_bytes);

@@ -11,8 +11,8 @@ use crate::cli::{out, render};
 
 #[derive(Args)]
 pub struct InspectArgs {
-    /// A component, or `std` for the built-in plugin
-    #[arg(value_name = "FILE.wasm")]
+    /// A component, a script, or `std` for the built-in plugin
+    #[arg(value_name = "FILE")]
     file: PathBuf,
 }
 

@@ -28,6 +28,7 @@ mod signal;
 mod skip;
 mod stop;
 mod store;
+mod types;
 mod undo;
 mod wait;
 mod worker;
@@ -139,10 +140,13 @@ pub enum Command {
     /// Check a plan and its plugins, say what each step may touch, and run nothing
     #[command(after_help = "Example: stepwell check plan.toml --input @input.json")]
     Check(check::CheckArgs),
-    /// List a component's steps, their schemas, and its imports
+    /// List a plugin's steps, their schemas, and its imports
     #[command(after_help = "Example: stepwell inspect forge.wasm")]
     Inspect(inspect::InspectArgs),
-    /// Make a folder with a plugin, its plan and its test
+    /// Print TypeScript's declarations for a plan's scripts
+    #[command(after_help = "Example: stepwell types plan.toml")]
+    Types(types::TypesArgs),
+    /// Make a folder with a new plugin and its plan
     #[command(after_help = "Example: stepwell new greeter --lang python")]
     New(new::NewArgs),
     /// Build a project in Rust, Python or JavaScript into a plugin
@@ -200,6 +204,7 @@ impl Command {
             Self::New(args) => args.execute(context),
             Self::Check(args) => args.execute(context).await,
             Self::Inspect(args) => args.execute(context).await,
+            Self::Types(args) => args.execute(context).await,
             Self::Build(args) => args.execute(context).await,
         }
     }

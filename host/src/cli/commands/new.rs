@@ -16,7 +16,7 @@ use crate::scaffold::{Language, create};
 pub struct NewArgs {
     /// The folder to make, whose name is the plugin's
     name: PathBuf,
-    /// rust, python or javascript
+    /// ts or javascript for a script, or rust or python for a component
     #[arg(long, value_name = "LANGUAGE", default_value = "rust", value_parser = parse_language)]
     lang: Language,
 }
@@ -24,6 +24,7 @@ pub struct NewArgs {
 fn parse_language(text: &str) -> Result<Language, String> {
     match text.to_ascii_lowercase().as_str() {
         "py" => Ok(Language::Python),
+        "ts" => Ok(Language::TypeScript),
         "js" => Ok(Language::JavaScript),
         name => name.parse(),
     }

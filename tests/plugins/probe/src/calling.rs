@@ -30,6 +30,16 @@ pub fn call(calling: Calling, heard: Option<Vec<Value>>) -> Result<Next<Vec<Valu
     })
 }
 
+/// Calls the tool `echo` in so many rounds, and keeps nothing.
+#[step]
+pub fn echoes(count: u32, _state: Option<()>) -> Result<Next<(), ()>> {
+    Ok(if context().round < count {
+        again(()).calling([Call::from_json("echo", "{}")])
+    } else {
+        done(())
+    })
+}
+
 fn told(result: Result<Output>) -> Value {
     result.and_then(|output| output.parse()).unwrap_or_else(
         |failure| json!({ "error": failure.to_string(), "data": failure.data::<Value>() }),

@@ -12,7 +12,7 @@ use stepwell_sdk::{
     random, step,
 };
 
-stepwell_sdk::export!(script, count, exists, calling::call, calling::offers);
+stepwell_sdk::export!(script, count, exists, calling::call, calling::echoes, calling::offers);
 
 /// Whether a URL is answered 2xx and not 404. Any other answer is a failure.
 #[step]

@@ -73,7 +73,7 @@ column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, 
 );
 
 column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Message, Wait, Cue, Clearance,
-    Role, Once, Waits, Deltas, Delay, Cursor, Items, Labels, Terms, Progress => Text:
+    Role, Once, Waits, Deltas, Vec<Delay>, Cursor, Items, Labels, Terms, Progress => Text:
     |record| serde_json::to_string(record)?.into(),
     |text| serde_json::from_str(&text).ok()
 );

@@ -1,15 +1,16 @@
 //! What `replay`, `drill` and `doctor` ask for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::iter::successors;
 
 use anyhow::Result;
 use stepwell_rules::base::Digest;
-use stepwell_rules::run::{Round, RunId, Step};
+use stepwell_rules::run::{Recorded, Round, RunId, Step};
 
 use super::db::{Db, Need, params};
 use super::deltas;
 use super::ids::seq;
-use super::read::WITH_INPUTS;
+use super::read::{EFFECT_HEAD, WITH_INPUTS};
 use crate::store::Drilled;
 
 pub fn steps(db: &dyn Db, id: RunId, from: u32, limit: usize) -> Result<Vec<Step>> {
@@ -30,6 +31,28 @@ pub fn rounds(db: &dyn Db, id: RunId, step: u32, from: u32, limit: usize) -> Res
         ) AS former_input
         FROM rounds WHERE run = $1 AND step = $2 AND round >= $3 ORDER BY round LIMIT $4";
     db.all(sql, params![seq(db, id)?, step, from, limit])
+}
+
+pub fn recorded(db: &dyn Db, id: RunId, step: u32) -> Result<Recorded> {
+    db.require(Need::Snapshot)?;
+    let run = seq(db, id)?;
+    let sql = "SELECT number, parent FROM steps WHERE run = $1 AND parent IS NOT NULL";
+    let parents = db.rows(sql, params![run], |row| Ok((row.get("number")?, row.get("parent")?)))?;
+    let parents: HashMap<u32, u32> = parents.into_iter().collect();
+    let sql = "SELECT DISTINCT step FROM effects WHERE run = $1 AND write AND impact <> 'none'";
+    let lineage = |step| successors(Some(step), |step| parents.get(step).copied());
+    let effects = format!(
+        "SELECT {EFFECT_HEAD}, NULL AS body, answer_body, not_before, sender FROM effects
+         WHERE run = $1 AND step = $2 ORDER BY round, ordinal, generation"
+    );
+    let calls = "SELECT *, NULL AS input FROM steps WHERE run = $1 AND parent = $2 ORDER BY number";
+    Ok(Recorded {
+        run_seed: db.one("SELECT seed FROM run_data WHERE run = $1", params![run])?,
+        rounds: rounds(db, id, step, 0, u32::MAX as usize)?,
+        effects: db.all(&effects, params![run, step])?,
+        calls: db.all(calls, params![run, step])?,
+        writers: db.all(sql, params![run])?.into_iter().flat_map(lineage).collect(),
+    })
 }
 
 /// A failure gives way only to a drill that is as large, or to one that passes every case of a

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Act, Effect, Items, LogLine, Message, Round, Run, RunId, Snapshot, Status, Step, WorkerId,
+    Act, Effect, History, Items, Launch, LogLine, Message, Round, Run, RunId, Snapshot, Status,
+    Step, WorkerId,
 };
 
 use super::acts::put_act;
@@ -346,6 +347,18 @@ impl Store {
             put_act(tx.db, None, &act).and_then(|()| once::forget(tx.db, &filter))
         };
         self.enter().await.writer.write(forget).await
+    }
+
+    /// What a launch catches up with, if it does.
+    pub async fn history(
+        &self,
+        id: RunId,
+        Launch { step, key, .. }: &Launch,
+    ) -> Result<Option<Arc<History>>> {
+        let Some(number) = step.cue.catch_up.map(|_| step.number) else { return Ok(None) };
+        let recorded =
+            self.enter().await.read(move |db| evidence::recorded(db, id, number)).await?;
+        Ok(Some(History::of(step, *key, recorded).into()))
     }
 
     /// Up to `limit` of a step's past rounds from one on.

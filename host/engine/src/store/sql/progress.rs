@@ -29,7 +29,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
         step.state.as_ref().filter(|_| step.deltas.count == 0),
         unless_default(&step.deltas),
         unless_default(&step.waits),
-        step.delay,
+        unless_default(&step.delays),
         step.lane,
         step.path,
         step.start,

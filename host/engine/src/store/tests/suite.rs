@@ -143,6 +143,7 @@ async fn what_is_stored_comes_back_whole() {
         crashes: 7,
         restarts: 9,
         cue: Cue {
+            catch_up: None,
             wake: Wake::Signal(Signal { name: AWKWARD.to_owned(), payload: json.clone() }),
             expired_leases: vec![AWKWARD.to_owned()],
         },

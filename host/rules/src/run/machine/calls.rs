@@ -11,8 +11,8 @@ use crate::plan::Called;
 use crate::run::call::weight;
 use crate::run::role::after_restarts;
 use crate::run::{
-    CallResult, Change, Ending, Handover, Launch, Once, Reason, Role, Step, StepStatus, Ticket,
-    ToolCall, Trouble,
+    Asked, CallResult, Change, Ending, Handover, Launch, Once, Reason, Role, Step, StepStatus,
+    Ticket, ToolCall, Trouble,
 };
 
 /// Bytes that are kept of the name of a tool that does not exist.
@@ -42,7 +42,9 @@ impl Machine {
                 // A tool's `with` can make an input far larger than what the caller has given.
                 let mut bytes = 0;
                 let weighed = |(index, (place, asked))| {
-                    let call = self.prepare(launch, index, step.waits.next_ticket + place, asked);
+                    let ticket = step.waits.next_ticket + place;
+                    let call =
+                        self.prepare(launch, index, ticket, asked, checkpoint.heap.is_some());
                     bytes += call.input.as_ref().map_or(0, |input| input.as_str().len());
                     caps.tool_call_bytes
                         .check("the inputs of the round's calls", bytes)
@@ -79,6 +81,7 @@ impl Machine {
         index: u32,
         ticket: Ticket,
         asked: &ToolCall,
+        is_of_script: bool,
     ) -> Step {
         let path = after_restarts(format!("{}/{}.{index}", step.path, step.round), step.restarts);
         let name = text::clip(&asked.tool, NAME_BYTES).into_owned();
@@ -112,7 +115,12 @@ impl Machine {
                 None
             }
         };
-        Step { role: Role::Call { tool: name, ticket, given }, ..call }
+        let asked = is_of_script.then(|| Asked {
+            content: asked.content(),
+            round: step.round,
+            restarts: step.restarts,
+        });
+        Step { role: Role::Call { tool: name, ticket, given, asked }, ..call }
     }
 
     /// A step, its parent, and so on.

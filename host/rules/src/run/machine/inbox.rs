@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::run::{Signal, Ticket, Waits};
+use crate::run::{Signal, Ticket, Waits, Wakes};
 
 pub struct Inbox {
     /// The number of the latest message that was taken in.
@@ -25,6 +25,10 @@ impl Inbox {
             let fits =
                 |at: &usize| names.contains(&self.signals[*at].1.name) && !matches.contains_key(at);
             matches.extend((0..self.signals.len()).find(fits).map(|at| (at, ticket)));
+        }
+        // The step may return on the first one, and must then have consumed no other.
+        if let Wakes::After(count) = waits.wakes {
+            return matches.into_iter().take(count.max(1) as usize).collect();
         }
         matches
     }

@@ -334,6 +334,7 @@ impl Machine {
 
     fn finish(&mut self, mut step: Step, now: Timestamp) {
         step.ended_at = step.caller().map(|_| now);
+        self.next.changes.extend(step.drop_heap());
         self.children.disband(step.number, &mut self.next.changes);
         self.leases.lock().follow(&step);
         self.inputs.record(&step);

@@ -18,7 +18,7 @@ impl Machine {
         now: Timestamp,
     ) {
         let number = step.number;
-        self.next.changes.extend(step.save(&checkpoint.state));
+        self.next.changes.extend(step.save(checkpoint));
         self.keep(step);
         self.next_number += calls.len() as u32;
         calls.iter().for_each(|call| self.children.adopt(call));

@@ -20,6 +20,7 @@ fn listener() -> Opening {
 
 fn waiting(opens: Vec<Opening>, drops: &[Ticket], count: u32) -> Ending {
     Ending::Again(Checkpoint {
+        heap: None,
         state: Json::null(),
         opens,
         drops: drops.to_vec(),
