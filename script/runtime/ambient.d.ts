@@ -45,6 +45,8 @@ declare module "sucrase/dist/esm/TokenProcessor" {
   export default class TokenProcessor {
     code: string;
     resultCode: string;
+    tokens: import("./hazards").Token[];
+    tokenIndex: number;
     currentToken(): { end: number };
     removeInitialToken(): void;
     removeToken(): void;

@@ -3,6 +3,10 @@
 import { transform } from "sucrase";
 import TokenProcessor from "sucrase/dist/esm/TokenProcessor";
 
+import { repairs } from "./hazards";
+
+let repaired: Map<number, string> | undefined;
+
 const columnAt = (text: string, end: number): number => end - text.lastIndexOf("\n", end - 1) - 1;
 
 // Sucrase keeps lines by itself. This fills the place of each token that it removes.
@@ -10,13 +14,16 @@ for (const method of ["removeInitialToken", "removeToken"] as const) {
   const remove = TokenProcessor.prototype[method];
   TokenProcessor.prototype[method] = function (this: TokenProcessor): void {
     const column = columnAt(this.code, this.currentToken().end);
+    const repair = (repaired ??= repairs(this.code, this.tokens)).get(this.tokenIndex);
     remove.call(this);
+    this.resultCode += repair ?? "";
     const lacking = column - columnAt(this.resultCode, this.resultCode.length);
     this.resultCode += " ".repeat(Math.max(lacking, 0));
   };
 }
 
 export function strip(name: string, source: string): string {
+  repaired = undefined;
   try {
     return transform(source, { transforms: ["typescript"], disableESTransforms: true }).code;
   } catch (error) {

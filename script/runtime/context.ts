@@ -106,15 +106,15 @@ const files = {
       native.readText(answer.body as number).replace(/^\uFEFF/, ""),
     ),
   entries: (grant: string, path = "") => effect(file("entries", grant, path), (it) => it.entries),
-  write: (grant: string, path: string, data: Data) =>
+  write: async (grant: string, path: string, data: Data) =>
     effect(file("write", grant, path, dataOf(data)), nothing),
-  append: (grant: string, path: string, data: Data) =>
+  append: async (grant: string, path: string, data: Data) =>
     effect(file("append", grant, path, dataOf(data)), nothing),
   remove: (grant: string, path: string) => effect(file("remove", grant, path), nothing),
 };
 
 const commands = {
-  run: (grant: string, args: unknown[] = [], { stdin = "" }: { stdin?: Data } = {}) =>
+  run: async (grant: string, args: unknown[] = [], { stdin = "" }: { stdin?: Data } = {}) =>
     effect(
       { kind: "command", grant: String(grant), args: args.map(String), body: dataOf(stdin) },
       (answer) => ({

@@ -49,7 +49,13 @@ function load(evaluates: boolean): object {
   loaded = evaluate(program);
   loaded
     .then((exports) => (reply = { steps: stepsOf(exports, program) }))
-    .catch((error) => (reply = { refusal: describe(error) }));
+    .catch((error) => {
+      const refusal = describe(error);
+      const hint = refusal.includes("Could not find export")
+        ? "; if it is a type, write `import type` or `export type`"
+        : "";
+      reply = { refusal: refusal + hint };
+    });
   native.runJobs();
   const hasActed = linesLogged() > 0 || asks.hasUnsent() || nextTimer() !== undefined;
   return { ...reply, isSameInEachRun: !native.takeHasLooked() && !hasActed };
@@ -95,7 +101,7 @@ function progress(announces: boolean): object {
     end: result && ("output" in result ? { output: native.addText(result.output) } : result),
     asks: announces ? asks.newAsks() : asks.hasUnopened() ? [] : asks.nextRequests(),
     withdrawn: asks.withdrawn.splice(0),
-    leases: leaseChanges.splice(0),
+    leases: announces ? [] : leaseChanges.splice(0),
     hasReturned: end !== undefined,
     hasRequests: asks.hasRequests(),
     hasOpened: asks.hasOpened(),
@@ -127,6 +133,8 @@ function answer(message: Message): object {
       return progress(message.announces);
     case "tell":
       holdNewTimers();
+      // While it catches up, what has led to an answer is in the store already.
+      if (message.news.some((news) => news.kind === "answer")) leaseChanges.length = 0;
       message.news.forEach(hear);
       return progress(message.announces);
     case "adopt":
@@ -139,6 +147,8 @@ function answer(message: Message): object {
 
 // For `std.js`. It can do no more than `new Function`.
 Reflect.set(globalThis, Symbol.for("stepwell.stepOfCode"), stepOfCode);
+
+native.wellFormed = (text) => text.toWellFormed();
 
 native.rejected = (promise, reason, isHandled) => {
   if (isHandled) unhandled.delete(promise);

@@ -20,6 +20,7 @@ interface Native {
   parse(name: string, source: string): void;
 
   turn(): void;
+  wellFormed(text: string): string;
   resolve(importer: string, specifier: string): string;
   source(name: string): string;
   rejected(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void;

@@ -100,6 +100,7 @@ fn text_of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
+/// Half of a surrogate pair becomes one U+FFFD.
 fn utf8(text: rquickjs::String<'_>) -> Result<String> {
-    text.to_string_lossy()
+    text.to_string().or_else(|_| hook(text.ctx(), "wellFormed")?.call((text.clone(),)))
 }

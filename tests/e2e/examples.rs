@@ -16,7 +16,7 @@ pub mod database;
 pub mod world;
 
 #[test]
-fn the_readmes_walk_works() {
+fn the_launch_example_is_paused_and_resumed() {
     let site = Site::new();
     site.write("plugins/std/launch.toml", fs::read(repo("plugins/std/launch.toml")).unwrap());
     let run = site.spawn("run plugins/std/launch.toml --name demo --var gap-ms=1500");

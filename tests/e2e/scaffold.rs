@@ -36,8 +36,17 @@ fn the_tutorial_works_as_it_is_written() {
     let tutorial = fs::read_to_string(repo("docs/tutorial.md")).unwrap();
     let blocks = tutorial.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let (outcome, greetings) = as_author(&blocks.collect::<String>(), &["STEPWELL_STORE"]);
-    outcome.says("1 passed").says("paused: ");
+    outcome.says("paused: ");
     assert_eq!(greetings, format!("{GREETINGS}Goodbye!\n"));
+}
+
+#[test]
+fn rust() {
+    let script =
+        "stepwell new greeter; cd greeter; cargo test; stepwell build; stepwell run plan.toml";
+    let (outcome, greetings) = as_author(script, &["STEPWELL_STORE"]);
+    outcome.says("1 passed");
+    assert_eq!(greetings, GREETINGS);
 }
 
 /// Steps are added to the template's own, since a second build would take as long again.

@@ -21,6 +21,10 @@ fn check_finds_what_cannot_load() {
         ("import fs from 'node:fs';\nexport const main = () => fs;", "none of Node's modules"),
         ("export function mian() {}", "did you mean `mian`"),
         ("export const main = 1;", "exports no function"),
+        (
+            "declare namespace A { const a: 1 }\nnamespace B { export type T = 1 }\nnamespace C { export const c = 1 }",
+            "s.ts:3:1",
+        ),
         ("throw new Error('early');", "Error: early"),
         ("await fetch('http://api.grant/');\nexport function main() {}", "top level waits"),
         ("for (;;);", "start-fuel"),
@@ -83,6 +87,7 @@ fn a_runaway_or_stuck_script_is_a_named_error_of_its_step() {
         ),
         ("throw 'plain';", "error", "plain"),
         ("const o = {}; o.o = o; return o;", "error", "circular"),
+        ("(5).toLocaleString('en', { style: 'currency' });", "error", "no Intl"),
         ("await sleep('soon');", "error", "milliseconds"),
         ("await fetch('http://api.grant/');", "error", "fetch failed (denied)"),
         ("Object.prototype.toJSON = () => 1; await sleep(0);", "trap", "changed a built-in"),

@@ -44,9 +44,11 @@ fn a_new_write_before_a_recorded_one_is_diverged_and_nothing_is_sent() {
     let server = counting();
     let site = Site::with_script(&script("await post('a'); oops();"), Some((&server, "")), "");
     site.run(json!({})).exits(1);
-    for (body, said) in
-        [("await post('b'); await post('a');", "the new write"), ("return 1;", "does not reach")]
-    {
+    for (body, said) in [
+        ("await post('b'); await post('a');", "with other content"),
+        ("await fetch('http://api.grant/x', { method: 'POST' });", "the new write"),
+        ("return 1;", "does not reach"),
+    ] {
         site.write("new.ts", script(body));
         site.stepwell("resume r --plugin s=new.ts").says("diverged").says(said);
     }
@@ -76,5 +78,26 @@ fn new_code_takes_over_the_waits_that_are_open() {
         site.stepwell(command).exits(0);
     }
     assert_eq!(site.stepwell("resume r --json").exits(0).json()["output"], json!([{ "go": 5 }, 6]));
+    site.stepwell("replay r").exits(0);
+}
+
+#[test]
+fn a_read_that_one_swap_has_added_keeps_its_place_in_the_next() {
+    let server = counting();
+    let old = "await signal('ok', { timeoutMs: 20 }); await post('at ' + Date.now());";
+    let site = Site::with_script(&script(&format!("{old} oops();")), Some((&server, "")), "");
+    site.run(json!({})).exits(1);
+    let mut code = format!(
+        "await fetch('http://api.grant/early'); {old} await fetch('http://api.grant/late');"
+    );
+    for (version, checkpoint) in ["", "await sleep(5);", ""].into_iter().enumerate() {
+        code += &format!("await post('then ' + Date.now()); {checkpoint}");
+        site.write("new.ts", script(&format!("{code} console.log('version {version}'); oops();")));
+        site.stepwell("resume r --plugin s=new.ts").exits(1).says("oops");
+    }
+    site.write("new.ts", script(&format!("{code} console.log('at last');")));
+    site.stepwell("resume r --plugin s=new.ts").exits(0);
+    assert_eq!(server.paths(), ["/", "/early", "/late", "/", "/", "/"]);
+    assert_eq!(site.stepwell("logs r").says("at last").stdout.matches("version 1").count(), 1);
     site.stepwell("replay r").exits(0);
 }

@@ -16,11 +16,17 @@ fn the_globals_give_what_node_gives() {
         const pieces = [...bytes].map((byte) => decoder.decode(Uint8Array.of(byte), { stream: true }));
         const cycle = { at: new Date(5), map: new Map([[1, 2n]]) }; cycle.self = cycle;
         const clone = structuredClone(cycle);
-        const headers = new Headers({ B: '1' }); headers.append('b', '2');
+        const headers = new Headers({ B: 1, c: true }); headers.append('b', 2);
+        const fails = (work) => Promise.resolve().then(work).then(() => false, (error) => error.name);
+        const [used, read] = [new Request(url, { method: 'POST', body: 'x' }), new Response('x')];
+        await used.text(); for await (const _ of read.body);
+        const generated = new Response((async function* () { yield bytes.subarray(3, 4); })());
+        const more = [await fails(() => new Request(used)), await fails(() => read.text()), await fails(() => headers.set('a b', 1)),
+          await generated.text(), String(read), [...new TextEncoder().encode('\ud83d')]];
         const response = new Response(new Response('streamed').body), copy = response.clone();
         const controller = new AbortController(), any = AbortSignal.any([controller.signal]);
         controller.abort();
-        return [url.href, pieces, clone.self === clone, +clone.at, String(clone.map.get(1)), [...headers],
+        return [more, url.href, pieces, clone.self === clone, +clone.at, String(clone.map.get(1)), [...headers],
           await response.text(), await copy.text(), any.reason.name, btoa(atob('aGk=')),
           /^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab]/.test(crypto.randomUUID()), await new Blob(['a', bytes]).slice(4, 5).text()];";
     let site = Site::new();

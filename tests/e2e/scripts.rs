@@ -36,6 +36,20 @@ fn closures_generators_and_finally_outlive_each_await() {
 }
 
 #[test]
+fn taking_types_out_leaves_the_meaning_as_it_is() {
+    let output = output_of(
+        "function cast() { return <{\n a: number\n}>{ a: 1 } }
+         function generic() { return <\nT\n>(x: T) => x }
+         const seen: string[] = []
+         const same = cast
+         interface Between { a: 1 }
+         (() => seen.push('called'))()
+         return [same(), generic()(2), seen, `${1 as number}${<number>2}|`];",
+    );
+    assert_eq!(output, json!([{ "a": 1 }, 2, ["called"], "12|"]));
+}
+
+#[test]
 fn promises_combine_across_tools_timers_and_signals() {
     let output = output_of(
         "const year = 365 * 24 * 3600_000;

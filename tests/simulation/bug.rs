@@ -9,21 +9,21 @@ use crate::store::Commit;
 use crate::store::simulated::Rewrites;
 
 macro_rules! promises {
-    ($($(#[$doc:meta])* $promise:ident, broken by $bug:ident from $seed:literal;)+) => {
+    ($($(#[$doc:meta])* $promise:ident, broken by $($bug:ident from $seed:literal),+;)+) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Promise { $($(#[$doc])* $promise,)+ }
 
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum Bug { $($bug,)+ }
+        pub enum Bug { $($($bug,)+)+ }
 
         /// Each with the seed from which on it is looked for. That only saves time.
-        pub const BUGS: &[(Bug, Promise, u64)] = &[$((Bug::$bug, Promise::$promise, $seed)),+];
+        pub const BUGS: &[(Bug, Promise, u64)] = &[$($((Bug::$bug, Promise::$promise, $seed)),+),+];
     };
 }
 
 promises! {
     /// No request and no command takes effect twice, unless an operator has let it.
-    NoDuplicate, broken by ResendsUnasked from 15;
+    NoDuplicate, broken by ResendsUnasked from 15, ForgetsHeapDeltas from 0;
     /// An append lands once, and needs no operator for that.
     AppendOnce, broken by OverlooksAppends from 19;
     /// A key carries one body.
@@ -106,6 +106,10 @@ impl Bug {
             match (self, &mut *change) {
                 (Self::ForgetsTheClock, Change::Begin { step, .. } | Change::Step(step)) => {
                     step.clock.iter_mut().for_each(|clock| clock.0 += 1)
+                }
+                // What is left is the script's hash and the memory's size, with no runs.
+                (Self::ForgetsHeapDeltas, Change::Delta { index: 1.., bytes, .. }) => {
+                    *bytes = [&bytes[..36], &[0; 5]].concat().into()
                 }
                 (Self::LosesTimers, Change::Transfer(Standing { due_at, awaits: Some(_), .. })) => {
                     *due_at = None

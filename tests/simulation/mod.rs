@@ -84,10 +84,10 @@ impl History {
     }
 }
 
-/// A sandbox with the plugin loaded. Histories that shared one at a time would wait for each other.
+/// A sandbox with the plugins loaded. Histories that shared one at a time would wait for each other.
 struct Player {
     loader: Loader,
-    catalogue: Arc<Catalogue>,
+    plugins: BTreeMap<String, Arc<Catalogue>>,
 }
 
 impl Player {
@@ -103,17 +103,25 @@ impl Player {
             rust::build(&project, cache.as_deref(), HostCaps::DEFAULT.component).unwrap().0.to_vec()
         });
         // A test's executable cannot be a helper.
-        let loader = Loader::new(Settings { concurrency: 4, ..Settings::new(Helper::at("")) });
+        let cache = Some(std::env::current_exe().unwrap().with_file_name("simulation-cache"));
+        let loader =
+            Loader::new(Settings { concurrency: 4, cache, ..Settings::new(Helper::at("")) });
         let sandbox = loader.sandbox().unwrap();
-        let plugin = in_virtual_time(START, sandbox.load_trusted(&ACTOR)).unwrap().unwrap();
-        Self { loader, catalogue: plugin.catalogue.clone() }
+        let load = async {
+            let script =
+                sandbox.load_trusted_script("actor.ts", include_str!("actor.ts")).await.unwrap();
+            [("actor", sandbox.load_trusted(&ACTOR).await.unwrap()), ("script", script)]
+        };
+        let plugins = in_virtual_time(START, load).unwrap();
+        let plugins = plugins.map(|(name, plugin)| (name.to_owned(), plugin.catalogue.clone()));
+        Self { loader, plugins: plugins.into() }
     }
 
     /// Gives the observer, with its trace and its complaints.
     fn play(&self, seed: u64, bug: Option<Bug>, database: Option<Location>) -> Observer {
         let history = async {
             let mut dice = fastrand::Rng::with_seed(seed);
-            let scenario = Scenario::roll(&mut dice, &self.catalogue, bug);
+            let scenario = Scenario::roll(&mut dice, &self.plugins, bug);
             let store =
                 simulated::open(database, self.loader.settings(), bug.map_or(&[], Bug::in_sql))
                     .unwrap();

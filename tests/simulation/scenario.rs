@@ -22,7 +22,7 @@ pub const LANES: [&str; 2] = ["left", "right"];
 pub const NARROW_LANE: &str = "narrow";
 
 const PREAMBLE: &str = "
-plugins.actor = 'actor.wasm'
+plugins = { actor = 'actor.wasm', script = 'actor.ts' }
 defaults = { timeout = '3s', backoff = '20ms', retries = 2 }
 grants.keyed = { http = 'http://target.test/keyed', methods = ['POST'], repeat = 'keyed', key-lifetime = '6s', retry-after-limit = '2s' }
 grants.safe = { http = 'http://target.test/safe', methods = ['POST'], repeat = 'safe' }
@@ -66,7 +66,11 @@ pub struct Item {
 }
 
 impl Scenario {
-    pub fn roll(dice: &mut Rng, actor: &Arc<Catalogue>, bug: Option<Bug>) -> Self {
+    pub fn roll(
+        dice: &mut Rng,
+        plugins: &BTreeMap<String, Arc<Catalogue>>,
+        bug: Option<Bug>,
+    ) -> Self {
         let rate = pick(dice, ["", ", rate = '2/300ms'", ", rate = '1/s'"]);
         let mut text = format!(
             "grants.ask = {{ http = 'http://target.test/ask', methods = ['POST'], repeat = 'ask', retry-after-limit = '2s'{rate} }}\n"
@@ -81,7 +85,7 @@ impl Scenario {
                 Source { path: "plan.toml".into(), folder: "/".into(), text },
                 Given::default(),
             );
-            draft.unwrap().link(BTreeMap::from([("actor".to_owned(), actor.clone())])).unwrap().plan
+            draft.unwrap().link(plugins.clone()).unwrap().plan
         };
         let overlap = pick(dice, [Overlap::Skip, Overlap::Queue, Overlap::Allow]);
         Self {
@@ -206,7 +210,7 @@ fn step(dice: &mut Rng, number: usize) -> String {
         ),
         false => String::new(),
     };
-    let part = part(dice, rounds, listens);
+    let part = part(dice, rounds, listens, tools == "[]");
     format!(
         "[[steps]]\nid = 's{number}'\nneeds = {needs:?}\ntools = {tools}\noptional = {optional}\n{undo}{each}{part}"
     )
@@ -221,17 +225,18 @@ fn each(dice: &mut Rng) -> String {
 
 fn tool(dice: &mut Rng, name: &str) -> String {
     let (once, rounds) = (pick(dice, ["", "once = '${call.n}'\n"]), dice.u32(1..=2));
-    format!("[tools.{name}]\n{once}{}", part(dice, rounds, false))
+    format!("[tools.{name}]\n{once}{}", part(dice, rounds, false, true))
 }
 
 /// The keys that steps and tools share.
-fn part(dice: &mut Rng, rounds: u32, listens: bool) -> String {
+fn part(dice: &mut Rng, rounds: u32, listens: bool, has_no_tools: bool) -> String {
     let (lane, requires) =
         (pick(dice, [LANES[0], LANES[1], NARROW_LANE]), pick(dice, ["[]", "[]", "['look']"]));
     let (approve, lease_ms) = (dice.u8(..8) == 0, pick(dice, [0, 0, 0, 800]));
     let with = with(dice, rounds, listens, lease_ms);
+    let plugin = if has_no_tools && lease_ms == 0 && dice.bool() { "script" } else { "actor" };
     format!(
-        "uses = 'actor.act'\nwith = {with}\n{GRANTS}\nlane = '{lane}'\nrequires = {requires}\napprove = {approve}\n"
+        "uses = '{plugin}.act'\nwith = {with}\n{GRANTS}\nlane = '{lane}'\nrequires = {requires}\napprove = {approve}\n"
     )
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use stepwell_rules::base::Digest;
-use stepwell_rules::effect::{Call, ErrorCode, Head, Impact, Kind, Refusal};
+use stepwell_rules::effect::{Action, Call, ErrorCode, Head, Impact, Kind, Refusal};
 use stepwell_rules::run::Effect;
 use stepwell_sandbox::clock;
 use tokio::sync::OwnedMutexGuard;
@@ -41,11 +41,7 @@ impl Outside for Target {
             if kind == Kind::File { Some(history.file.clone().lock_owned().await) } else { None };
         self.0.run_on().await;
         let key = if history.has(Bug::ReusesKeys) { Digest::of(&effect.path) } else { effect.key };
-        let request = Request {
-            grant: call.grant.clone(),
-            key,
-            body: String::from_utf8_lossy(&call.body()).into_owned(),
-        };
+        let request = Request { grant: call.grant.clone(), key, body: body_of(call) };
         Ok(Box::new(Connection {
             process: self.0.clone(),
             kind,
@@ -53,6 +49,16 @@ impl Outside for Target {
             is_in_flight: false,
             _lock,
         }))
+    }
+}
+
+/// A script's GET has it in the query.
+fn body_of(call: &Call) -> String {
+    match &call.action {
+        Action::Http(call) if let Some((_, body)) = call.url.query_pairs().next() => {
+            body.into_owned()
+        }
+        _ => String::from_utf8_lossy(&call.body()).into_owned(),
     }
 }
 

@@ -138,8 +138,9 @@ impl Observer {
     }
 
     fn judge_crowding(&mut self, scenario: &Scenario, request: &Request, sender: &Sender) {
-        let in_flight =
-            self.traffic.in_flight.iter().map(|(run, path)| (run, scenario.sender(path)));
+        // A script may have several.
+        let senders: BTreeSet<_> = self.traffic.in_flight.iter().collect();
+        let in_flight = senders.into_iter().map(|(run, path)| (run, scenario.sender(path)));
         let in_flight: Vec<_> = in_flight.collect();
         let in_lane = in_flight.iter().filter(|(_, other)| other.lane == NARROW_LANE).count();
         let siblings = in_flight

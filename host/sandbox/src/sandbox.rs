@@ -26,7 +26,7 @@ const LOADED_PLUGINS: usize = 64;
 
 /// The engine, with the plugins that it has loaded.
 pub struct Sandbox {
-    linker: Linker<Guest>,
+    pub(super) linker: Linker<Guest>,
     pub(super) caps: Arc<HostCaps>,
     compiler: Compiler,
     pub schemas: SchemaChecker,

@@ -1,17 +1,16 @@
 // What a `Request` and a `Response` have in common.
 
 import URLSearchParams from "core-js-pure/actual/url-search-params";
-import { Headers } from "headers-polyfill";
 
 import { fromJson } from "../json";
 import { type Bytes, native } from "../native";
 import { Blob, BYTES, FormData, isBinary, multipart } from "./forms";
+import { Headers, type HeadersInit } from "./headers";
 import type * as Streams from "./streams";
 import { bytesOf, joinBytes } from "./text";
 
 type Stream = Streams.ReadableStream<Uint8Array>;
 type Content = Bytes | Stream | null;
-export type HeadersInit = Iterable<[string, string]> | Record<string, string>;
 
 export const CONTENT = Symbol("content");
 
@@ -27,18 +26,19 @@ function contentOf(body: unknown): [Content, type?: string] {
   if (body instanceof FormData) return contentOf(multipart(body));
   if (body instanceof Blob) return [body[BYTES], body.type];
   if (evaluated && body instanceof evaluated.ReadableStream) return [body];
+  if (Symbol.asyncIterator in Object(body))
+    return [streams().ReadableStream.from(body as AsyncIterable<Uint8Array>)];
   const type = body instanceof URLSearchParams ? "application/x-www-form-urlencoded" : "text/plain";
   return [native.encode(String(body)), `${type};charset=UTF-8`];
 }
 
 export class Body {
-  readonly headers = new Headers();
+  readonly headers: Headers;
   [CONTENT]: Content;
   #isUsed = false;
 
   constructor(body: unknown, headers: HeadersInit = []) {
-    const pairs = Symbol.iterator in headers ? headers : Object.entries(headers);
-    for (const [name, value] of pairs) this.headers.append(name, String(value));
+    this.headers = new Headers(headers);
     const [content, type] = contentOf(body);
     this[CONTENT] = content;
     if (type && !this.headers.has("content-type")) this.headers.set("content-type", type);
@@ -51,8 +51,14 @@ export class Body {
   get body(): Stream | null {
     const content = this[CONTENT];
     if (!(content instanceof Uint8Array)) return content;
-    return (this[CONTENT] = streams().ReadableStream.from<Uint8Array>(
-      content.length ? [content] : [],
+    const pull = (stream: { enqueue(chunk: Uint8Array): void; close(): void }): void => {
+      this.#isUsed = true;
+      if (content.length > 0) stream.enqueue(content);
+      stream.close();
+    };
+    return (this[CONTENT] = new (streams().ReadableStream)<Uint8Array>(
+      { pull },
+      { highWaterMark: 0 },
     ));
   }
 
@@ -71,7 +77,11 @@ export class Body {
     if (this.#isUsed) throw new TypeError("the body has been read already");
     if (content === null) return new Uint8Array();
     this.#isUsed = true;
-    if (!(content instanceof Uint8Array)) return joinBytes(await Array.fromAsync(content));
+    if (!(content instanceof Uint8Array)) {
+      const chunk = (it: Uint8Array | string): Bytes =>
+        typeof it === "string" ? native.encode(it) : bytesOf(it);
+      return joinBytes(await Array.fromAsync(content, chunk));
+    }
     // Dropped, so that it is in no later checkpoint.
     this[CONTENT] = new Uint8Array();
     return content;

@@ -6,7 +6,8 @@ import { type Answer, ask } from "../asks";
 import { toJson } from "../json";
 import { native } from "../native";
 import { AbortSignal } from "./abort";
-import { Body, CONTENT, type HeadersInit } from "./body";
+import { Body, CONTENT } from "./body";
+import type { HeadersInit } from "./headers";
 
 interface RequestInit {
   method?: string;
@@ -41,6 +42,8 @@ export class Request extends Body {
   constructor(input: unknown, init: RequestInit = {}) {
     const from = input instanceof Request ? input : undefined;
     const body = init instanceof Request ? init[CONTENT] : init.body;
+    if (from?.bodyUsed && (body ?? null) === null)
+      throw new TypeError("the request's body has been read already");
     super(body ?? from?.[CONTENT], init.headers ?? from?.headers);
     this.url = from?.url ?? new URL(String(input)).href;
     this.method = (init.method ?? from?.method ?? "GET").toUpperCase();
@@ -77,6 +80,14 @@ export class Response extends Body {
     if (!response.headers.has("content-type"))
       response.headers.set("content-type", "application/json");
     return response;
+  }
+
+  static error(): Response {
+    return Object.assign(new Response(null, { status: 0 }), { type: "error" });
+  }
+
+  static redirect(url: string, status = 302): Response {
+    return new Response(null, { status, headers: { location: new URL(url).href } });
   }
 
   get ok(): boolean {

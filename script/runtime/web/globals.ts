@@ -4,7 +4,6 @@ import structuredClone from "@ungap/structured-clone";
 import URL from "core-js-pure/actual/url";
 import URLSearchParams from "core-js-pure/actual/url-search-params";
 import { Event, EventTarget } from "event-target-shim";
-import { Headers } from "headers-polyfill";
 
 import { native } from "../native";
 import { addTimer, removeTimer, type Timer } from "../timers";
@@ -14,6 +13,7 @@ import { console } from "./console";
 import { crypto } from "./crypto";
 import { fetch, Request, Response } from "./fetch";
 import { Blob, File, FormData } from "./forms";
+import { Headers } from "./headers";
 import { TextDecoder, TextEncoder } from "./text";
 
 type Callback = (...args: unknown[]) => void;
@@ -76,3 +76,23 @@ for (const name of ["ReadableStream", "TransformStream", "WritableStream"] as co
 }
 
 Math.random = native.random;
+
+const tagged = { AbortController, AbortSignal, Blob, File, FormData, Request, Response };
+for (const [value, { prototype }] of Object.entries(tagged)) {
+  Object.defineProperty(prototype, Symbol.toStringTag, { value, configurable: true });
+}
+
+// The engine would ignore a currency or a time zone, and give a wrong text.
+for (const [prototype, name, place] of [
+  [Number.prototype, "toLocaleString", 1],
+  [Date.prototype, "toLocaleString", 1],
+  [Date.prototype, "toLocaleDateString", 1],
+  [Date.prototype, "toLocaleTimeString", 1],
+  [String.prototype, "localeCompare", 2],
+] as const) {
+  const plain = Reflect.get(prototype, name);
+  Reflect.set(prototype, name, function (this: unknown, ...args: unknown[]): unknown {
+    if (args[place] === undefined) return plain.apply(this, args);
+    throw new RangeError(`${name} takes no options here, since a script has no Intl`);
+  });
+}

@@ -182,12 +182,12 @@ impl Resumption {
                     "step {path} has a write in doubt; settle that with `stepwell resolve` before its code is swapped"
                 )));
             }
-            let first_ordinal = end.unwrap_or(step.cue.first_ordinal());
-            let catch_up = CatchUp { first_ordinal, next_ticket: step.waits.next_ticket };
+            let swaps = [step.cue.swaps(), &[end.unwrap_or(step.cue.first_ordinal())]].concat();
+            let catch_up = CatchUp { swaps, next_ticket: step.waits.next_ticket };
             behind.extend(new.is_script.then_some((step.number, catch_up)));
         }
         self.edit_current(|step| {
-            let Some(&catch_up) = behind.get(&step.number) else { return };
+            let Some(catch_up) = behind.remove(&step.number) else { return };
             step.cue.catch_up = Some(catch_up);
             // The new code opens its own.
             step.waits.timers.clear();

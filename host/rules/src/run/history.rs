@@ -9,17 +9,21 @@ use crate::base::{Digest, Json, Timestamp};
 use crate::effect::{Answer, Impact};
 
 /// Marks a round that begins without a heap, because the script's code was swapped.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CatchUp {
-    /// The round's effects before this one are those of earlier code.
-    pub first_ordinal: u32,
+    /// For each swap within the round, the ordinal of the first effect that the new code makes.
+    pub swaps: Vec<u32>,
     pub next_ticket: Ticket,
 }
 
 impl Cue {
     /// The ordinal of the first effect that the round's present code makes.
     pub fn first_ordinal(&self) -> u32 {
-        self.catch_up.map_or(0, |catch_up| catch_up.first_ordinal)
+        self.swaps().last().copied().unwrap_or(0)
+    }
+
+    pub(super) fn swaps(&self) -> &[u32] {
+        self.catch_up.as_ref().map_or(&[], |catch_up| &catch_up.swaps)
     }
 }
 
@@ -67,10 +71,14 @@ pub struct PastAsk {
     /// What it was, if it may have changed the world, so that new code must ask for it too.
     pub write: Option<String>,
     pub outcome: PastOutcome,
+    /// For a read of code that was swapped in, the length of the history that this code was given. It
+    /// may have made the read anywhere on its way through that.
+    pub since: Option<usize>,
 }
 
 #[derive(Debug)]
 pub enum PastOutcome {
+    /// It also moves the time on, and fires timers.
     Answer(Answer),
     Signal(Json),
     Call(CallResult),
@@ -99,7 +107,7 @@ impl History {
                 writers.contains(&call.number) || (call.has_started() && !call.is_over());
             let tool = call.role.tool().unwrap_or_default();
             let write = may_write.then(|| format!("the call {} of `{tool}`", call.path));
-            Past::Ask(PastAsk { content, write, outcome })
+            Past::Ask(PastAsk { content, write, outcome, since: None })
         };
         let mut by_round = BTreeMap::<u32, BTreeMap<u32, Effect>>::new();
         for effect in effects.into_iter().filter(|effect| !effect.is_aside) {
@@ -117,6 +125,7 @@ impl History {
                 Happened::Signal(signal) => Some(Past::Ask(PastAsk {
                     content: signal_content(&signal.name),
                     write: None,
+                    since: None,
                     outcome: PastOutcome::Signal(signal.payload.clone()),
                 })),
                 Happened::Call(result) => {
@@ -160,17 +169,31 @@ fn add_effects(
     let mut effects: Vec<_> = effects.into_values().collect();
     effects.truncate(effects.iter().rposition(Effect::may_have_landed).map_or(0, |last| last + 1));
     let unknown = effects.pop_if(|last| last.impact == Impact::Possible).filter(|_| is_current);
-    effects.extend(own);
-    effects.sort_by_key(|effect| effect.answer.as_ref().map(|answer| answer.at));
-
-    let ask = |effect: &Effect, outcome| {
-        let write = effect.may_have_landed().then(|| format!("`{}`", effect.summary));
-        Past::Ask(PastAsk { content: effect.request, write, outcome })
+    // How many swaps came before it.
+    let version =
+        |effect: &Effect| cue.swaps().partition_point(|&first| first <= effect.id.ordinal);
+    // An open write that one version has left to the next was never that one's to hear of.
+    let last_of_version = |pair: &[Effect]| {
+        (version(&pair[0]) < version(&pair[1]) && pair[0].continued).then_some(pair[0].id)
     };
-    for mut effect in effects {
-        if let Some(answer) = effect.answer.take() {
-            past.extend([Past::Tick(answer.at), ask(&effect, PastOutcome::Answer(answer))]);
-        }
+    let handed_on: Vec<_> = effects.windows(2).filter_map(last_of_version).collect();
+    effects.retain(|effect| !handed_on.contains(&effect.id));
+    effects.extend(own);
+    effects.sort_by_key(|effect| (version(effect), effect.answer.as_ref().map(|answer| answer.at)));
+
+    let ask = |effect: &Effect, outcome, since| {
+        let write = effect.may_have_landed().then(|| format!("`{}`", effect.summary));
+        Past::Ask(PastAsk { content: effect.request, write, outcome, since })
+    };
+    for effects in effects.chunk_by(|a, b| version(a) == version(b)) {
+        let since = (version(&effects[0]) > 0).then_some(past.len());
+        past.extend(effects.iter().filter_map(|effect| {
+            Some(ask(
+                effect,
+                PastOutcome::Answer(effect.answer.clone()?),
+                since.filter(|_| !effect.write),
+            ))
+        }));
     }
-    past.extend(unknown.map(|effect| ask(&effect, PastOutcome::Unknown)));
+    past.extend(unknown.map(|effect| ask(&effect, PastOutcome::Unknown, None)));
 }

@@ -58,6 +58,20 @@ impl Sandbox {
         Ok(bundle)
     }
 
+    /// Loads a script of one file with no helper process, as [`load_trusted`](Self::load_trusted) does.
+    pub async fn load_trusted_script(
+        &self,
+        name: &str,
+        source: &'static str,
+    ) -> anyhow::Result<Arc<Plugin>> {
+        let hash = Digest::of(ENGINE);
+        if self.cache.get::<Module>(hash).await.is_none() {
+            self.cache.put::<Module>(hash, self.linker.engine().precompile_module(ENGINE)?).await?;
+        }
+        let bundle = self.bundle_script(name, Arc::new(|_| Ok(Some(source.to_owned())))).await?;
+        Ok(self.load(Digest::of(&bundle), async { Ok(bundle) }).await?)
+    }
+
     async fn build(
         &self,
         entry: &str,

@@ -8,6 +8,7 @@ mod bundle;
 mod catch_up;
 mod heap;
 mod instance;
+mod matching;
 mod protocol;
 mod round;
 mod warm;

@@ -13,8 +13,8 @@ use stepwell_rules::base::caps::Caps;
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::effect::{Answer, Request};
 use stepwell_rules::run::{
-    Attempt, Checkpoint, Ending, Event, Happened, HeapDelta, Hold, Launch, Opening, Reason, RunId,
-    Trouble, Wake, Wakes,
+    Attempt, Checkpoint, Ending, Event, Happened, HeapDelta, Hold, Launch, Level, Opening, Reason,
+    RunId, Trouble, Wake, Wakes,
 };
 use tokio::time::Instant;
 
@@ -35,6 +35,7 @@ const LONG_EFFECTS: usize = 100;
 const LONG_BYTES: usize = 8 << 20;
 const LONG_TIME: Duration = Duration::from_secs(10);
 const LONG_FUEL: u64 = 1_000_000_000;
+const HELD_LINES: usize = 1000;
 /// An instance is not kept for a sleep that is longer.
 const WARM_SLEEP: Duration = Duration::from_secs(1);
 
@@ -48,8 +49,8 @@ pub(super) struct Round<'a, G> {
     pub caps: Caps,
     pub gate: &'a mut G,
     warm: Warm,
-    /// What it does is in the record already.
-    pub is_catching_up: bool,
+    /// Set while it catches up, to what it has logged since it last got a recorded answer.
+    pub held_lines: Option<Vec<(Level, String)>>,
     /// The script's time.
     now: Timestamp,
     effects: usize,
@@ -78,7 +79,7 @@ impl Script {
             caps,
             gate: &mut gate,
             warm,
-            is_catching_up: false,
+            held_lines: None,
             now: launch.clock,
             effects: 0,
             answer_bytes: 0,
@@ -219,7 +220,7 @@ impl<G: Gate> Round<'_, G> {
             input: parts.add(step.input.as_ref().map_or("null", Json::as_str).to_owned()),
             seed: parts.add(seed.0.to_vec()),
             now: millis(now),
-            announces: self.is_catching_up,
+            announces: self.held_lines.is_some(),
         };
         self.send(message, parts).await
     }
@@ -255,7 +256,7 @@ impl<G: Gate> Round<'_, G> {
     }
 
     pub async fn tell(&mut self, news: Vec<News<'_>>, parts: Parts) -> Result<Reply, Halt> {
-        self.send(Message::Tell { news, announces: self.is_catching_up }, parts).await
+        self.send(Message::Tell { news, announces: self.held_lines.is_some() }, parts).await
     }
 
     pub async fn send(&mut self, message: Message<'_>, parts: Parts) -> Result<Reply, Halt> {
@@ -263,17 +264,15 @@ impl<G: Gate> Round<'_, G> {
             let turn = pin!(self.warm.instance.send(message, parts));
             self.gate.until_cut(in_time_slices(turn, &self.share.threads)).await
         };
-        for (level, line) in mem::take(&mut self.warm.instance.store.data_mut().lines) {
-            if !self.is_catching_up {
-                self.gate.log(level, &line);
-            }
+        let lines = mem::take(&mut self.warm.instance.store.data_mut().lines);
+        match &mut self.held_lines {
+            Some(held) => held.extend(lines.into_iter().take(HELD_LINES - held.len())),
+            None => lines.iter().for_each(|(level, line)| self.gate.log(*level, line)),
         }
         let fuel = Some(self.launch.limits.fuel);
         let mut reply =
             sent?.map_err(|error| Halt::End(self.script.trapped(&error, fuel, &self.caps)))?;
-        for LeaseChange { name, expires_at, renewable } in
-            reply.leases.drain(..).filter(|_| !self.is_catching_up)
-        {
+        for LeaseChange { name, expires_at, renewable } in reply.leases.drain(..) {
             self.caps.lease_name.check("the name of a lease", name.len()).map_err(Trouble::from)?;
             let hold =
                 |at| Hold { expires_at: Timestamp(0) + Duration::from_millis(at), renewable };

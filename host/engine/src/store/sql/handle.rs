@@ -355,7 +355,7 @@ impl Store {
         id: RunId,
         Launch { step, key, .. }: &Launch,
     ) -> Result<Option<Arc<History>>> {
-        let Some(number) = step.cue.catch_up.map(|_| step.number) else { return Ok(None) };
+        let Some(number) = step.cue.catch_up.as_ref().map(|_| step.number) else { return Ok(None) };
         let recorded =
             self.enter().await.read(move |db| evidence::recorded(db, id, number)).await?;
         Ok(Some(History::of(step, *key, recorded).into()))
