@@ -62,6 +62,8 @@ fn each_cap_gives_its_error_while_the_worker_stays_small_and_does_other_work() {
     let site = greedy(&server, "caps.host-calls = 300_000");
     File::create(site.path("large")).unwrap().set_len(1 << 30).unwrap();
     site.write("kind.toml", "steps = [{ id = 'nap', uses = 'std.sleep', with.ms = 1 }]");
+    // Below the stack that the plugin has of its own.
+    site.set_env("STEPWELL_CAP_STACK", "1MiB");
     let worker = site.spawn("worker");
     for (what, reason, setting) in TRIES {
         site.stepwell(&format!("run plan.toml --input \"{what}\" --name {what} --detach")).exits(0);

@@ -125,13 +125,14 @@ fn inspect_lists_steps_schemas_and_imports() {
             "command",
             "echo",
             "http",
+            "js",
             "read",
             "sleep",
             "write"
         ])
     );
     assert_eq!(
-        (&std["kind"], &std["steps"][7]["input_schema"]["required"]),
+        (&std["kind"], &std["steps"][8]["input_schema"]["required"]),
         (&json!("plugin"), &json!(["ms"]))
     );
 

@@ -25,7 +25,7 @@ fn a_script_that_is_killed_again_and_again_does_each_write_once() {
         eventually("it gets on", || server.count() >= goal);
         worker.kill();
     }
-    site.stepwell("worker --until-idle").exits(0);
+    let _worker = site.spawn("worker");
     site.await_status("done");
     assert_eq!(site.show()["output"], site.read("files/ids"));
     assert_eq!(site.read("files/ids").lines().count(), 40);

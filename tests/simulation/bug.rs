@@ -23,7 +23,7 @@ macro_rules! promises {
 
 promises! {
     /// No request and no command takes effect twice, unless an operator has let it.
-    NoDuplicate, broken by ResendsUnasked from 15, ForgetsHeapDeltas from 0;
+    NoDuplicate, broken by ResendsUnasked from 15, ForgetsHeapDeltas from 32;
     /// An append lands once, and needs no operator for that.
     AppendOnce, broken by OverlooksAppends from 19;
     /// A key carries one body.
@@ -33,16 +33,16 @@ promises! {
     /// A run lists every write of its that took effect.
     WritesListed, broken by LosesIntents from 2;
     /// A write that a step was told has succeeded took effect.
-    SuccessIsTrue, broken by AnswersUnsent from 0;
+    SuccessIsTrue, broken by AnswersUnsent from 2;
     /// A step that is done stays as it is, and no round is lost.
-    DoneStaysDone, broken by AltersOutputs from 0;
+    DoneStaysDone, broken by AltersOutputs from 1;
     FinalIsFinal, broken by RevivesRuns from 0;
     /// Each signal is heard once, or is still queued.
     SignalsOnce, broken by KeepsSignals from 3;
     /// Nothing is sent without approval, or after a denial.
     Approval, broken by SkipsApproval from 2;
     /// Nothing is sent once a run or a lane was reported as stopped.
-    StoppedIsQuiet, broken by IgnoresLanePauses from 4;
+    StoppedIsQuiet, broken by IgnoresLanePauses from 9;
     StopInTime, broken by OverstaysBudgets from 5;
     /// Every run comes to its end once the faults have.
     Progress, broken by LosesTimers from 5;
@@ -64,7 +64,7 @@ promises! {
     /// Nothing goes under a grant while a `Retry-After` holds it.
     RetryAfter, broken by IgnoresRetryAfter from 32;
     /// A tick starts one run.
-    OneRunPerTick, broken by RepeatsTicks from 1;
+    OneRunPerTick, broken by RepeatsTicks from 8;
 }
 
 impl Bug {

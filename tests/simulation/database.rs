@@ -123,7 +123,13 @@ impl Drop for Registered {
 
 impl Simulated<&dyn Db> {
     fn rewrite(&self, sql: &str) -> String {
-        self.1.rewrites.iter().fold(sql.to_owned(), |sql, (old, new)| sql.replace(old, new))
+        // A claim takes runs that are equally due in any order, and each database has its own.
+        let sql = match sql.starts_with("SELECT seq, id, epoch + 1") {
+            true if sql.contains("ORDER BY") => sql.replace(" LIMIT $2", ", seq LIMIT $2"),
+            true => sql.replace(" LIMIT $2", " ORDER BY seq LIMIT $2"),
+            false => sql.to_owned(),
+        };
+        self.1.rewrites.iter().fold(sql, |sql, (old, new)| sql.replace(old, new))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Says why a guest stopped without returning.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use serde_json::json;
 use stepwell_rules::base::caps::{Caps, HostCaps, OverCap};
@@ -68,6 +68,10 @@ pub fn explain(
         (Some(Trap::StackOverflow), _) => {
             (Reason::Trap, format!("call stack exhausted: {}", host.stack.passed_by("it")))
         }
+        // A plugin keeps a second stack in its memory, which may be full before the host's is.
+        (Some(Trap::MemoryOutOfBounds), _) if is_deep_in_recursion(error) => {
+            (Reason::Trap, format!("call stack exhausted, most likely: {cause}"))
+        }
         _ if error.is::<OutOfMemory>() => (Reason::Memory, cause),
         _ if error.is::<OverCap>() => (Reason::Limit, cause),
         _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
@@ -86,6 +90,12 @@ pub fn explain(
     let data =
         error.downcast_ref().map(|OutOfMemory { asked, .. }| json!({ "asked": asked }).into());
     Trouble { data, ..Trouble::new(reason, message + &frames) }
+}
+
+fn is_deep_in_recursion(error: &Error) -> bool {
+    let frames = error.downcast_ref().map_or(&[][..], WasmBacktrace::frames);
+    let functions: HashSet<_> = frames.iter().map(FrameInfo::func_index).collect();
+    frames.len() > SHOWN_FRAMES && functions.len() * 2 < frames.len()
 }
 
 /// A line for each frame, innermost first, from the code that panicked on.

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "a plain field goes by its name")]
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -62,16 +63,13 @@ impl Loader {
             output_schema: export.output.source().cloned(),
             problem: export.obstacle.clone(),
         };
+        let exports = plugin.iter().chain(&js).flat_map(|plugin| &plugin.catalogue.exports);
+        let steps = exports.collect::<BTreeMap<_, _>>().into_iter().map(step).collect();
         Ok(Inspection {
             sha256,
             bytes: bytes.len(),
             kind: plugin.as_ref().ok().map(|plugin| plugin.kind()),
-            steps: plugin
-                .iter()
-                .chain(&js)
-                .flat_map(|plugin| &plugin.catalogue.exports)
-                .map(step)
-                .collect(),
+            steps,
             problem: plugin.err().map(|why| format!("{shown} {why}")),
             imports,
         })

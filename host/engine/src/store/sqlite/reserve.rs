@@ -12,8 +12,9 @@ use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use rustix::process::{Resource, getrlimit};
 
 const FILE_NAME: &str = "reserve";
-/// Room for the WAL up to its next checkpoint, and for what that adds to the database.
-const FULL: u64 = 4 << 20;
+/// Folding in the WAL of a store that has filled its disk can take half of this, and a prune needs
+/// room after that.
+const FULL: u64 = 8 << 20;
 /// What is released at a time. It is also enough for the files that SQLite makes on opening.
 const PORTION: u64 = 256 << 10;
 
@@ -24,7 +25,7 @@ pub fn refill(folder: &Path) -> io::Result<()> {
     let (length, free) = (file.metadata()?.len(), free_bytes(folder)?);
     let wanted =
         FULL.min(length + free / 4).min(getrlimit(Resource::Fsize).current.unwrap_or(FULL));
-    if wanted > length && free > FULL / 2 {
+    if wanted > length && free > FULL / 4 {
         fallocate(&file, FallocateFlags::empty(), 0, wanted)?;
     }
     Ok(())
