@@ -92,8 +92,7 @@ function effect<T>(question: Question, read: (answer: Answer) => T): Promise<T> 
   });
 }
 
-function file(op: string, grant: string, path: string, data?: Data): Question {
-  const body = data === undefined ? undefined : dataOf(data);
+function file(op: string, grant: string, path: string, body?: string | Bytes): Question {
   return { kind: "file", op, grant: String(grant), path: String(path), body };
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use stepwell_rules::base::Digest;
@@ -129,28 +129,23 @@ impl Loader {
         pinned: Option<Digest>,
         plan_folder: &Path,
     ) -> Result<(Arc<Catalogue>, Bytes)> {
-        let shown = path.display();
-        if is_script(path) {
-            let bytes = self.bundle_script(path, pinned, plan_folder).await?;
-            let plugin = self.load_component(bytes.clone()).await;
-            return Ok((plugin.map_err(|why| anyhow!("{shown} {why}"))?.catalogue.clone(), bytes));
-        }
-        let bytes = Bytes::from(files::read_bytes(path, self.settings.caps.component).map_err(
-            |error| {
-                anyhow!(
-                    "{error:#}{}",
-                    if path.exists() { "" } else { "; make it with `stepwell build`" }
-                )
-            },
-        )?);
-        let hash = Digest::of(&bytes);
-        if pinned.is_some_and(|pinned| pinned != hash) {
-            return Err(anyhow!(
-                "{shown} is not the file that the plan pins; its sha256 is {hash}"
-            ));
-        }
-        let plugin = self.sandbox()?.load(hash, async { Ok(bytes.clone()) }).await;
-        Ok((plugin.map_err(|why| anyhow!("{shown} {why}"))?.catalogue.clone(), bytes))
+        let bytes = match is_script(path) {
+            true => self.bundle_script(path, pinned, plan_folder).await?,
+            false => self.read_component(path, pinned)?,
+        };
+        let plugin = self.load_component(bytes.clone()).await;
+        Ok((plugin.map_err(|why| anyhow!("{} {why}", path.display()))?.catalogue.clone(), bytes))
+    }
+
+    fn read_component(&self, path: &Path, pinned: Option<Digest>) -> Result<Bytes> {
+        let bytes = files::read_bytes(path, self.settings.caps.component).map_err(|error| {
+            anyhow!(
+                "{error:#}{}",
+                if path.exists() { "" } else { "; make it with `stepwell build`" }
+            )
+        })?;
+        pinned.map_or(Ok(()), |pinned| check_pin(path, &bytes, pinned))?;
+        Ok(bytes.into())
     }
 
     pub(super) async fn load_component(&self, bytes: Bytes) -> Result<Arc<Plugin>, LoadError> {
@@ -167,6 +162,12 @@ impl Loader {
             Err(error) => Err(error.into()),
         }
     }
+}
+
+pub(super) fn check_pin(path: &Path, bytes: &[u8], pinned: Digest) -> Result<()> {
+    let (shown, hash) = (path.display(), Digest::of(bytes));
+    ensure!(hash == pinned, "{shown} is not the file that the plan pins; its sha256 is {hash}");
+    Ok(())
 }
 
 /// A folder must be there already, unless the run can create it.

@@ -11,6 +11,7 @@ use stepwell_rules::syntax::Scope;
 use stepwell_sandbox::{LoadError, Plugin};
 
 use super::Loader;
+use super::loader::check_pin;
 use crate::os::files;
 
 pub(super) fn is_script(path: &Path) -> bool {
@@ -32,11 +33,7 @@ impl Loader {
         let (shown, cap) = (path.display(), self.settings.caps.component);
         let file = path.canonicalize().with_context(|| format!("cannot read {shown}"))?;
         if let Some(pinned) = pinned {
-            let hash = Digest::of(files::read_bytes(path, cap)?);
-            ensure!(
-                hash == pinned,
-                "{shown} is not the file that the plan pins; its sha256 is {hash}"
-            );
+            check_pin(path, &files::read_bytes(path, cap)?, pinned)?;
         }
         let entry = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let folder = file.parent().unwrap_or(&file).to_owned();

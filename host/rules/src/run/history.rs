@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallResult, Cue, Effect, Happened, Role, Round, Step, Ticket, Wake};
+use super::{CallResult, Cue, Effect, Happened, Role, Round, Step, Ticket};
 use crate::base::{Digest, Json, Timestamp};
 use crate::effect::{Answer, Impact};
 
@@ -119,7 +119,7 @@ impl History {
         let mut past = Vec::new();
         for (round, (clock, cue)) in (0..).zip(cues) {
             past.push(Past::Clock(clock));
-            let events = if let Wake::Events(events) = &cue.wake { &events[..] } else { &[] };
+            let events = cue.wake.events();
             past.extend(events.iter().filter_map(|event| match &event.happened {
                 Happened::Timer => Some(Past::Tick(clock)),
                 Happened::Signal(signal) => Some(Past::Ask(PastAsk {

@@ -104,6 +104,13 @@ pub enum Wake {
     Events(Vec<Event>),
 }
 
+impl Wake {
+    /// Those of a set of waits. Any other wake has none.
+    pub fn events(&self) -> &[Event] {
+        if let Self::Events(events) = self { events } else { &[] }
+    }
+}
+
 impl Step {
     pub fn new(number: u32, path: String, lane: String) -> Self {
         Self {

@@ -14,7 +14,7 @@ use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::effect::{Answer, Request};
 use stepwell_rules::run::{
     Attempt, Checkpoint, Ending, Event, Happened, HeapDelta, Hold, Launch, Level, Opening, Reason,
-    RunId, Trouble, Wake, Wakes,
+    RunId, Trouble, Wakes,
 };
 use tokio::time::Instant;
 
@@ -229,7 +229,7 @@ impl<G: Gate> Round<'_, G> {
         let (cue, at, mut parts) = (&self.launch.step.cue, millis(self.now), Parts::default());
         let mut news = vec![News::Clock { at }];
         news.extend(cue.expired_leases.iter().map(|name| News::Expired { name }));
-        let events = if let Wake::Events(events) = &cue.wake { &events[..] } else { &[] };
+        let events = cue.wake.events();
         news.extend(events.iter().map(|&Event { ticket, ref happened }| match happened {
             Happened::Timer => News::Timer,
             Happened::Signal(signal) => {
@@ -246,10 +246,7 @@ impl<G: Gate> Round<'_, G> {
             self.gate.flush().await?;
             self.flushed_at = Instant::now();
         }
-        let answers = match <[_; 1]>::try_from(requests) {
-            Ok([request]) => vec![self.gate.call(request).await?],
-            Err(requests) => self.gate.call_all(requests).await?,
-        };
+        let answers = self.gate.call_all(requests).await?;
         self.effects += answers.len();
         self.answer_bytes += answers.iter().map(Answer::weight).sum::<usize>();
         Ok(answers)
