@@ -13,6 +13,9 @@ use stepwell_engine::{Helper, Settings};
 use stepwell_rules::base::caps::{Cap, HostCaps, VARIABLE_PREFIX};
 use stepwell_rules::base::units;
 
+/// What MCP clients hand on to a server, so that one which works under them works here.
+const SERVER_VARIABLES: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
+
 pub fn settings(helper: Helper) -> Result<Settings> {
     let mut settings = Settings::new(helper);
     settings.caps = caps()?;
@@ -26,6 +29,9 @@ pub fn settings(helper: Helper) -> Result<Settings> {
         .map(PathBuf::from)
         .or_else(|| Some(dirs::cache_dir()?.join("stepwell")));
     settings.path = env::var_os("PATH");
+    let inherited =
+        SERVER_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), variable(name)?)));
+    settings.server_variables = inherited.collect();
     settings.open_files_of_commands = raise_open_files();
     settings.uses_proxy_variables = true;
     settings.heartbeat_timeout = heartbeat_timeout()?.unwrap_or(settings.heartbeat_timeout);

@@ -2,6 +2,7 @@
 
 mod build;
 mod cli;
+mod client_config;
 mod declarations;
 mod environment;
 mod heap;

@@ -64,20 +64,9 @@ impl Language {
 
 /// Gives the paths of the files that it has made.
 pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
-    let (absolute, shown) = (std::path::absolute(folder)?, folder.display());
-    let name = absolute.file_name().unwrap_or_default().to_string_lossy();
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    ensure!(
-        name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name.chars().all(is_allowed)
-            && name.len() <= 64,
-        "`{name}` cannot name a plugin; use up to 64 letters, digits, `_` and `-`, with a letter first"
-    );
+    let name = name_of_new(folder, "plugin")?;
     let library = name.replace('-', "_");
     ensure!(!TAKEN_NAMES.contains(&&*library), "the name `{name}` is taken; choose another");
-    if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
-        bail!("{shown} is there already, and is not an empty folder; choose another name");
-    }
 
     let wit = |folder| (format!("{folder}wit/plugin.wit"), WIT.to_owned());
     let types = || ("stepwell.d.ts".to_owned(), declare(&[]));
@@ -91,14 +80,40 @@ pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
     let own = own.iter().chain(COMMON).map(|(path, text)| (path.to_string(), fill(text)));
     let sdk = SDK.iter().filter(|_| language == Language::Rust);
     let sdk = sdk.map(|(path, text)| (format!("{SDK_FOLDER}{path}"), text.to_string()));
-    let write = |(path, text): (String, String)| {
-        let path = path.trim_end_matches(".in");
-        let file = folder.join(path);
-        let written = fs::create_dir_all(file.parent().unwrap_or(folder))
-            .and_then(|()| fs::write(&file, text));
-        written
-            .with_context(|| format!("cannot write {}", file.display()))
-            .map(|()| path.to_owned())
-    };
-    own.chain(sdk).chain([contract]).map(write).collect()
+    own.chain(sdk).chain([contract]).map(|(path, text)| write(folder, &path, &text)).collect()
+}
+
+/// A folder with this plan and no plugin.
+pub fn create_with_plan(folder: &Path, plan: &str) -> Result<Vec<String>> {
+    let schema = COMMON.iter().filter(|(path, _)| *path == "plan.schema.json");
+    schema
+        .copied()
+        .chain([("plan.toml", plan)])
+        .map(|(path, text)| write(folder, path, text))
+        .collect()
+}
+
+/// The name of a folder that is to be made for a plugin or a plan.
+pub fn name_of_new(folder: &Path, what: &str) -> Result<String> {
+    let (absolute, shown) = (std::path::absolute(folder)?, folder.display());
+    let name = absolute.file_name().unwrap_or_default().to_string_lossy();
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    ensure!(
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(is_allowed)
+            && name.len() <= 64,
+        "`{name}` cannot name a {what}; use up to 64 letters, digits, `_` and `-`, with a letter first"
+    );
+    if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
+        bail!("{shown} is there already, and is not an empty folder; choose another name");
+    }
+    Ok(name.into_owned())
+}
+
+fn write(folder: &Path, path: &str, text: &str) -> Result<String> {
+    let path = path.trim_end_matches(".in");
+    let file = folder.join(path);
+    let written =
+        fs::create_dir_all(file.parent().unwrap_or(folder)).and_then(|()| fs::write(&file, text));
+    written.with_context(|| format!("cannot write {}", file.display())).map(|()| path.to_owned())
 }

@@ -4,6 +4,7 @@
 
 #[allow(dead_code, unused_imports)]
 #[path = "../support/mod.rs"]
+mod gateway;
 mod support;
 
 mod agents;
@@ -47,7 +48,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("drill", evidence::drill),
     ("replay", evidence::replay),
     ("fan-out", agents::fan_out),
-    ("agent", agents::long_agent),
+    ("agent", agents::long_agent), ("gateway", gateway::writes),
     ("postgres", postgres::throughput),
     ("reach", postgres::pause_reach),
     ("takeover", postgres::takeover),

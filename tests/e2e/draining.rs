@@ -26,7 +26,7 @@ pub fn two_writes(server: &Server) -> Site {
 pub fn calling_over_mcp(site: &Site, redirections: &str) -> Job {
     let call = json!({ "name": "post", "arguments": { "body": "x" } });
     let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call });
-    site.write("requests", format!("{}\n{call}\n", crate::mcp_wire::INITIALIZE));
+    site.write("requests", format!("{}\n{call}\n", crate::support::mcp::INITIALIZE));
     site.shell(&format!(
         "mkfifo stdin; exec <>stdin; cat requests >stdin; exec stepwell mcp plan.toml {redirections}"
     ))

@@ -1,43 +1,9 @@
 //! `mcp`, line by line, with what no client library would write or leave unchanged.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Stdio};
-
 use serde_json::{Value, json};
 
+use crate::support::mcp::{Peer, odd_site};
 use crate::support::{Server, Site};
-
-pub const INITIALIZE: &str = concat!(
-    r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","#,
-    r#""capabilities":{},"clientInfo":{"name":"test","version":"1"}}}"#
-);
-
-struct Session {
-    server: Child,
-    answers: BufReader<ChildStdout>,
-}
-
-impl Session {
-    fn start(site: &Site) -> Self {
-        let mut command = site.program(env!("CARGO_BIN_EXE_stepwell"));
-        command.args(["mcp", "plan.toml"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut server = command.stderr(Stdio::null()).spawn().unwrap();
-        let mut session = Self { answers: BufReader::new(server.stdout.take().unwrap()), server };
-        assert!(session.ask(INITIALIZE).contains("serverInfo"));
-        session
-    }
-
-    fn ask(&mut self, lines: impl AsRef<[u8]>) -> String {
-        self.server.stdin.as_ref().unwrap().write_all(&[lines.as_ref(), b"\n"].concat()).unwrap();
-        (&mut self.answers).lines().next().expect("the server has ended").unwrap()
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.server.wait().ok();
-    }
-}
 
 fn call(tool: &str, arguments: &str) -> String {
     let params = format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#);
@@ -58,16 +24,16 @@ fn site(server: &Server) -> Site {
 fn digits_and_text_stay_as_they_came() {
     let server = Server::agreeable();
     let site = site(&server);
-    let mut session = Session::start(&site);
+    let mut session = Peer::gateway(&site, "");
     let numbers = r#"{"z":20000000000000000001,"a":[1e999,0.10000000000000000001,-0.0]}"#;
-    session.ask(call("post", &format!(r#"{{"json":{numbers}}}"#)));
-    session.ask(call("post", r#"{"body":"hi \ud83d, \ude00 \ud83d\ude00 \\ud83d"}"#));
+    session.ask_line(call("post", &format!(r#"{{"json":{numbers}}}"#)));
+    session.ask_line(call("post", r#"{"body":"hi \ud83d, \ude00 \ud83d\ude00 \\ud83d"}"#));
     let mut latin = call("post", r#"{"body":"caf?"}"#).into_bytes();
     *latin.iter_mut().find(|byte| **byte == b'?').unwrap() = 0xE9;
-    session.ask(latin);
+    session.ask_line(latin);
     assert_eq!(server.bodies(), [numbers, "hi \u{FFFD}, \u{FFFD} 😀 \\ud83d", "caf\u{FFFD}"]);
 
-    let echoed = session.ask(call("echo", numbers));
+    let echoed = session.ask_line(call("echo", numbers));
     assert!(echoed.contains(&format!(r#""structuredContent":{numbers}"#)), "{echoed}");
     assert!(echoed.contains(&format!(r#""text":{}"#, json!(numbers))), "{echoed}");
 }
@@ -76,7 +42,7 @@ fn digits_and_text_stay_as_they_came() {
 fn every_request_is_answered_and_nothing_else_is() {
     let server = Server::agreeable();
     let site = site(&server);
-    let mut session = Session::start(&site);
+    let mut session = Peer::gateway(&site, "");
     let id_last = |arguments: &str| {
         let params = format!(r#"{{"name":"echo","arguments":{{"id":1,"a":{arguments}}}}}"#);
         format!(r#"{{"method":"tools/call","params":{params},"jsonrpc":"2.0","id":"a"}}"#)
@@ -101,13 +67,13 @@ fn every_request_is_answered_and_nothing_else_is() {
             -32602,
         ),
     ] {
-        let answer: Value = session.ask(&request).parse().unwrap();
+        let answer: Value = session.ask_line(&request).parse().unwrap();
         assert_eq!((&answer["id"], &answer["error"]["code"]), (&id, &json!(code)), "{request:.99}");
     }
     for (arguments, why) in
         [("[]", "must be an object"), (&format!(r#"{{"a":{deep}}}"#), "nesting")]
     {
-        let answer = session.ask(call("echo", arguments));
+        let answer = session.ask_line(call("echo", arguments));
         assert!(answer.contains(r#""isError":true"#) && answer.contains(why), "{answer}");
     }
 
@@ -119,7 +85,24 @@ fn every_request_is_answered_and_nothing_else_is() {
     ];
     let ping = r#"{"jsonrpc":"2.0","id":9,"method":"ping","params":{"_meta":{"n":1e999}}}"#;
     let answer: Value =
-        session.ask(format!("{}\r\n{ping}", unanswered.join("\n"))).parse().unwrap();
+        session.ask_line(format!("{}\r\n{ping}", unanswered.join("\n"))).parse().unwrap();
     assert_eq!((&answer["id"], &answer["result"]), (&json!(9), &json!({})));
     assert_eq!(site.stepwell("list --json").json(), json!([]));
+}
+
+#[test]
+fn a_servers_result_passes_through_whole_and_its_arguments_keep_their_digits() {
+    let site = odd_site("", "");
+    let mut session = Peer::gateway(&site, "");
+    let members = [
+        r#""_meta":{"trace":1e999}"#,
+        r#""content":[{"type":"hologram","depth":20000000000000000001},{"type":"text","text":"a","annotations":{"odd":true}}]"#,
+        r#""structuredContent":{"z":0.10000000000000000001,"a":null}"#,
+    ];
+    let result = json!(format!("{{{}}}", members.join(",")));
+    let answer = session
+        .ask_line(call("odd_raw", &format!(r#"{{"text":{result},"id":20000000000000000001}}"#)));
+    assert!(members.iter().all(|member| answer.contains(member)), "{answer}");
+    assert!(site.read("calls").contains(r#""id":20000000000000000001"#));
+    assert!(!session.ask_line(call("odd_write", r#"{"text":"{}"}"#)).contains("structuredContent"));
 }

@@ -6,7 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use crate::each::numbers;
+use crate::servers_remote::{done, with_sessions};
 use crate::support::{Job, Site, repo};
+use crate::support::{Reply, Request};
 use crate::{assert_stopped, text};
 
 struct Provider {
@@ -140,5 +142,53 @@ fn a_login_is_saved_and_its_refresh_token_is_rotated_across_processes() {
     let runs = [(); 3].map(|()| site.spawn(r#"run plan.toml --input ["more"]"#));
     runs.into_iter().for_each(|run| drop(run.finish().exits(0)));
     assert_eq!(provider.ask("/seen")["refresh_tokens"].as_array().unwrap().len(), 5);
+    assert_no_token_is_kept(&site, &provider, &outcome.all());
+}
+
+#[test]
+fn an_mcp_server_is_logged_in_to_and_its_revoked_token_costs_no_failure() {
+    let (site, provider) = client(600, "", "");
+    let api = format!("{}/api/x", provider.url);
+    let check_token = move |request: &Request| {
+        let words =
+            request.body.parse::<Value>().unwrap_or_default()["params"]["arguments"]["text"].take();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let asked = reqwest::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .post(&api)
+            .header("authorization", request.header("authorization").unwrap_or_default());
+        let answer = runtime
+            .block_on(async {
+                asked.body(words.as_str().unwrap_or_default().to_owned()).send().await
+            })
+            .unwrap();
+        (answer.status() == 401).then(|| Reply::new(401, ""))
+    };
+    let server = with_sessions(check_token, |request, _| done(request));
+    let oauth = "token-url = 'URL/token', auth-url = 'URL/auth', client-id = 'erp', client-secret = '${secret.ERP}', \
+        scopes = ['openid', 'offline_access'], params.prompt = 'consent'".replace("URL", &provider.url);
+    let step = "{ id = 'a', uses = 'far.write', each = '${input}', with.text = '${item}', parallel = 1, retries = 0 }";
+    site.write(
+        "plan.toml",
+        format!(
+            "steps = [{step}]\nservers.far = {{ url = '{}', oauth = {{ {oauth} }} }}",
+            server.url
+        ),
+    );
+    site.run(texts(1)).exits(2).says("stepwell login PLAN far");
+
+    let login = site.spawn("login plan.toml far --port 0");
+    login.await_note("paste the address");
+    get(&provider.browse(
+        login.notes().split_whitespace().find(|word| word.starts_with(&provider.url)).unwrap(),
+    ));
+    login.finish().exits(0);
+    let outcome = site.run(json!(["a", "revoke", "b"])).exits(0);
+    let seen = provider.ask("/seen");
+    let writes: Vec<_> =
+        seen["writes"].as_array().unwrap().iter().filter(|body| *body != "").collect();
+    assert_eq!((json!(writes), &seen["refused"]), (json!(["a", "revoke", "b"]), &json!(1)));
     assert_no_token_is_kept(&site, &provider, &outcome.all());
 }

@@ -40,6 +40,7 @@ fn each_table_has_the_keys_that_the_parser_knows() {
         ("/definitions/undo", "steps = [{ id = 'a', uses = 'std.echo', undo = { @ } }]"),
         ("/definitions/check", "tools.t.uses = 'std.echo'\nchecks.c = { @ }"),
         ("/definitions/tool", "tools.t = { @ }"),
+        ("/definitions/server", "servers.s = { @ }"),
         ("/definitions/http-grant", "grants.g = { @ }"),
         ("/definitions/dir-grant", "grants.g = { @ }"),
         ("/definitions/command-grant", "grants.g = { @ }"),

@@ -65,6 +65,10 @@ promises! {
     RetryAfter, broken by IgnoresRetryAfter from 32;
     /// A tick starts one run.
     OneRunPerTick, broken by RepeatsTicks from 8;
+    /// A client's call takes effect once, however often it asks.
+    CallOnce, broken by ForgetsCalls from 2;
+    /// The same call is made anew once the client has heard the end of the last.
+    CallIsMade, broken by KeepsCalls from 2;
 }
 
 impl Bug {

@@ -2,13 +2,15 @@
 //!
 //! Each history has a random plan (`scenario`), two competing workers that crash, freeze and lose
 //! commits (`process`), a `target` that misbehaves, and operators who type at random and race each
-//! other (`operator`). The engine and its `database` are real, and time is virtual, so a seed gives
-//! the same history every time. The observer sees only what the target receives (`traffic`) and
+//! other (`operator`). One in four also has a `client` of the gateway. The engine and its
+//! `database` are real, and time is virtual, so a seed gives the same history every time.
+//! The observer sees only what the target receives (`traffic`) and
 //! what commands report (`reports`). `bug` lists the promises.
 //!
 //! `SEEDS=7` or `SEEDS=0..100000` plays those in place of the usual ones.
 
 mod bug;
+mod client;
 mod observer;
 mod operator;
 mod process;
@@ -28,6 +30,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use stepwell_rules::base::Digest;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::base::caps::HostCaps;
 use stepwell_rules::plan::Catalogue;
@@ -108,6 +111,8 @@ impl Player {
             Loader::new(Settings { concurrency: 4, cache, ..Settings::new(Helper::at("")) });
         let sandbox = loader.sandbox().unwrap();
         let load = async {
+            let tools = client::tools().to_bytes();
+            sandbox.load(Digest::of(&tools), async { Ok(tools) }).await.unwrap();
             let script =
                 sandbox.load_trusted_script("actor.ts", include_str!("actor.ts")).await.unwrap();
             [("actor", sandbox.load_trusted(&ACTOR).await.unwrap()), ("script", script)]
@@ -143,7 +148,16 @@ impl Player {
                 .map(|name| process::supervise(history.clone(), name))
                 .into_iter()
                 .collect();
-            if let Err(error) = Operator(history.clone()).work().await {
+            let client = async {
+                if seed % 4 == 2 {
+                    client::Client::new(history.clone()).work().await
+                } else {
+                    Ok(())
+                }
+            };
+            if let Err(error) =
+                futures_util::future::try_join(Operator(history.clone()).work(), client).await
+            {
                 history.observer().complain(Promise::Progress, format!("{error:#}"));
             }
             while let Some(ended) = workers.try_join_next() {

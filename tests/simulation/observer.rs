@@ -10,6 +10,7 @@ use stepwell_sandbox::clock;
 
 use super::START;
 use super::bug::Promise;
+use super::client::Served;
 use super::scenario::Scenario;
 use super::traffic::Traffic;
 
@@ -22,6 +23,7 @@ pub struct Observer {
     runs: BTreeMap<String, Dossier>,
     pub paused_lanes: BTreeSet<String>,
     pub traffic: Traffic,
+    pub served: Served,
     /// Keys that a report has called in doubt.
     pub doubted: BTreeSet<String>,
     /// Keys of writes that an operator has knowingly let be repeated.

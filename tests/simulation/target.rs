@@ -1,5 +1,5 @@
-//! All that steps call: a server, a program and a file. The server honours keys where the plan says
-//! so, and all are unreliable.
+//! All that steps call: a server, a program, a file and MCP servers. A server honours keys where the
+//! plan says so, and all are unreliable.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -100,6 +100,16 @@ impl Connection {
                     Reply::Never,
                 ],
             ),
+            Kind::Mcp => pick(
+                dice,
+                [
+                    Reply::Status(400),
+                    Reply::Unreachable,
+                    Reply::Status(503),
+                    Reply::Lost,
+                    Reply::Never,
+                ],
+            ),
             Kind::Command => {
                 pick(dice, [Reply::Unreachable, Reply::Status(503), Reply::Lost, Reply::Never])
             }
@@ -122,6 +132,19 @@ impl Connection {
                 body,
                 impact: Impact::of_exit(exit),
             },
+            Kind::Mcp if status == 503 => Sent::Answered {
+                head: Head::Rpc { code: -32603 },
+                body,
+                impact: Impact::of_rpc_error(-32603),
+            },
+            Kind::Mcp => {
+                let is_error = status != 200;
+                Sent::Answered {
+                    head: Head::Tool { is_error },
+                    body: r#"{"content":[]}"#.into(),
+                    impact: Impact::of_tool(is_error),
+                }
+            }
             Kind::File => {
                 Sent::Answered { head: Head::Done, body: Bytes::new(), impact: Impact::Certain }
             }
@@ -160,7 +183,9 @@ impl Channel for Connection {
         let history = &process.history;
         process.risk().await;
         let (reply, lands) = self.roll();
-        if reply != Reply::Unreachable
+        if self.kind == Kind::Mcp {
+            history.observer().receive_call(&self.request, lands && reply != Reply::Unreachable);
+        } else if reply != Reply::Unreachable
             && !(history.has(Bug::AnswersUnsent) && self.request.grant != "read")
         {
             self.is_in_flight = true;

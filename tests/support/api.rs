@@ -35,7 +35,7 @@ fn logged<'a>(log: &'a str, start: &str) -> Option<&'a str> {
 
 impl Api {
     /// Serves the site's own folder as its plans, so `plan.toml` is `plan`. The client has the
-    /// token that the server made up, or else the token `full`.
+    /// token that the server made up, or else the one in `STEPWELL_TOKEN`.
     pub fn serve(site: &Site, flags: &str) -> Self {
         let mut job = site.spawn(&format!("serve --listen 127.0.0.1:0 --plans . {flags}"));
         eventually("the server is up", || logged(&job.notes(), LINK).is_some() || job.has_ended());
@@ -43,7 +43,7 @@ impl Api {
         let address = logged(&log, LINK).unwrap_or_else(|| panic!("{log}")).replace('/', "");
         let token_file = logged(&log, "the token is in ").map(PathBuf::from);
         let token = token_file.as_ref().map(|file| std::fs::read_to_string(file).unwrap());
-        let token = token.as_deref().map_or("full", str::trim);
+        let token = token.or(site.env("STEPWELL_TOKEN")).unwrap().trim().to_owned();
         let headers = format!("Authorization: Bearer {token}\r\n");
         let mut api = Self { job, address, headers, contract: Contract::default(), token_file };
         api.contract = Contract::new(api.send("GET /api/openapi.json", "").json());

@@ -3,6 +3,7 @@
 
 mod api;
 mod contract;
+pub mod mcp;
 pub mod model;
 mod plugins;
 pub mod postgres;
@@ -18,7 +19,7 @@ pub use api::{Answer, Api};
 pub use plugins::{cache_of, plugin};
 pub use process::{Job, Outcome, Signal};
 pub use relay::{Loss, Relay};
-pub use server::{Latch, Reply, Server};
+pub use server::{Latch, Reply, Request, Server};
 pub use site::Site;
 
 /// How long any event may take before a test gives up on it. Nothing should come near this.

@@ -110,6 +110,10 @@ impl Site {
         self.environment.lock().unwrap().insert(name.to_owned(), value.into());
     }
 
+    pub fn env(&self, name: &str) -> Option<String> {
+        Some(self.environment.lock().unwrap().get(name)?.to_str()?.to_owned())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -3,12 +3,13 @@
 //! Start with [`Settings`] and [`Stepwell`]. `examples/embed.rs` is a whole program.
 //!
 //! Inside, each module uses only those after it in this list: `drill`, `control`, `worker`, `load`,
-//! `ledger`, `effect`, `store`, `schedule`, `settings`, `os`.
+//! `ledger`, `effect`, `store`, `schedule`, `settings`, `json_rpc`, `os`.
 
 mod control;
 pub mod drill;
 mod effect;
 mod helper;
+pub mod json_rpc;
 mod ledger;
 mod load;
 pub mod operator;

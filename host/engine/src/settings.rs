@@ -36,6 +36,8 @@ pub struct Settings {
     pub private_folders: Vec<PathBuf>,
     /// Where the programs of command grants are looked for. By default, in the system's folders.
     pub path: Option<OsString>,
+    /// The variables that a local MCP server gets besides those of its plan, such as `HOME`.
+    pub server_variables: Vec<(String, OsString)>,
     /// The soft limit on open files that commands get, if not this process's own.
     pub open_files_of_commands: Option<u64>,
     /// Whether requests go through the proxies that `HTTPS_PROXY` and its like name.
@@ -63,6 +65,7 @@ impl Settings {
             cache: None,
             private_folders: Vec::new(),
             path: None,
+            server_variables: Vec::new(),
             open_files_of_commands: None,
             uses_proxy_variables: false,
             heartbeat_timeout: Duration::from_secs(10),

@@ -158,7 +158,7 @@ impl host::Host for Guest {
     async fn tools(&mut self) -> Result<Vec<host::ToolInfo>> {
         let Some((task, plan)) = &self.toolbox else { return Ok(Vec::new()) };
         let info = |tool: &Tool| host::ToolInfo {
-            name: tool.step.id.clone(),
+            name: tool.offered_name().to_owned(),
             summary: tool.summary().to_owned(),
             input_schema: tool.offered_schema().as_ref().map(Json::to_string),
         };

@@ -28,6 +28,7 @@ mod round;
 mod sandbox;
 mod schema_check;
 mod script;
+mod server_tool;
 mod share;
 mod time_slice;
 mod trap;

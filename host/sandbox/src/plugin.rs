@@ -1,4 +1,4 @@
-//! A component or a script that the host can run.
+//! A component, a script or a server's tool list, whose steps the host can run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use stepwell_rules::base::caps::{Cap, Caps, HostCaps};
 use stepwell_rules::base::{Digest, Json, Timestamp, text};
+use stepwell_rules::plan::ToolList;
 use stepwell_rules::plan::{Catalogue, Export, Schema};
 use stepwell_rules::run::{Attempt, Launch, RunId};
 use wasmtime::component::{Component, InstancePre, Linker};
@@ -21,6 +22,7 @@ use crate::Gate;
 use crate::instance::Setting;
 use crate::memory::shortage_behind;
 use crate::script::Script;
+use crate::server_tool;
 
 /// Fuel does not end a WASI sleep.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,6 +38,8 @@ pub struct Plugin {
 pub(super) enum Body {
     Component(Linked),
     Script(Script),
+    /// The tools of an MCP server.
+    Server,
 }
 
 /// A component whose imports are resolved.
@@ -60,6 +64,8 @@ pub enum PluginKind {
     Component,
     /// It is TypeScript or JavaScript.
     Script,
+    /// It is the tool list of an MCP server.
+    Server,
 }
 
 impl Plugin {
@@ -136,11 +142,16 @@ impl Plugin {
         Ok(Self { body: Body::Script(script), catalogue, units: 1 })
     }
 
+    pub(super) fn of_server(tools: &ToolList, hash: Digest) -> Self {
+        Self { body: Body::Server, catalogue: tools.catalogue(hash).into(), units: 0 }
+    }
+
     pub fn kind(&self) -> PluginKind {
         match self.body {
             Body::Component(Linked { entry: Entry::Steps(_), .. }) => PluginKind::Plugin,
             Body::Component(_) => PluginKind::Component,
             Body::Script(_) => PluginKind::Script,
+            Body::Server => PluginKind::Server,
         }
     }
 
@@ -156,6 +167,7 @@ impl Plugin {
             Body::Component(linked) => linked.attempt(share, run, launch, gate).await,
             // Boxed, so that a component's round does not carry this large future.
             Body::Script(script) => Box::pin(script.attempt(share, run, launch, gate)).await,
+            Body::Server => Box::pin(server_tool::attempt(&self.catalogue, launch, gate)).await,
         }
     }
 

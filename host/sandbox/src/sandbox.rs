@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use stepwell_rules::base::Digest;
 use stepwell_rules::base::caps::HostCaps;
+use stepwell_rules::plan::ToolList;
 use tokio::sync::OnceCell;
 use wasmtime::component::{Component, HasSelf, Linker};
 
@@ -78,6 +79,9 @@ impl Sandbox {
                 return self.link(&component, hash).await;
             }
             let bytes = bytes.await.map_err(LoadError::Unavailable)?;
+            if let Some(tools) = ToolList::from_bytes(&bytes) {
+                return Ok(Plugin::of_server(&tools, hash).into());
+            }
             match script::is_bundle(&bytes) {
                 true => self.load_script(&bytes, hash).await.map(Arc::new),
                 false => self.link(&self.compile(hash, &bytes).await?, hash).await,

@@ -95,6 +95,12 @@ impl Context {
         })
     }
 
+    /// The store, unless it is the usual one. A password is left out.
+    pub fn named_store(&self) -> Result<Option<String>> {
+        let is_named = self.store.is_some() || environment::variable("STEPWELL_STORE").is_some();
+        is_named.then(|| Ok(self.location()?.to_string())).transpose()
+    }
+
     async fn open_with(&self, reason: Option<String>, if_absent: IfAbsent) -> Result<Stepwell> {
         let opened = Stepwell::open_with(self.location()?, if_absent, self.loader.clone()).await?;
         Ok(opened.acting_as(actor()).because(reason))

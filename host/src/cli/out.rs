@@ -10,6 +10,7 @@ use stepwell_rules::base::text;
 
 pub use super::streams::stop_blocking;
 use super::streams::{self, STDOUT_FAILURE, Stream};
+use crate::mcp::AfterWrite;
 
 /// Whether the reader of stdout is known to have left.
 pub fn is_unread() -> bool {
@@ -26,6 +27,12 @@ pub async fn closed() -> Result<()> {
 /// that of an earlier one.
 pub fn result(text: impl Display) -> Result<()> {
     part(format!("{text}\n"))
+}
+
+/// The same, for a result whose sender must know when it is out.
+pub fn result_then(text: String, after: AfterWrite) -> Result<()> {
+    Stream::Stdout.write_then((text + "\n").into(), Some(after));
+    check()
 }
 
 /// The same, for a part of a line.

@@ -14,6 +14,8 @@ use rustix::io::Errno;
 use stepwell_engine::os::threads;
 use tokio::sync::watch;
 
+use crate::mcp::AfterWrite;
+
 /// So much of stderr is kept for a reader who has fallen behind. Nothing of stdout is dropped.
 const BACKLOG_BYTES: usize = 1 << 20;
 /// A reader who takes less than a piece in this time has stalled.
@@ -29,7 +31,7 @@ static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
 pub static STDOUT_FAILURE: LazyLock<watch::Sender<Option<Errno>>> =
     LazyLock::new(watch::Sender::default);
 
-type Queue = mpsc::Sender<(Stream, Vec<u8>)>;
+type Queue = mpsc::Sender<(Stream, Vec<u8>, Option<AfterWrite>)>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -39,14 +41,18 @@ pub enum Stream {
 
 impl Stream {
     pub fn write(self, bytes: Vec<u8>) {
+        self.write_then(bytes, None);
+    }
+
+    pub fn write_then(self, bytes: Vec<u8>, after: Option<AfterWrite>) {
         match QUEUES.get() {
-            None => self.write_here(&bytes, |_| {}),
+            None => self.write_here(&bytes, after, |_| {}),
             Some(_) if self == Self::Stderr && self.unwritten() > BACKLOG_BYTES => {
                 DROPPED_LINES.fetch_add(memchr::memchr_iter(b'\n', &bytes).count(), SeqCst);
             }
             Some(queues) => {
                 UNWRITTEN[self as usize].fetch_add(bytes.len(), SeqCst);
-                queues[self as usize].send((self, bytes)).ok();
+                queues[self as usize].send((self, bytes, after)).ok();
             }
         }
     }
@@ -56,7 +62,7 @@ impl Stream {
     }
 
     /// Tells `is_done_with` of each piece, also of one that is lost.
-    fn write_here(self, bytes: &[u8], is_done_with: impl Fn(usize)) {
+    fn write_here(self, bytes: &[u8], after: Option<AfterWrite>, is_done_with: impl Fn(usize)) {
         for piece in bytes.chunks(PIECE_BYTES) {
             match self {
                 Self::Stderr => drop(write_all(io::stderr(), piece)),
@@ -69,6 +75,7 @@ impl Stream {
             }
             is_done_with(piece.len());
         }
+        after.into_iter().filter(|_| STDOUT_FAILURE.borrow().is_none()).for_each(|after| after());
     }
 }
 
@@ -104,13 +111,13 @@ fn have_one_reader() -> bool {
 fn start_queue() -> Result<Queue> {
     let (queue, queued): (Queue, _) = mpsc::channel();
     threads::start("output", move || {
-        for (stream, bytes) in queued {
+        for (stream, bytes, after) in queued {
             if Stream::Stderr.unwritten() < BACKLOG_BYTES / 2
                 && let lines @ 1.. = DROPPED_LINES.swap(0, SeqCst)
             {
                 tracing::warn!("{lines} lines were dropped here, because nobody was reading them");
             }
-            stream.write_here(&bytes, |length| {
+            stream.write_here(&bytes, after, |length| {
                 UNWRITTEN[stream as usize].fetch_sub(length, SeqCst);
             });
         }

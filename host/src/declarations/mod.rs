@@ -2,6 +2,8 @@
 
 mod schema;
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use stepwell_rules::base::{Json, text};
 
@@ -25,6 +27,7 @@ pub fn declare(tools: &[ToolShape<'_>]) -> String {
         return CONTEXT.to_owned();
     }
     let (mut members, mut definitions) = (String::new(), String::new());
+    let mut servers = BTreeMap::<&str, String>::new();
     for (index, ToolShape { name, summary, input, output }) in tools.iter().enumerate() {
         let mut declared = |side: &str, schema: &Option<Json>| {
             let (name, schema) = (format!("{side}{index}"), schema.as_ref()?.part().approximate());
@@ -33,7 +36,14 @@ pub fn declare(tools: &[ToolShape<'_>]) -> String {
         let input = declared("Input", input).unwrap_or("unknown".to_owned());
         let output = declared("Output", output).unwrap_or("any".to_owned());
         let summary = text::escape(summary).replace("*/", "* /");
-        members += &format!("/** {summary} */\n{}: Tool<{input}, {output}>;\n", key(name));
+        let (members, name) = match name.split_once('.') {
+            Some((server, name)) => (servers.entry(server).or_default(), name),
+            None => (&mut members, *name),
+        };
+        *members += &format!("/** {summary} */\n{}: Tool<{input}, {output}>;\n", key(name));
+    }
+    for (server, tools) in servers {
+        members += &format!("{}: {{\n{}}};\n", key(server), indented(&tools));
     }
     let tools = format!("export interface Tools {{\n{}}}\n{definitions}", indented(&members));
     CONTEXT.replace(NO_TOOLS, &indented(&tools))

@@ -1,141 +1,284 @@
-//! The runs behind a client's calls.
+//! The runs behind the clients' calls.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use futures_util::future::join_all;
+use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, join_all};
 use parking_lot::Mutex;
-use rmcp::model::CallToolResult;
-use stepwell_engine::operator::{Poller, RunFilter};
-use stepwell_engine::{LoadedPlan, Started, Stepwell, Summary, Worker};
-use stepwell_rules::base::{Digest, Json};
-use stepwell_rules::run::{Awaited, RunId, Status};
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use rmcp::RoleServer;
+use rmcp::model::ProgressNotificationParam;
+use rmcp::service::RequestContext;
+use stepwell_engine::operator::{CallKey, Poller};
+use stepwell_engine::{Objection, Started, Stepwell, Summary, Worker};
+use stepwell_rules::run::{RunId, Status};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::answer;
+use super::exchange::{Exchange, Reply};
 use super::offer::Offer;
 
-/// A call that waits for the same call in another run is reported as held after this long.
-const ONCE_PATIENCE: Duration = Duration::from_secs(5);
+/// Most calls end within this time, and so their runs are not looked at before.
+const FIRST_LOOK: Duration = Duration::from_millis(25);
+
+/// How often a client that has asked for progress gets some.
+const PROGRESS: Duration = Duration::from_secs(1);
+
+/// How long an exit waits for its last results to go out, and for the store to note that.
+const LAST_RECEIPTS: Duration = Duration::from_secs(2);
+
+/// What the gateway's worker does about a call's run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Execution {
+    /// It stays with the run, and takes over one that nobody executes.
+    Attends,
+    /// It takes any run that is due, and so needs to be told only of a new one.
+    Serves,
+}
+
+/// Ends once this process has let go of a run, and gives the run if it has attended it.
+type Executing = Shared<BoxFuture<'static, Result<Option<Arc<Summary>>, Arc<anyhow::Error>>>>;
 
 pub struct Calls {
     stepwell: Stepwell,
     worker: Arc<Worker>,
-    plan: LoadedPlan,
-    /// The runs of calls that were answered or given up before their end, by a hash of the call. A
-    /// client that repeats such a call is asking after it, and must not make it twice.
-    unheard: Mutex<HashMap<Digest, BTreeSet<RunId>>>,
-    attending: Mutex<HashMap<RunId, JoinHandle<Result<Summary>>>>,
+    execution: Execution,
+    /// After this long, a held call is answered as pending.
+    patience: Duration,
+    executing: Mutex<HashMap<RunId, Executing>>,
+    /// Each request holds the `Arc` of the run that it waits for.
+    awaited: Mutex<HashMap<RunId, Arc<()>>>,
+    requests: TaskTracker,
+    receipts: TaskTracker,
+}
+
+pub struct Request {
+    pub exchange: Arc<Exchange>,
+    pub offer: Arc<Offer>,
+    /// The client's own.
+    pub key: Option<String>,
+    pub context: RequestContext<RoleServer>,
+}
+
+/// Goes with a result, and ends its call once the client has it.
+pub struct Receipt {
+    stepwell: Stepwell,
+    call: (CallKey, RunId),
+    runtime: Handle,
+    token: TaskTrackerToken,
+}
+
+impl Receipt {
+    pub fn delivered(self) {
+        let Self { stepwell, call: (key, run), runtime, token } = self;
+        runtime.spawn(async move {
+            if let Err(error) = stepwell.end_call(key, run).await {
+                tracing::error!(%run, "{error:#}");
+            }
+            drop(token);
+        });
+    }
 }
 
 impl Calls {
-    pub fn new(stepwell: Stepwell, worker: Arc<Worker>, plan: LoadedPlan) -> Self {
-        Self { stepwell, worker, plan, unheard: Mutex::default(), attending: Mutex::default() }
+    pub fn new(
+        stepwell: Stepwell,
+        worker: Arc<Worker>,
+        execution: Execution,
+        patience: Duration,
+    ) -> Arc<Self> {
+        let (executing, awaited, requests, receipts) = Default::default();
+        Arc::new(Self {
+            stepwell,
+            worker,
+            execution,
+            patience,
+            executing,
+            awaited,
+            requests,
+            receipts,
+        })
     }
 
-    /// Waits until the call's run has stopped or is held, or the call is `given_up`. The run goes
-    /// on here in any case.
-    pub(super) async fn make(
+    /// In a task of its own, so that no run is left between being stored and being executed.
+    pub(super) async fn answer(self: &Arc<Self>, request: Request) -> Result<Reply> {
+        let calls = self.clone();
+        self.requests.spawn(async move { calls.make(&request).await }).await?
+    }
+
+    async fn make(
         &self,
-        offer: &Offer,
-        input: Json,
-        given_up: impl Future<Output = ()>,
-    ) -> Result<CallToolResult> {
-        let call = Digest::of(format!("{} {}", offer.tool.step.id, input.canonical_text()));
-        let run = match self.oldest_unheard(call).await? {
-            Some(id) => Started::found(id),
-            None => {
-                self.stepwell.start_call(&self.plan, &offer.plan, input, self.worker.id()).await?
-            }
+        request @ Request { exchange, offer, key, context }: &Request,
+    ) -> Result<Reply> {
+        let (stepwell, untold) =
+            (&exchange.caller.stepwell, |members| Reply { members, receipt: None });
+        // The model can mend its arguments, so this is a result and no error of the protocol.
+        let input = match offer.input(exchange.arguments.as_deref()) {
+            Ok(input) => input,
+            Err(why) => return Ok(untold(answer::refusal(&why))),
         };
-        self.attend(run);
-        let watched = tokio::select! {
-            biased;
-            () = given_up => None,
-            watched = self.watch(run.id) => Some(watched),
-        };
-        let has_ended = |run: &Summary| run.status.is_final() || run.status == Status::Failed;
-        if matches!(&watched, Some(Ok(run)) if has_ended(run)) {
-            self.forget(call, run.id);
-        } else {
-            self.unheard.lock().entry(call).or_default().insert(run.id);
-        }
-        watched.map_or(Ok(answer::abandoned(run.id)), |watched| Ok(answer::of(&watched?)))
-    }
-
-    async fn oldest_unheard(&self, call: Digest) -> Result<Option<RunId>> {
-        let oldest = self.unheard.lock().get(&call).and_then(BTreeSet::first).copied();
-        let Some(id) = oldest else { return Ok(None) };
-        if self.stepwell.list(RunFilter::Ids(vec![id]), 1).await?.is_empty() {
-            self.forget(call, id);
-            bail!(
-                "this call was run {id}, which has ended and been pruned; calling again starts another"
-            );
-        }
-        Ok(oldest)
-    }
-
-    fn forget(&self, call: Digest, id: RunId) {
-        if let Entry::Occupied(mut runs) = self.unheard.lock().entry(call) {
-            runs.get_mut().remove(&id);
-            if runs.get().is_empty() {
-                runs.remove();
-            }
-        }
-    }
-
-    fn attend(&self, run: Started) {
-        let (stepwell, worker) = (self.stepwell.clone(), self.worker.clone());
-        let mut attending = self.attending.lock();
-        attending.retain(|_, task| !task.is_finished());
-        let attend = async move {
-            let attended = stepwell.attend(&worker, run).await;
-            attended.inspect_err(|error| tracing::error!(run = %run.id, "{error:#}"))
-        };
-        attending.entry(run.id).or_insert_with(|| tokio::spawn(attend));
-    }
-
-    async fn watch(&self, id: RunId) -> Result<Summary> {
-        let (poller, since) = (Poller::start(), Instant::now());
+        // An old result of a read would be wrong, and a second read does no harm.
+        let key = (!offer.is_plain_read)
+            .then(|| CallKey::new(&offer.plan, &input, &exchange.caller.identity, key.as_deref()));
         loop {
-            let is_unattended = self.attending.lock().get(&id).is_none_or(JoinHandle::is_finished);
-            let run = self.stepwell.summary(id).await?;
-            let is_held = match run.waits_for {
-                Some(Awaited::Approval | Awaited::Signal) => true,
-                Some(Awaited::Lane) => {
-                    self.stepwell.report(id, false).await?.held_by_pause().next().is_some()
-                }
-                Some(Awaited::Once) => since.elapsed() > ONCE_PATIENCE,
-                Some(
-                    Awaited::Timer
-                    | Awaited::Rate
-                    | Awaited::Checks
-                    | Awaited::Calls
-                    | Awaited::Items,
-                )
-                | None => false,
+            ensure!(!self.worker.is_leaving(), "the server is stopping; make the same call again");
+            let started = stepwell
+                .start_call(&exchange.offers.plan, &offer.plan, &input, key, Some(self.worker.id()))
+                .await;
+            let run = match started.map_err(anyhow::Error::downcast::<Objection>) {
+                Ok(run) => run,
+                Err(Ok(objection)) => return Ok(untold(answer::refusal(&objection.to_string()))),
+                Err(Err(error)) => return Err(error),
             };
-            if is_held || is_unattended || run.status.is_stopped() {
+            let waiter = self.awaited.lock().entry(run.id).or_default().clone();
+            let executing = self.execute(run);
+            let watched = tokio::select! {
+                biased;
+                () = exchange.cancelled.cancelled() => None,
+                () = context.ct.cancelled() => None,
+                watched = self.watch(run.id, executing, request) => Some(watched),
+            };
+            let was_last = self.stop_waiting(run.id, waiter);
+            let Some(summary) = watched.transpose()? else {
+                if was_last && self.is_cancelled(exchange, run.id).await? {
+                    stepwell.withdraw_call(run.id).await?;
+                }
+                bail!("this call is run {}, and is no longer waited for", run.id);
+            };
+            // It has joined a call that its client was just cancelling.
+            if summary.status == Status::Cancelled
+                && !run.is_new
+                && stepwell.was_withdrawn(run.id).await?
+            {
+                continue;
+            }
+            let receipt = key.filter(|_| summary.status.has_ended()).map(|key| Receipt {
+                stepwell: stepwell.clone(),
+                call: (key, run.id),
+                runtime: Handle::current(),
+                token: self.receipts.token(),
+            });
+            return Ok(Reply { members: answer::of(stepwell, &summary, offer).await?, receipt });
+        }
+    }
+
+    /// Says whether no other request waits for the run.
+    fn stop_waiting(&self, id: RunId, waiter: Arc<()>) -> bool {
+        let mut awaited = self.awaited.lock();
+        let is_last = Arc::strong_count(&waiter) == 2;
+        drop(waiter);
+        is_last && awaited.remove(&id).is_some()
+    }
+
+    /// A connection may also close by accident, so that alone never cuts a call between its writes.
+    async fn is_cancelled(&self, exchange: &Exchange, id: RunId) -> Result<bool> {
+        let is_closed = exchange.closing_cancels && !self.worker.is_leaving();
+        Ok(exchange.cancelled.is_cancelled()
+            || (is_closed && !self.stepwell.has_written(id).await?))
+    }
+
+    fn execute(&self, run: Started) -> Executing {
+        let (stepwell, worker, execution) =
+            (self.stepwell.clone(), self.worker.clone(), self.execution);
+        let execute = async move {
+            let executed = match execution {
+                Execution::Attends => {
+                    stepwell.attend(&worker, run).await.map(|run| Some(run.into()))
+                }
+                Execution::Serves => stepwell.execute_handed(&worker, run).await.map(|()| None),
+            };
+            executed.inspect_err(|error| tracing::error!(run = %run.id, "{error:#}"))
+        };
+        let mut executing = self.executing.lock();
+        executing.retain(|_, task| task.peek().is_none());
+        let start = || {
+            let task = execute.map(|executed| executed.map_err(Arc::new)).boxed().shared();
+            tokio::spawn(task.clone().map(drop));
+            task
+        };
+        executing.entry(run.id).or_insert_with(start).clone()
+    }
+
+    /// Waits until there is something to tell the client.
+    async fn watch(
+        &self,
+        id: RunId,
+        mut executing: Executing,
+        Request { offer, context, .. }: &Request,
+    ) -> Result<Arc<Summary>> {
+        let (poller, since, mut progress) = (Poller::start(), Instant::now(), Progress::default());
+        let mut executed = timeout(FIRST_LOOK, executing.clone()).await.ok();
+        loop {
+            let run = match executed.take() {
+                Some(Ok(Some(run))) => run,
+                Some(Err(error)) => {
+                    bail!("this call is run {id}, which cannot go on here: {error:#}")
+                }
+                Some(Ok(None)) | None => self.stepwell.summary(id).await?.into(),
+            };
+            let is_executed = executing.peek().is_none();
+            let is_pending =
+                answer::is_held(&run) && offer.can_be_pending() && since.elapsed() >= self.patience;
+            if is_pending
+                || run.status.has_ended()
+                || run.status == Status::Blocked
+                || (self.worker.is_leaving() && !is_executed)
+            {
                 return Ok(run);
             }
-            poller.wait().await;
+            progress.tell(&run, since, context).await;
+            if is_executed {
+                tokio::select! {
+                    ended = executing.clone() => executed = Some(ended),
+                    () = poller.wait() => {}
+                }
+            } else if self.execution == Execution::Attends && !run.status.is_stopped() {
+                executing = self.execute(Started::found(id));
+            } else {
+                poller.wait().await;
+            }
         }
     }
 
     /// Waits until the worker, which must be leaving, has let go. Gives the runs that it has left
     /// for another.
-    pub async fn drain(&self) -> Result<Vec<Summary>> {
-        let attending = mem::take(&mut *self.attending.lock());
+    pub async fn drain(&self) -> Result<Vec<Arc<Summary>>> {
+        self.requests.close();
+        self.requests.wait().await;
+        let executing = mem::take(&mut *self.executing.lock());
         // All of them, since an error of one must not cut off the writes of another.
-        let mut left = Vec::new();
-        for attended in join_all(attending.into_values()).await {
-            left.extend(Some(attended??).filter(|run| !run.status.is_stopped()));
+        let executed = join_all(executing.into_values()).await;
+        self.receipts.close();
+        timeout(LAST_RECEIPTS, self.receipts.wait()).await.ok();
+        let left: Result<Vec<_>, _> = executed.into_iter().collect();
+        let left = left.map_err(|error| anyhow!("{error:#}"))?;
+        Ok(left.into_iter().flatten().filter(|run| !run.status.is_stopped()).collect())
+    }
+}
+
+/// What a client has been told of a call so far.
+#[derive(Default)]
+struct Progress {
+    told_at: Option<Instant>,
+    count: u32,
+}
+
+impl Progress {
+    /// That a call is held is told at once.
+    async fn tell(&mut self, run: &Summary, since: Instant, context: &RequestContext<RoleServer>) {
+        let is_due = self.told_at.unwrap_or(since).elapsed() >= PROGRESS
+            || (self.count == 0 && answer::is_held(run));
+        if let Some(token) = context.meta.get_progress_token().filter(|_| is_due) {
+            (self.told_at, self.count) = (Some(Instant::now()), self.count + 1);
+            let progress = ProgressNotificationParam::new(token, self.count.into())
+                .with_message(answer::standing(run));
+            context.peer.notify_progress(progress).await.ok();
         }
-        Ok(left)
     }
 }

@@ -22,11 +22,16 @@ pub enum Access {
     Full,
 }
 
+/// What tells one token's calls from another's. It is the same after a restart.
+#[derive(Clone)]
+pub struct Bearer(pub String);
+
 /// Only their hashes are compared, so that the time it takes does not even tell their length.
 #[derive(Clone)]
 pub struct Tokens {
     full: Digest,
     read_only: Option<Digest>,
+    is_made_up: bool,
 }
 
 impl Tokens {
@@ -46,7 +51,7 @@ impl Tokens {
             read_only != Some(full),
             "{READ_ONLY} is the same as {FULL}; give it another value"
         );
-        Ok((Self { full, read_only }, made_up))
+        Ok((Self { full, read_only, is_made_up: made_up.is_some() }, made_up))
     }
 
     fn access_of(&self, token: &str) -> Option<Access> {
@@ -89,6 +94,9 @@ pub async fn guard(
         let why = format!("this token is read-only; to act, use {FULL}");
         return Err(ApiError::new(StatusCode::FORBIDDEN, why));
     }
+    let bearer =
+        if tokens.is_made_up { "made up".to_owned() } else { Digest::of(token).to_string() };
+    request.extensions_mut().insert(Bearer(format!("token {bearer}")));
     request.extensions_mut().insert(access);
     Ok(next.run(request).await)
 }

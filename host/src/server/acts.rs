@@ -61,7 +61,7 @@ pub async fn detach(
     Ok(act.await.context("the act did not finish")?)
 }
 
-async fn receive(
+pub async fn receive(
     body: Body,
     HostCaps { api_body, api_wait, .. }: HostCaps,
 ) -> Result<Bytes, ApiError> {

@@ -7,8 +7,10 @@ use stepwell_engine::{Stepwell, Worker};
 use super::access::Tokens;
 use super::acts::Acts;
 use super::events::Feed;
+use super::gateway::Gateway;
 use super::metrics::Metrics;
 use super::plans::Plans;
+use crate::mcp::Calls;
 
 /// What a server is made of.
 pub struct App {
@@ -16,6 +18,7 @@ pub struct App {
     pub stepwell: Stepwell,
     pub worker: Arc<Worker>,
     pub plans: Plans,
+    pub calls: Arc<Calls>,
     pub tokens: Tokens,
     pub metrics: Arc<Metrics>,
 }
@@ -25,4 +28,5 @@ pub struct Shared {
     pub app: Arc<App>,
     pub acts: Acts,
     pub feed: Feed,
+    pub gateway: Arc<Gateway>,
 }

@@ -12,11 +12,14 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use stepwell_rules::base::caps::HostCaps;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Sleep, sleep, timeout};
+
+use crate::mcp::AfterWrite;
 
 /// What a connection holds of a request's head, and of answers that are not taken yet.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -28,6 +31,16 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Where a request came from.
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
+
+/// What is to be done once a connection has written all that it has been given so far.
+#[derive(Clone, Default)]
+pub struct AfterFlush(Arc<Mutex<Vec<AfterWrite>>>);
+
+impl AfterFlush {
+    pub fn add(&self, after: AfterWrite) {
+        self.0.lock().push(after);
+    }
+}
 
 /// Serves connections until `closing` changes. Those past the cap wait in the system's queue.
 pub async fn accept(
@@ -71,7 +84,10 @@ async fn serve(
 ) {
     stream.set_nodelay(true).ok();
     let router = TowerToHyperService::new(router);
+    let after_flush = AfterFlush::default();
+    let for_requests = after_flush.clone();
     let service = service_fn(move |mut request: http::Request<_>| {
+        request.extensions_mut().insert(for_requests.clone());
         request.extensions_mut().insert(peer);
         router.call(request)
     });
@@ -82,7 +98,12 @@ async fn serve(
                 .header_read_timeout(patience)
                 .max_buf_size(BUFFER_BYTES)
                 .serve_connection(
-                    TokioIo::new(WithWriteTimeout { stream: &mut stream, patience, stall: None }),
+                    TokioIo::new(WithWriteTimeout {
+                        stream: &mut stream,
+                        patience,
+                        stall: None,
+                        after_flush
+                    }),
                     service
                 )
         );
@@ -105,6 +126,7 @@ struct WithWriteTimeout<'a> {
     stream: &'a mut TcpStream,
     patience: Duration,
     stall: Option<Pin<Box<Sleep>>>,
+    after_flush: AfterFlush,
 }
 
 impl AsyncRead for WithWriteTimeout<'_> {
@@ -147,7 +169,9 @@ impl AsyncWrite for WithWriteTimeout<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+        self.after_flush.0.lock().drain(..).for_each(|after| after());
+        Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,5 +1,5 @@
-//! The HTTP front: the API, its event stream, metrics and the console. It parses, calls the engine
-//! and renders, and has no rules of its own.
+//! The HTTP front: the API, its event stream, the MCP gateway, metrics and the console. It parses,
+//! calls the engine and renders, and has no rules of its own.
 
 mod access;
 mod acts;
@@ -13,6 +13,7 @@ mod describe;
 mod error;
 mod events;
 mod extract;
+mod gateway;
 
 mod fields;
 mod metrics;
@@ -52,6 +53,7 @@ impl Server {
         let shared = Shared {
             acts: Acts::new(caps),
             feed: Feed::new(app.stepwell.clone()),
+            gateway: gateway::Gateway::new(app.calls.clone()).into(),
             app: Arc::new(app),
         };
         let (closing, notice) = watch::channel(());

@@ -11,6 +11,7 @@ use super::api::{about, audit, lanes, once, resume, runs, schedules, steer, stop
 use super::app::Shared;
 use super::describe::{Schemas, Signature};
 use super::error::ApiError;
+use super::gateway;
 use super::{access, acts, console, events};
 
 #[rustfmt::skip]
@@ -169,6 +170,8 @@ pub fn router(shared: Shared) -> Router {
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
         .layer(from_fn_with_state(shared.acts.clone(), acts::detach))
+        // It speaks MCP, which the document cannot describe, and must see its client leave.
+        .route("/mcp/{plan}", routing::post(gateway::post).fallback(no_method))
         .layer(from_fn_with_state(shared.app.tokens.clone(), access::guard))
         .merge(open.method_not_allowed_fallback(no_method))
         .layer(map_response(console::confine))

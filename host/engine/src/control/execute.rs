@@ -17,7 +17,7 @@ impl Stepwell {
     /// called.
     pub async fn worker(&self, options: WorkerOptions) -> Result<Arc<Worker>> {
         let settings = &self.loader.settings;
-        let world = Arc::new(World::new(settings.clone(), self.files.clone()));
+        let world = Arc::new(World { peers: self.loader.peers.clone(), files: self.files.clone() });
         Worker::start(
             self.store.clone(),
             self.loader.sandbox()?,

@@ -3,6 +3,7 @@
 mod advice;
 mod audit;
 mod bulk;
+mod calls;
 mod doctor;
 mod execute;
 mod find;
@@ -26,6 +27,7 @@ mod timeline;
 mod undo;
 
 pub use self::audit::{ListedAct, ListedEffect};
+pub use self::calls::CallKey;
 pub use self::doctor::{Diagnosis, PlanHealth, Problem};
 pub use self::handle::{Stepwell, Verdict};
 pub use self::lanes::{LaneReport, LaneStop};

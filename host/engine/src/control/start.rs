@@ -25,6 +25,14 @@ pub struct Started {
 }
 
 impl Started {
+    pub(super) fn created(run: &NewRun) -> Self {
+        Self {
+            id: run.id,
+            owned_at: run.standing.owner.as_ref().map(|_| FIRST_EPOCH),
+            is_new: true,
+        }
+    }
+
     /// A run that was there already, and that is left as it is.
     pub fn found(id: RunId) -> Self {
         Self { id, owned_at: None, is_new: false }
@@ -66,23 +74,7 @@ impl Stepwell {
         self.create(plan.plan(), plan, runs, owner).await
     }
 
-    /// Creates a run that is one call of a tool. `calling` is what `Plan::calling` has made of
-    /// `plan`.
-    pub async fn start_call(
-        &self,
-        plan: &LoadedPlan,
-        calling: &Arc<Plan>,
-        input: Json,
-        owner: &WorkerId,
-    ) -> Result<Started> {
-        let labels = calling.labels_for(&input).map_err(Objection::Invalid)?;
-        let runs = self
-            .create(calling, plan, &[Admitted { name: None, input, labels }], Some(owner))
-            .await?;
-        runs.into_iter().next().context("no run has started")
-    }
-
-    async fn create(
+    pub(super) async fn create(
         &self,
         plan: &Arc<Plan>,
         LoadedPlan { plugins, .. }: &LoadedPlan,
@@ -96,23 +88,32 @@ impl Stepwell {
                     started.push(Started::found(id));
                     continue;
                 }
-                let (id, act) = (RunId(Uuid::now_v7()), self.act(Verb::Run, ""));
-                started.push(Started { id, owned_at: owner.map(|_| FIRST_EPOCH), is_new: true });
-                new.push(NewRun {
-                    id,
-                    name: wanted.name.clone(),
-                    input: wanted.input.clone(),
-                    labels: wanted.labels.clone(),
-                    seed: random_seed()?,
-                    standing: Standing::queued(owner.cloned(), act.at),
-                    act,
-                });
+                let run = self.new_run(wanted, owner)?;
+                started.push(Started::created(&run));
+                new.push(run);
             }
             // If another process has taken a name meanwhile, the next turn finds its run.
             if new.is_empty() || self.store.create(plan.clone(), plugins.clone(), new).await? {
                 return Ok(started);
             }
         }
+    }
+
+    pub(super) fn new_run(
+        &self,
+        Admitted { name, input, labels }: &Admitted,
+        owner: Option<&WorkerId>,
+    ) -> Result<NewRun> {
+        let act = self.act(Verb::Run, "");
+        Ok(NewRun {
+            id: RunId(Uuid::now_v7()),
+            name: name.clone(),
+            input: input.clone(),
+            labels: labels.clone(),
+            seed: random_seed()?,
+            standing: Standing::queued(owner.cloned(), act.at),
+            act,
+        })
     }
 
     async fn existing(&self, plan: &str, wanted: &Admitted) -> Result<Option<RunId>> {

@@ -66,9 +66,9 @@ pub trait Channel: Send {
 
     async fn send(&mut self) -> Sent;
 
-    /// Whether the answer has refused a token in a way that a new one may mend, after so many
-    /// `renewals` for this call.
-    fn wants_new_token(&self, _renewals: u32) -> bool {
+    /// Whether the answer has refused a token or a session in a way that a new one may mend, after
+    /// so many `renewals` for this call.
+    fn wants_new_credentials(&self, _renewals: u32) -> bool {
         false
     }
 }

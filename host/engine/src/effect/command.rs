@@ -2,6 +2,7 @@
 
 pub mod process_group;
 
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
@@ -41,6 +42,24 @@ pub fn open(
     cap: Cap,
 ) -> Result<Box<dyn Channel>, Unopened> {
     let CommandCall { grant, args, stdin } = call;
+    let mut command = of_grant(
+        settings,
+        grant,
+        &[(CommandGrant::KEY_VARIABLE.to_owned(), key.to_string().into())],
+        secrets,
+    )?;
+    command.args(args);
+    let (helper, timeout) = (settings.helper.clone(), grant.delivery.timeout);
+    Ok(Box::new(CommandChannel { command, helper, stdin: stdin.clone(), timeout, cap }))
+}
+
+/// A grant's command, with pipes. Its environment has `variables`, and then the grant's own.
+pub(super) fn of_grant(
+    settings: &Settings,
+    grant: &CommandGrant,
+    variables: &[(String, OsString)],
+    secrets: &SecretValues,
+) -> Result<Command, Unopened> {
     let program = find_program(grant, settings)
         .map_err(|why| Unopened::Refused(Refusal::new(ErrorCode::NotFound, why)))?;
     find_cwd(grant).map_err(|why| Unopened::Refused(Refusal::new(ErrorCode::NotFound, why)))?;
@@ -49,30 +68,19 @@ pub fn open(
         .current_dir(&grant.cwd)
         .env_clear()
         .env("PATH", PLAIN_PATH)
-        .env(CommandGrant::KEY_VARIABLE, key.to_string());
+        .envs(variables.iter().cloned());
     for word in grant.argv.iter().skip(1) {
         command.arg(word.fill(|name| secrets.get(name)).map_err(Unopened::Secret)?);
     }
     for (name, value) in &grant.env {
         command.env(name, value.fill(|name| secrets.get(name)).map_err(Unopened::Secret)?);
     }
-    command
-        .args(args)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     settings
         .open_files_of_commands
         .into_iter()
         .for_each(|most| limit_open_files(&mut command, most));
-    Ok(Box::new(CommandChannel {
-        command,
-        helper: settings.helper.clone(),
-        stdin: stdin.clone(),
-        timeout: grant.delivery.timeout,
-        cap,
-    }))
+    Ok(command)
 }
 
 #[allow(unsafe_code)]

@@ -27,8 +27,8 @@ impl Channel for Counted {
         self.channel.prepare().await
     }
 
-    fn wants_new_token(&self, renewals: u32) -> bool {
-        self.channel.wants_new_token(renewals)
+    fn wants_new_credentials(&self, renewals: u32) -> bool {
+        self.channel.wants_new_credentials(renewals)
     }
 
     async fn send(&mut self) -> Sent {

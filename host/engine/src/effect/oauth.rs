@@ -18,7 +18,7 @@ use stepwell_sandbox::clock;
 
 use self::endpoint::{Endpoint, Issued};
 pub use self::login::Login;
-pub use self::saved::refresh_token;
+pub use self::saved::{refresh_token, save_secret};
 use super::Unopened;
 use super::http::Clients;
 use crate::Settings;

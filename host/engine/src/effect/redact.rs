@@ -22,10 +22,7 @@ impl Redacting {
         match opened {
             _ if secrets.is_empty() => opened,
             Ok(inner) => Ok(Box::new(Self { inner, secrets })),
-            Err(Unopened::Secret(why)) => Err(Unopened::Secret(secrets.redact_text(why))),
-            Err(Unopened::Refused(refusal)) => {
-                Err(Unopened::Refused(secrets.redact_refusal(refusal)))
-            }
+            Err(why) => Err(secrets.redact_unopened(why)),
         }
     }
 }
@@ -44,8 +41,8 @@ impl Channel for Redacting {
         self.inner.prepare().await.map_err(|refusal| self.secrets.redact_refusal(refusal))
     }
 
-    fn wants_new_token(&self, renewals: u32) -> bool {
-        self.inner.wants_new_token(renewals)
+    fn wants_new_credentials(&self, renewals: u32) -> bool {
+        self.inner.wants_new_credentials(renewals)
     }
 
     async fn send(&mut self) -> Sent {
@@ -62,6 +59,13 @@ impl Channel for Redacting {
 }
 
 impl SecretValues {
+    pub(super) fn redact_unopened(&self, why: Unopened) -> Unopened {
+        match why {
+            Unopened::Secret(why) => Unopened::Secret(self.redact_text(why)),
+            Unopened::Refused(refusal) => Unopened::Refused(self.redact_refusal(refusal)),
+        }
+    }
+
     fn redact_refusal(&self, refusal: Refusal) -> Refusal {
         Refusal { message: self.redact_text(refusal.message), ..refusal }
     }
@@ -90,7 +94,7 @@ impl SecretValues {
             Head::Error { code, message } => {
                 Head::Error { code, message: self.redact_text(message) }
             }
-            Head::Done => Head::Done,
+            Head::Done | Head::Tool { .. } | Head::Rpc { .. } => head,
         };
         (head, self.redact_document(body, charset))
     }

@@ -4,56 +4,62 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use stepwell_rules::base::Digest;
+use stepwell_rules::effect::mcp::Transport;
 use stepwell_rules::effect::{Action, Call, Grant};
 use stepwell_rules::run::Effect;
 
 use super::channel::{Channel, Outside, Unopened};
 use super::counted::Counted;
 use super::file::Files;
-use super::oauth::{self, Tokens};
+use super::http::Connections;
+use super::oauth;
+use super::peers::Peers;
 use super::redact::Redacting;
 use super::secrets::SecretValues;
 use super::{command, http};
 use crate::Settings;
+use crate::os::suspension::UnderWay;
 
 pub struct World {
-    settings: Arc<Settings>,
-    clients: Arc<http::Clients>,
-    tokens: Tokens,
-    files: Arc<Files>,
-}
-
-impl World {
-    pub fn new(settings: Arc<Settings>, files: Arc<Files>) -> Self {
-        let clients = Arc::new(http::Clients::new(&settings));
-        Self { tokens: Tokens::new(settings.clone(), clients.clone()), clients, files, settings }
-    }
+    pub peers: Arc<Peers>,
+    pub files: Arc<Files>,
 }
 
 #[async_trait]
 impl Outside for World {
     async fn open(&self, call: &Call, effect: &Effect) -> Result<Box<dyn Channel>, Unopened> {
-        let Self { settings, clients, tokens, files } = self;
-        let token = match &call.action {
-            Action::Http(http) => tokens.get(&call.grant, &http.grant).await?,
-            Action::File(_) | Action::Command(_) => None,
-        };
-        let _under_way = if call.needs_intent() {
-            Some(settings.suspension.effects.begin().await)
-        } else {
-            None
-        };
-        let secrets = SecretValues::fetch(&call.secrets, &settings.secrets, &tokens.known());
-        secrets.check_lengths().map_err(Unopened::Secret)?;
-        let opened = match &call.action {
+        let (Self { peers, files }, Call { grant, secrets: names, cap, .. }) = (self, call);
+        let (opened, secrets, _under_way) = match &call.action {
             Action::Http(http) => {
-                http::open(clients, http, effect, &secrets, token, call.cap).await
+                let (token, secrets) = peers.credentials(grant, Some(&http.grant), names).await?;
+                let under_way = self.begin(call).await;
+                (
+                    http::open(&peers.clients, http, effect, &secrets, token, *cap).await,
+                    secrets,
+                    under_way,
+                )
             }
             Action::File(file) => {
-                files.open(file, effect.key, call.cap).await.map_err(Unopened::Refused)
+                let ((_, secrets), under_way) =
+                    (peers.credentials(grant, None, names).await?, self.begin(call).await);
+                (
+                    files.open(file, effect.key, *cap).await.map_err(Unopened::Refused),
+                    secrets,
+                    under_way,
+                )
             }
             Action::Command(command) => {
-                command::open(settings, command, effect.key, &secrets, call.cap)
+                let (_, secrets) = peers.credentials(grant, None, names).await?;
+                (
+                    command::open(&peers.settings, command, effect.key, &secrets, *cap),
+                    secrets,
+                    self.begin(call).await,
+                )
+            }
+            Action::Mcp(mcp) => {
+                let (server, secrets) =
+                    peers.connect(grant, &mcp.grant, names, Connections::of(effect)).await?;
+                (Ok(server.open(mcp, effect.key, *cap)), secrets, self.begin(call).await)
             }
         };
         Ok(Box::new(Counted { channel: Redacting::wrap(opened, secrets)?, _under_way }))
@@ -65,12 +71,27 @@ impl Outside for World {
     }
 }
 
+impl World {
+    /// Comes after all that may take long, since Ctrl-Z waits for what is under way.
+    async fn begin(&self, call: &Call) -> Option<UnderWay> {
+        if call.needs_intent() {
+            Some(self.peers.settings.suspension.effects.begin().await)
+        } else {
+            None
+        }
+    }
+}
+
 /// Fails if this machine lacks a file that a grant names.
 pub fn check_grant(grant: &Grant, settings: &Settings) -> Result<(), String> {
     match grant {
         Grant::Http(grant) => http::check_grant(grant, settings),
         Grant::Dir(_) => Ok(()),
         Grant::Command(grant) => command::check_grant(grant, settings),
+        Grant::Mcp(server) => match &server.transport {
+            Transport::Local(grant) => command::check_grant(grant, settings),
+            Transport::Remote(grant) => http::check_grant(grant, settings),
+        },
     }
 }
 

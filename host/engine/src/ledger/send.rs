@@ -189,7 +189,7 @@ impl EffectSender<'_, '_> {
                 let answer = Answer { head, body, at: clock::now() };
                 let was_in_doubt = before.write && before.is_unsettled();
                 let goes_again = impact == Impact::None
-                    && (self.heed_throttling(&answer) || self.renews_token(&mut *channel));
+                    && (self.heed_throttling(&answer) || self.renews_credentials(&mut *channel));
                 match goes_again {
                     true => self.turned_away(&answer, was_in_doubt).await,
                     false => self.answered(answer, impact, was_in_doubt).await,
@@ -267,8 +267,8 @@ impl EffectSender<'_, '_> {
         if self.entry.effect.write { self.run.leases.lock().test(clock::now()) } else { Ok(()) }
     }
 
-    fn renews_token(&mut self, channel: &mut dyn Channel) -> bool {
-        let renews = channel.wants_new_token(self.delay.renewals);
+    fn renews_credentials(&mut self, channel: &mut dyn Channel) -> bool {
+        let renews = channel.wants_new_credentials(self.delay.renewals);
         self.delay.renewals += u32::from(renews);
         renews
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use bytes::Bytes;
 use stepwell_rules::base::{Digest, Json, names};
+use stepwell_rules::plan::Catalogue;
 use stepwell_rules::plan::{Checked, Labels, Plan, Task, check_label_pair};
 use stepwell_rules::run::Objection;
 
@@ -27,6 +28,21 @@ impl LoadedPlan {
     /// What the plan says.
     pub fn plan(&self) -> &Arc<Plan> {
         &self.checked.plan
+    }
+
+    /// What the plugin or the server with this name offers. A server that could not be listed has none.
+    pub fn catalogue(&self, name: &str) -> Option<&Catalogue> {
+        self.checked.catalogue(name)
+    }
+
+    /// All that a server says about the tool that a task is, unless the task gives another output.
+    pub fn definition(&self, task: &Task) -> Option<&Json> {
+        self.catalogue(&task.plugin)
+            .filter(|_| task.output.is_none())?
+            .exports
+            .get(&task.export)?
+            .definition
+            .as_ref()
     }
 
     /// The schema of what one of its tasks gives, if its plugin has one.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use stepwell_rules::base::Digest;
-use stepwell_rules::effect::Grant;
+use stepwell_rules::effect::{Grant, secrets_of};
 use stepwell_rules::plan::{Catalogue, Draft, Given, STD, STD_JS};
 use stepwell_rules::run::Objection;
 use stepwell_rules::syntax::Source;
@@ -17,16 +18,19 @@ use stepwell_sandbox::{LoadError, Plugin, Sandbox};
 use super::lint;
 use super::loaded::LoadedPlan;
 use super::script::is_script;
+use crate::effect::Peers;
 use crate::os::files;
 use crate::{Settings, effect};
 
 /// Built from `plugins/std` by `plugins/std/rebuild`.
 pub(super) const STD_COMPONENT: &[u8] = include_bytes!("../../std/std.wasm");
 
-/// Reads plans and plugins, which takes no store. Its clones share the plugins that it has loaded.
+/// Reads plans and plugins, which takes no store. Its clones share the plugins that it has loaded
+/// and the MCP servers that it has started, which end with the last of them.
 #[derive(Clone)]
 pub struct Loader {
     pub(crate) settings: Arc<Settings>,
+    pub(crate) peers: Arc<Peers>,
     /// Made on first use, since looking at runs and stopping them need none.
     sandbox: Arc<Mutex<Option<Arc<Sandbox>>>>,
 }
@@ -34,7 +38,8 @@ pub struct Loader {
 impl Loader {
     /// A loader that has loaded nothing yet.
     pub fn new(settings: Settings) -> Self {
-        Self { settings: settings.into(), sandbox: Arc::default() }
+        let settings = Arc::new(settings);
+        Self { peers: Peers::new(settings.clone()).into(), settings, sandbox: Arc::default() }
     }
 
     /// What it was made with.
@@ -75,14 +80,19 @@ impl Loader {
         self.load(path, files::read_text(path, self.settings.caps.plan)?, given).await
     }
 
+    /// A plan's grants and servers, for which nothing is loaded or started.
+    pub fn read_grants(
+        &self,
+        path: &Path,
+        vars: &[(String, String)],
+    ) -> Result<BTreeMap<String, Grant>> {
+        let source = source_of(path, files::read_text(path, self.settings.caps.plan)?)?;
+        Ok(Draft::parse(source, Given { vars, amended: None })?.grants().clone())
+    }
+
     async fn load(&self, path: &Path, text: String, given: Given<'_>) -> Result<LoadedPlan> {
-        let absolute = std::path::absolute(path)?;
-        let folder = absolute.parent().unwrap_or(&absolute);
-        let folder = folder
-            .canonicalize()
-            .with_context(|| format!("cannot find the plan's folder {}", folder.display()))?;
-        let draft =
-            Draft::parse(Source { path: path.to_owned(), folder: folder.clone(), text }, given)?;
+        let source = source_of(path, text)?;
+        let (folder, draft) = (source.folder.clone(), Draft::parse(source, given)?);
         check_folders(&draft)?;
 
         let (mut catalogues, mut plugins) = (BTreeMap::new(), Vec::new());
@@ -105,6 +115,26 @@ impl Loader {
         let kept =
             |name| format!("the var `{name}` keeps the value that the run has; --var changes it");
         let mut warnings: Vec<_> = draft.kept_vars().iter().map(kept).collect();
+        let secrets = secrets_of(draft.grants());
+        let lists = draft
+            .servers()
+            .iter()
+            .map(|server| self.peers.list_tools(&server.name, &server.grant, &secrets));
+        for (server, listed) in draft.servers().iter().zip(join_all(lists).await) {
+            let unlisted = |why| {
+                draft.blame_grant(
+                    &server.name,
+                    format!("the tools of `{}` cannot be listed: {why}", server.name),
+                )
+            };
+            match listed.map_err(unlisted) {
+                Ok(listed) => keep(&server.name, draft.take_tools(server, listed, &mut warnings)?),
+                // A gateway goes on with its other servers.
+                Err(why) if draft.can_do_without(server) => warnings.push(why.to_string()),
+                Err(why) => return Err(why.into()),
+            }
+        }
+
         // Another machine may execute the run, so what this one lacks is no error.
         let lack = |(name, grant)| {
             Some(
@@ -114,7 +144,12 @@ impl Loader {
             )
         };
         warnings.extend(
-            draft.grants().iter().map(|(name, grant)| (name.as_str(), grant)).filter_map(lack),
+            draft
+                .grants()
+                .iter()
+                .filter(|(_, grant)| grant.server().is_none())
+                .map(|(name, grant)| (name.as_str(), grant))
+                .filter_map(lack),
         );
         let checked = draft.link(catalogues)?;
         warnings.extend(lint::refused_calls(&checked));
@@ -164,6 +199,15 @@ impl Loader {
     }
 }
 
+fn source_of(path: &Path, text: String) -> Result<Source> {
+    let absolute = std::path::absolute(path)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    let folder = folder
+        .canonicalize()
+        .with_context(|| format!("cannot find the plan's folder {}", folder.display()))?;
+    Ok(Source { path: path.to_owned(), folder, text })
+}
+
 pub(super) fn check_pin(path: &Path, bytes: &[u8], pinned: Digest) -> Result<()> {
     let (shown, hash) = (path.display(), Digest::of(bytes));
     ensure!(hash == pinned, "{shown} is not the file that the plan pins; its sha256 is {hash}");
@@ -175,7 +219,7 @@ fn check_folders(draft: &Draft) -> Result<()> {
     let folders = || {
         draft.grants().iter().filter_map(|(name, grant)| match grant {
             Grant::Dir(folder) => Some((name, folder)),
-            Grant::Http(_) | Grant::Command(_) => None,
+            Grant::Http(_) | Grant::Command(_) | Grant::Mcp(_) => None,
         })
     };
     for (name, folder) in folders() {

@@ -1,5 +1,7 @@
 //! A commit, the condition under which it applies, and what comes of it.
 
+use std::time::Duration;
+
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::plan::Labels;
 use stepwell_rules::run::{Act, Change, Ruling, Run, RunId, Standing, Status, StopRequest, Totals};
@@ -102,9 +104,27 @@ pub struct NewRun {
 #[derive(Clone, Debug)]
 pub struct KeyedRun {
     pub key: Digest,
-    /// When the key is free again.
-    pub until: Timestamp,
+    pub term: KeyTerm,
+    /// A hash of what was asked for under the key, if the same key could come with something else.
+    pub request: Option<Digest>,
     pub run: NewRun,
+}
+
+/// When a run's key is free again.
+#[derive(Clone, Copy, Debug)]
+pub enum KeyTerm {
+    Until(Timestamp),
+    /// So long after the run has ended or failed.
+    AfterEnd(Duration),
+}
+
+/// The run that has a key.
+pub struct KeyHolder {
+    /// There is none if it has been pruned.
+    pub run: Option<(RunId, Status)>,
+    /// What to call it in a command.
+    pub handle: String,
+    pub request: Option<Digest>,
 }
 
 /// The epoch of a new run.

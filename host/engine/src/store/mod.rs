@@ -17,7 +17,9 @@ mod sqlite;
 pub mod tests;
 mod worker_locks;
 
-pub use self::commit::{Commit, FIRST_EPOCH, Guard, KeyedRun, Mark, NewRun, Receipt};
+pub use self::commit::{
+    Commit, FIRST_EPOCH, Guard, KeyHolder, KeyTerm, KeyedRun, Mark, NewRun, Receipt,
+};
 pub use self::lane::{Lane, LaneChange, LaneOrder};
 pub use self::location::Location;
 pub use self::open::{copy, open, scratch};

@@ -9,7 +9,7 @@ use stepwell_sandbox::clock;
 
 use super::recover::RESPITE;
 use crate::schedule::{LABEL, Schedule};
-use crate::store::{KeyedRun, NewRun, Store};
+use crate::store::{KeyTerm, KeyedRun, NewRun, Store};
 
 /// How soon a new schedule is noticed, or the end of a run that ticks are queued behind.
 const POLL: Duration = Duration::from_millis(500);
@@ -73,7 +73,8 @@ pub fn run_of(schedule: &Schedule, occasion: &[u8], act: Act) -> KeyedRun {
     labels.insert(LABEL.to_owned(), name.clone());
     KeyedRun {
         key: Digest::of_parts([LABEL.as_bytes(), name.as_bytes(), occasion]),
-        until: act.at + terms.catch_up + CLOCK_ERROR,
+        term: KeyTerm::Until(act.at + terms.catch_up + CLOCK_ERROR),
+        request: None,
         run: NewRun {
             id: RunId(id),
             name: None,

@@ -79,6 +79,8 @@ caps! {
         instances: Count = 256, up to 4096;
         /// One schema of a step.
         schema: Bytes = MIB, up to 64 * MIB;
+        /// All pages of the tools that one MCP server lists.
+        tool_list: Bytes = 8 * MIB, up to 256 * MIB;
         /// One check of a value against a schema that may be slow.
         schema_time: Millis = 30_000, up to usize::MAX;
         schema_memory: Bytes = 2 * GIB, up to usize::MAX;

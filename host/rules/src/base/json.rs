@@ -137,7 +137,7 @@ impl Json {
 }
 
 /// A value inside a [`Json`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Part<'a>(&'a str);
 
 /// One level of a value.
@@ -152,6 +152,26 @@ pub enum Shape<'a> {
 impl<'a> Part<'a> {
     /// `null`.
     pub const NULL: Self = Self("null");
+
+    /// The member with this key, if it is an object that has one.
+    pub fn member(self, key: &str) -> Option<Self> {
+        self.members().into_iter().rfind(|(own, _)| own == key).map(|(_, member)| member)
+    }
+
+    /// There are none unless it is an object.
+    pub fn members(self) -> Vec<(String, Self)> {
+        if let Shape::Object(members) = self.shape() { members } else { Vec::new() }
+    }
+
+    /// There are none unless it is an array.
+    pub fn items(self) -> Vec<Self> {
+        if let Shape::Array(items) = self.shape() { items } else { Vec::new() }
+    }
+
+    /// What it says, if it is a string.
+    pub fn string(self) -> Option<String> {
+        if let Shape::String(text) = self.shape() { Some(text) } else { None }
+    }
 
     /// The JSON text.
     pub fn as_str(self) -> &'a str {

@@ -1,9 +1,34 @@
 //! Names that people choose, and help when they mistype one.
 
+use serde::{Deserialize, Serialize};
+
 use super::text;
 
 /// How many valid names are listed when none is near.
 const LISTED: usize = 12;
+
+/// A name in which `*` stands for any text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Glob(pub String);
+
+impl Glob {
+    pub fn new(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
+    pub fn is_one_name(&self) -> bool {
+        !self.0.contains('*')
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let mut pieces = self.0.split('*');
+        let rest = pieces.next().and_then(|first| name.strip_prefix(first));
+        let Some(last) = pieces.next_back() else { return rest == Some("") };
+        rest.and_then(|rest| pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)))
+            .is_some_and(|rest| rest.ends_with(last))
+    }
+}
 
 /// Refuses a name of a plan or a run that could not be shown, or typed as an argument.
 pub fn check_label(name: &str) -> Result<(), String> {

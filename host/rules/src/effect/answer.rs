@@ -30,7 +30,8 @@ impl Answer {
             Head::Exit { status, stdout_bytes } => {
                 Some((&self.body[..stdout_bytes.min(self.body.len())], status == 0))
             }
-            Head::Done | Head::Entries(_) | Head::Error { .. } => None,
+            Head::Tool { is_error } => Some((&self.body, !is_error)),
+            Head::Done | Head::Entries(_) | Head::Rpc { .. } | Head::Error { .. } => None,
         }
     }
 
@@ -39,7 +40,11 @@ impl Answer {
         let head = match &self.head {
             Head::Http { headers, .. } => headers.iter().map(|(k, v)| k.len() + v.len()).sum(),
             Head::Entries(entries) => entries.iter().map(|e| e.name.len() + size_of_val(e)).sum(),
-            Head::Done | Head::Exit { .. } | Head::Error { .. } => 0,
+            Head::Done
+            | Head::Exit { .. }
+            | Head::Tool { .. }
+            | Head::Rpc { .. }
+            | Head::Error { .. } => 0,
         };
         head + self.body.len()
     }
@@ -78,6 +83,14 @@ pub enum Head {
         status: i32,
         stdout_bytes: usize,
     },
+    /// A server's tool has ended. The body is its result, as JSON.
+    Tool {
+        is_error: bool,
+    },
+    /// A server has answered with an error of JSON-RPC. The body is its message.
+    Rpc {
+        code: i32,
+    },
     /// A file was read into the body, or changed.
     Done,
     Entries(Vec<FolderEntry>),
@@ -105,7 +118,9 @@ impl Head {
         match self {
             Self::Http { status, .. } => status.to_string(),
             Self::Exit { status, .. } => format!("exit {status}"),
-            Self::Done | Self::Entries(_) => "ok".to_owned(),
+            Self::Done | Self::Entries(_) | Self::Tool { is_error: false } => "ok".to_owned(),
+            Self::Tool { is_error: true } => "tool error".to_owned(),
+            Self::Rpc { code } => format!("error {code}"),
             Self::Error { code, .. } => code.to_string(),
         }
     }
@@ -150,6 +165,19 @@ impl Impact {
             // A proxy may answer 408 after it has passed the request on.
             408 | 500.. => Self::Possible,
             400..500 => Self::None,
+        }
+    }
+
+    /// A tool that reports an error has refused the call, as a target does with a 4xx.
+    pub fn of_tool(is_error: bool) -> Self {
+        if is_error { Self::None } else { Self::Certain }
+    }
+
+    /// Some errors of JSON-RPC say that the request was not taken up. The others are like a 5xx.
+    pub fn of_rpc_error(code: i32) -> Self {
+        match code {
+            -32700 | -32602..=-32600 | -32022..=-32020 | -32042 => Self::None,
+            _ => Self::Possible,
         }
     }
 

@@ -7,6 +7,7 @@ use super::delivery::Recovery;
 use super::file::FileCall;
 use super::http::{HttpCall, wildcard_of};
 use super::kind::{CallRules, Kind};
+use super::mcp::McpCall;
 use crate::base::caps::Cap;
 use crate::base::{Digest, text};
 
@@ -30,6 +31,7 @@ pub enum Action {
     Http(Box<HttpCall>),
     File(FileCall),
     Command(Box<CommandCall>),
+    Mcp(Box<McpCall>),
 }
 
 impl Call {
@@ -38,6 +40,7 @@ impl Call {
             Action::Http(call) => &**call,
             Action::File(call) => call,
             Action::Command(call) => &**call,
+            Action::Mcp(call) => &**call,
         }
     }
 

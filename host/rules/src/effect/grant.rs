@@ -14,6 +14,7 @@ use super::delivery::Delivery;
 use super::file::DirGrant;
 use super::http::HttpGrant;
 use super::kind::GrantRules;
+use super::mcp::{McpGrant, Transport};
 use super::meter::Meter;
 use super::secret_text::SecretText;
 use crate::syntax::source::Flaw;
@@ -27,6 +28,8 @@ pub enum Grant {
     Http(HttpGrant),
     Dir(DirGrant),
     Command(CommandGrant),
+    /// An entry of `[servers]`.
+    Mcp(McpGrant),
 }
 
 impl Grant {
@@ -35,6 +38,7 @@ impl Grant {
             Self::Http(grant) => grant,
             Self::Dir(grant) => grant,
             Self::Command(grant) => grant,
+            Self::Mcp(grant) => grant,
         }
     }
 
@@ -50,14 +54,33 @@ impl Grant {
     /// Lifts what depends on other runs: the meter, and the waiting that a 429 asks for.
     pub fn isolate(&mut self) {
         if let Self::Http(HttpGrant { delivery, .. })
-        | Self::Command(CommandGrant { delivery, .. }) = self
+        | Self::Command(CommandGrant { delivery, .. })
+        | Self::Mcp(McpGrant {
+            transport:
+                Transport::Local(CommandGrant { delivery, .. })
+                | Transport::Remote(HttpGrant { delivery, .. }),
+            ..
+        }) = self
         {
             (delivery.meter, delivery.retry_after_limit) = (None, Duration::ZERO);
         }
     }
 
+    /// What it says about HTTP, if it uses that.
+    pub fn http(&self) -> Option<&HttpGrant> {
+        match self {
+            Self::Http(grant) => Some(grant),
+            Self::Mcp(grant) => grant.remote(),
+            Self::Dir(_) | Self::Command(_) => None,
+        }
+    }
+
+    pub fn server(&self) -> Option<&McpGrant> {
+        if let Self::Mcp(grant) = self { Some(grant) } else { None }
+    }
+
     pub fn oauth(&self) -> Option<&OAuth> {
-        if let Self::Http(grant) = self { grant.oauth.as_deref() } else { None }
+        self.http()?.oauth.as_deref()
     }
 
     /// The names of the secrets that this uses.

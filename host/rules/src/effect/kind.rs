@@ -17,6 +17,7 @@ words! {
         Http = "http",
         File = "file",
         Command = "command",
+        Mcp = "mcp",
     }
 }
 
@@ -26,6 +27,7 @@ impl Kind {
         match self {
             Self::Http | Self::File => 200..=599,
             Self::Command => 0..=255,
+            Self::Mcp => 0..=1,
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Effects: what a step may ask of the world, and what it gets back.
 //!
-//! Each kind is one file, [`http`], [`file`] or [`command`], with its grant, its permit and its
-//! summary. The engine has a file of the same name that sends it. `grant`, `permit` and `call` each
-//! list the kinds once, and reach them through the traits in `kind`.
+//! Each kind is one file, [`http`], [`file`], [`command`] or [`mcp`], with its grant, its permit and
+//! its summary. The engine has a file of the same name that sends it. `grant`, `permit` and `call`
+//! each list the kinds once, and reach them through the traits in `kind`.
 
 mod address;
 mod answer;
@@ -14,6 +14,7 @@ mod grant;
 mod held;
 pub mod http;
 mod kind;
+pub mod mcp;
 mod meter;
 mod oauth;
 mod permit;
@@ -30,6 +31,6 @@ pub use self::grant::Grant;
 pub use self::kind::Kind;
 pub use self::meter::Meter;
 pub use self::oauth::{ClientAuth, OAuth};
-pub use self::permit::{Permits, Request};
+pub use self::permit::{Permits, Request, secrets_of};
 pub use self::rate::{Admission, Rate, RateQueue};
 pub(crate) use self::secret_text::read_path;

@@ -10,6 +10,7 @@ use super::call::{Action, Call};
 use super::file::{self, FileOp};
 use super::grant::Grant;
 use super::held::Held;
+use super::mcp::{self, McpRequest};
 use super::{command, http};
 use crate::base::caps::Caps;
 
@@ -19,6 +20,7 @@ pub enum Request {
     Http { method: String, url: String, headers: Vec<(String, String)>, body: Bytes },
     File { grant: String, path: String, op: FileOp },
     Command { grant: String, args: Vec<String>, stdin: Bytes },
+    Mcp(McpRequest),
 }
 
 /// The grants of one step.
@@ -52,8 +54,12 @@ impl<'a> Permits<'a> {
                 let call = command::permit(&held, &grant, args, stdin)?;
                 (grant, Action::Command(Box::new(call)))
             }
+            Request::Mcp(request) => {
+                let call = mcp::permit(&self.of_kind(Grant::server), request)?;
+                (call.request.server.clone(), Action::Mcp(Box::new(call)))
+            }
         };
-        let secrets = self.grants.values().flat_map(Grant::secrets).map(str::to_owned).collect();
+        let secrets = secrets_of(self.grants);
         Ok(Call { grant, action, secrets, cap: self.caps.answer_body })
     }
 
@@ -66,4 +72,9 @@ impl<'a> Permits<'a> {
             known: self.grants.keys().map(String::as_str).collect(),
         }
     }
+}
+
+/// The names of all secrets that a plan's grants use.
+pub fn secrets_of(grants: &BTreeMap<String, Grant>) -> Vec<String> {
+    grants.values().flat_map(Grant::secrets).map(str::to_owned).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Schema, Task};
+use crate::base::Json;
 use crate::base::{Digest, names};
 
 /// The steps that one plugin exports.
@@ -29,6 +30,9 @@ impl Catalogue {
         let Task { plugin, export: name, .. } = task;
         let Some((_, export)) = self.find(name) else {
             let help = names::suggest(name, self.exports.keys().map(String::as_str));
+            if self.exports.values().any(|export| export.definition.is_some()) {
+                return Err(format!("the server `{plugin}` has no tool `{name}`; {help}"));
+            }
             return Err(format!("the plugin `{plugin}` has no step `{name}`; {help}"));
         };
         if let Some(why) = &export.obstacle {
@@ -52,4 +56,6 @@ pub struct Export {
     pub summary: String,
     pub input: Schema,
     pub output: Schema,
+    /// All that its MCP server says about it, if it has one.
+    pub definition: Option<Json>,
 }

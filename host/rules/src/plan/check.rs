@@ -1,9 +1,10 @@
 //! Checks a plan against its plugins, and an input against the plan.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::draft::Parts;
+use super::servers::lent;
 use super::task::Placed;
 use super::{Catalogue, Draft, Export, Plan, Schema, StepPlan, Task, Tool};
 use crate::base::{Json, names};
@@ -23,8 +24,15 @@ pub struct Checked {
 impl Draft {
     /// Pins the plugins, by their names in the plan, and checks each task against its own.
     pub fn link(self, catalogues: BTreeMap<String, Arc<Catalogue>>) -> Result<Checked, PlanError> {
-        let Self { source, parts: Parts { mut plan, mut placed, .. } } = self;
+        let Self { source, parts: Parts { mut plan, mut placed, servers, .. } } = self;
         plan.plugins = catalogues.iter().map(|(name, c)| (name.clone(), c.plugin)).collect();
+        for server in &servers {
+            catalogues
+                .get(&server.name)
+                .into_iter()
+                .for_each(|tools| server.add_tools(&mut plan, tools));
+        }
+        lend_tools(&mut plan, &placed).map_err(|flaw| source.locate(flaw))?;
         catalogues.iter().for_each(|(name, catalogue)| plan.describe(name, catalogue));
         find_urls(&mut plan, &mut placed, &catalogues).map_err(|flaw| source.locate(flaw))?;
         let checked = Checked { plan: Arc::new(plan), source, placed, catalogues };
@@ -32,6 +40,23 @@ impl Draft {
         flawless.map_err(|flaw| checked.source.locate(flaw))?;
         Ok(checked)
     }
+}
+
+/// Replaces each entry like `crm.*` in a task's `tools` with the tools that it stands for.
+fn lend_tools(plan: &mut Plan, placed: &[Placed]) -> Result<(), Flaw> {
+    let known: Vec<_> = plan.tools.keys().cloned().collect();
+    for Placed { task, tools, .. } in placed {
+        if let Some(entry) = task.tools.iter().find(|entry| lent(&known, entry).next().is_none()) {
+            let help = names::suggest(entry, known.iter().map(String::as_str));
+            return Err(Flaw::new(tools, format!("there is no tool `{entry}`; {help}")));
+        }
+    }
+    plan.edit_tasks(|_, task| {
+        let mut seen = HashSet::new();
+        let tools = task.tools.iter().flat_map(|entry| lent(&known, entry));
+        task.tools = tools.filter(|name| seen.insert(*name)).cloned().collect();
+    });
+    Ok(())
 }
 
 /// Marks the URLs in every task's input. The plan and `placed` each have a copy of the task.
@@ -90,6 +115,11 @@ impl Checked {
             .filter(|placed| placed.tool.is_none() && self.may_run(placed, Scope::EMPTY))
             .filter_map(objection)
             .collect()
+    }
+
+    /// What the plugin or the server with this name can do.
+    pub fn catalogue(&self, name: &str) -> Option<&Catalogue> {
+        self.catalogues.get(name).map(|catalogue| &**catalogue)
     }
 
     pub fn output_schema(&self, task: &Task) -> Option<&Json> {

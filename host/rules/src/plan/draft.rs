@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use toml::de::DeTable;
 
 use super::limits::{Budget, Limits, read_caps};
 use super::outline::{Outline, Tasks};
 use super::task::{Placed, Surroundings, reference};
+use super::{Catalogue, Server};
 use super::{LabelTemplates, Plan, STD, Task, graph};
+use crate::base::Json;
 use crate::base::{Digest, names, text};
 use crate::effect::{Grant, read_path};
 use crate::syntax::reference::Root;
@@ -29,6 +32,7 @@ pub(super) struct Parts {
     pub placed: Vec<Placed>,
     /// Where each grant stands.
     grants: BTreeMap<String, Span>,
+    pub servers: Vec<Server>,
     plugins: Vec<PluginFile>,
     kept_vars: Vec<String>,
 }
@@ -72,7 +76,37 @@ impl Draft {
         &self.parts.plugins
     }
 
-    /// The grants, by name.
+    pub fn servers(&self) -> &[Server] {
+        &self.parts.servers
+    }
+
+    /// Whether the plan can do without a server, since no task uses it or is lent its tools.
+    pub fn can_do_without(&self, server: &Server) -> bool {
+        let is_lent =
+            |name: &String| name.split_once('.').is_some_and(|(own, _)| own == server.name);
+        !self
+            .parts
+            .plan
+            .tasks()
+            .any(|task| task.plugin == server.name || task.tools.iter().any(is_lent))
+    }
+
+    /// What the plan takes of the tools that a server has listed, with the bytes that pin it.
+    pub fn take_tools(
+        &self,
+        server: &Server,
+        listed: Vec<Json>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Arc<Catalogue>, Bytes), PlanError> {
+        let warn = |flaw| warnings.push(self.source.locate(flaw).to_string());
+        let list = server.select(listed, warn).map_err(|flaw| self.source.locate(flaw))?;
+        let bytes = list.to_bytes();
+        let catalogue = list.catalogue(Digest::of(&bytes));
+        server.check_pin(&catalogue).map_err(|flaw| self.source.locate(flaw))?;
+        Ok((catalogue.into(), bytes))
+    }
+
+    /// The grants by name, with those of the servers.
     pub fn grants(&self) -> &BTreeMap<String, Grant> {
         &self.parts.plan.grants
     }
@@ -94,9 +128,9 @@ impl Draft {
 }
 
 fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
-    const KEYS: [&str; 11] = [
-        "name", "labels", "budget", "caps", "vars", "plugins", "grants", "defaults", "checks",
-        "tools", "steps",
+    const KEYS: [&str; 12] = [
+        "name", "labels", "budget", "caps", "vars", "plugins", "grants", "servers", "defaults",
+        "checks", "tools", "steps",
     ];
     let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
@@ -127,13 +161,41 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         defaults = defaults.overlay(&table)?;
     }
 
+    let server = |node: &Node<'_>| {
+        let is_taken = grants.contains_key(node.key)
+            || node.key == STD
+            || plugins.iter().any(|it| it.name == node.key)
+            || root.section("tools")?.iter().any(|tool| tool.key == node.key);
+        match is_taken {
+            true => Err(Flaw::new(
+                &node.key_span,
+                format!("a plugin, a grant or a tool has the name `{}` too; rename one", node.key),
+            )),
+            false => Server::read(node, &vars, &source.folder, defaults),
+        }
+    };
+    let servers = root.section("servers")?.iter().map(server).collect::<Result<Vec<_>, _>>()?;
+
     let outline = Outline::read(&root)?;
     let (positions, tools) = (&outline.positions, &outline.tool_names());
-    let around =
-        Surroundings { plan_name: &name, vars: &vars, grants: &grants, defaults, positions, tools };
+    let around = Surroundings {
+        plan_name: &name,
+        vars: &vars,
+        grants: &grants,
+        defaults,
+        positions,
+        tools,
+        servers: &servers,
+    };
     let Tasks { steps, tools, checks, placed } =
         outline.tasks(&root.section("checks")?, &around)?;
-    let plugin_names = || plugins.iter().map(|plugin| plugin.name.as_str()).chain([STD]);
+    let plugin_names = || {
+        plugins
+            .iter()
+            .map(|plugin| plugin.name.as_str())
+            .chain(servers.iter().map(|server| &*server.name))
+            .chain([STD])
+    };
     for Placed { task, uses, .. } in &placed {
         if !plugin_names().any(|name| name == task.plugin) {
             let help = names::suggest(&task.plugin, plugin_names());
@@ -150,6 +212,10 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         return Err(Flaw::new(outline.span(cycle[0]), message));
     }
 
+    grants.extend(
+        servers.iter().map(|server| (server.name.clone(), Grant::Mcp(server.grant.clone()))),
+    );
+    grant_spans.extend(servers.iter().map(|server| (server.name.clone(), server.span.clone())));
     let shown = |path: &Path| path.to_string_lossy().into_owned();
     let plan = Plan {
         name,
@@ -167,7 +233,7 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         integer_schemas: BTreeMap::new(),
         is_one_call: false,
     };
-    Ok(Parts { plan, placed, grants: grant_spans, plugins, kept_vars: vars.kept })
+    Ok(Parts { plan, placed, grants: grant_spans, servers, plugins, kept_vars: vars.kept })
 }
 
 /// A run has its labels from the start, so they can refer only to what is known then.
@@ -206,10 +272,8 @@ fn read_plugin(node: &Node<'_>, vars: &Vars, source: &Source) -> Result<PluginFi
     let (path, sha256) = if node.value.is_table() {
         let table = node.table()?;
         table.allow(&format!("the plugin `{}`", node.key), &["path", "sha256"])?;
-        let hash = |node: &Node<'_>| {
-            node.string()?.parse().map_err(|_| node.flaw("`sha256` takes 64 hex digits"))
-        };
-        (table.require("path", "\"FILE.wasm\"")?, table.optional("sha256", hash)?)
+
+        (table.require("path", "\"FILE.wasm\"")?, table.optional("sha256", Node::digest)?)
     } else {
         (node.clone(), None)
     };

@@ -7,6 +7,8 @@ mod catalogue;
 mod check;
 mod draft;
 mod labels;
+mod servers;
+mod tool_list;
 
 mod graph;
 mod limits;
@@ -41,11 +43,14 @@ pub use self::graph::dependents;
 pub use self::labels::{LabelTemplates, Labels, check_label_pair};
 pub use self::limits::{Budget, Limits};
 pub use self::schema::Schema;
+pub use self::servers::Server;
 pub use self::step::{Each, OnceValue, StepPlan, undo_path};
 pub use self::task::{Task, TaskId};
 pub use self::tool::{Called, Tool};
+pub use self::tool_list::{ToolList, pin_of};
 use crate::base::caps::Caps;
 use crate::base::{Digest, Json};
+use crate::effect::mcp::McpGrant;
 use crate::effect::{Grant, Permits};
 use crate::syntax::{Scope, Template};
 
@@ -66,13 +71,14 @@ pub struct Plan {
     pub caps: Caps,
     /// Kept for an amendment.
     pub vars: BTreeMap<String, Json>,
-    /// The bytes that each plugin is pinned to.
+    /// The bytes that each plugin is pinned to, and the tool list of each server.
     pub plugins: BTreeMap<String, Digest>,
     /// Where each plugin was read from, for advice.
     pub plugin_files: BTreeMap<String, String>,
     /// Those that each run starts with.
     #[serde(default, skip_serializing_if = "LabelTemplates::is_empty")]
     pub labels: LabelTemplates,
+    /// With those of the servers, under their names.
     pub grants: BTreeMap<String, Grant>,
     pub checks: BTreeMap<String, Arc<Task>>,
     pub tools: BTreeMap<String, Tool>,
@@ -192,6 +198,11 @@ impl Plan {
     /// The labels that a run with this input starts with.
     pub fn labels_for(&self, input: &Json) -> Result<Labels, String> {
         self.labels.render(Scope { input: Some(input), ..Scope::EMPTY })
+    }
+
+    /// The MCP server whose tool a task is.
+    pub fn server_of(&self, task: &Task) -> Option<&McpGrant> {
+        self.grants.get(&task.plugin)?.server()
     }
 
     /// The bytes that a task runs.

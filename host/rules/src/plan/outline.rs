@@ -8,14 +8,12 @@ use std::time::Duration;
 use super::LabelTemplates;
 use super::step::{Each, StepPlan, UndoPlan, undo_path};
 use super::task::{Extra, Placed, Surroundings, Task};
-use super::tool::{Tool, reachable, read_schema};
+use super::tool::{LONGEST_NAME, Tool, reachable, read_schema};
 use crate::syntax::Template;
 use crate::syntax::reference::{Reference, Root};
 use crate::syntax::source::{Flaw, Span};
 use crate::syntax::table::{Node, Table, check_name};
 
-/// Models refuse a tool with a longer name.
-const LONGEST_TOOL_NAME: usize = 64;
 /// Each item under way is in memory.
 const MOST_PARALLEL: u64 = 10_000;
 
@@ -42,7 +40,7 @@ impl<'a> Outline<'a> {
             false => steps.list(Node::table),
         })?;
         let (tables, tools) = (tables.unwrap_or_default(), plan.section("tools")?);
-        if tables.is_empty() && tools.is_empty() {
+        if tables.is_empty() && tools.is_empty() && plan.section("servers")?.is_empty() {
             return Err(Flaw::new(
                 &plan.span,
                 "the plan has no steps; start each one with [[steps]]",
@@ -117,7 +115,18 @@ fn read_check(node: &Node<'_>, around: &Surroundings<'_>) -> Result<(String, Pla
     check_name(node.key, &node.key_span)?;
     let (name, table) = (format!("the check `{}`", node.key), node.table()?);
     table.allow(&name, &Surroundings::keys(&[]))?;
-    Ok((node.key.to_owned(), around.task(name, &table, Extra::default())?))
+    let placed = around.task(name, &table, Extra::default())?;
+    let Task { plugin, export, .. } = &*placed.task;
+    if around
+        .server(plugin)
+        .is_some_and(|it| !it.grant.only_reads(export) || it.needs_approval(export))
+    {
+        let message = format!(
+            "a check may only read, so `{export}` must be in `reads` and not in `approve` under [servers.{plugin}]"
+        );
+        return Err(Flaw::new(&placed.uses, message));
+    }
+    Ok((node.key.to_owned(), placed))
 }
 
 struct Reader<'a> {
@@ -191,10 +200,14 @@ impl Reader<'_> {
 
     /// Reads what steps and tools both put before their task.
     fn gated(&self, table: &Table<'_>, id: &str, task: Arc<Task>) -> Result<StepPlan, Flaw> {
+        let server = self.around.server(&task.plugin);
+        // However a plan reaches a server's tool, its approval and its lane are the same.
+        let is_held = server.is_some_and(|server| server.needs_approval(&task.export));
+        let lane = self.lane(table, &server.map_or(id.to_owned(), |_| task.uses()))?;
         Ok(StepPlan {
             requires: self.requires(table)?,
-            approve: table.optional("approve", Node::boolean)?.unwrap_or(false),
-            ..StepPlan::new(id.to_owned(), self.lane(table, id)?, task)
+            approve: table.optional("approve", Node::boolean)?.unwrap_or(false) || is_held,
+            ..StepPlan::new(id.to_owned(), lane, task)
         })
     }
 
@@ -242,8 +255,8 @@ impl Reader<'_> {
     fn tool(&mut self, node: &Node<'_>) -> Result<(), Flaw> {
         let (around, id) = (self.around, node.key);
         check_name(id, &node.key_span)?;
-        if id.len() > LONGEST_TOOL_NAME {
-            let message = format!("a tool's name has {LONGEST_TOOL_NAME} characters at most");
+        if id.len() > LONGEST_NAME {
+            let message = format!("a tool's name has {LONGEST_NAME} characters at most");
             return Err(Flaw::new(&node.key_span, message));
         }
         let (name, table) = (format!("the tool `{id}`"), node.table()?);
@@ -269,11 +282,8 @@ impl Reader<'_> {
         let (once, once_for) = self.once(&table, extra, &mut placed)?;
         let step = StepPlan { once_for, ..self.gated(&table, id, placed.task.clone())? };
         let own_summary = table.optional("summary", Node::string)?.map(str::to_owned);
-        let (plugin_summary, input) = Default::default();
-        self.tools.insert(
-            id.to_owned(),
-            Tool { step, once, own_summary, own_input, plugin_summary, input },
-        );
+
+        self.tools.insert(id.to_owned(), Tool { once, own_summary, own_input, ..Tool::new(step) });
         self.placed_tools.insert(id.to_owned(), placed);
         Ok(())
     }

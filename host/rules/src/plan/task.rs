@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Server;
 use super::limits::Limits;
 use super::{STD, STD_JS};
 use crate::base::{Digest, names};
@@ -84,6 +85,8 @@ pub struct Placed {
     /// The name of the tool that it is.
     pub tool: Option<String>,
     pub uses: Span,
+    /// That of its `tools`.
+    pub tools: Span,
     /// That of a step's `when`.
     pub when: Option<Span>,
     /// That of a step's `each`.
@@ -124,6 +127,7 @@ pub struct Surroundings<'a> {
     /// The position of each step, by its id.
     pub positions: &'a HashMap<&'a str, usize>,
     pub tools: &'a [&'a str],
+    pub servers: &'a [Server],
 }
 
 /// What a task's references can reach besides what all can.
@@ -158,15 +162,19 @@ impl Surroundings<'_> {
         // A tool with an interface of its own hands the call on as it is, unless it says how.
         let with = with.or_else(|| table.get("input-schema").map(|_| reference(Root::Call, &[])));
         let grants = table.optional("grants", |node| node.list(|name| self.grant(name)))?;
-        let tools = table.optional("tools", |node| node.names_among(self.tools, "tool"))?;
+        let tools = table.optional("tools", |node| self.lent_tools(node))?;
+        let server = self.server(plugin);
+        if let Some(node) = server.and(table.get("grants").or(table.get("tools"))) {
+            return Err(node.flaw(format!("a server's tool takes no `{}`; remove this", node.key)));
+        }
         let task = Arc::new(Task {
             plugin: plugin.to_owned(),
             export: export.to_owned(),
             with: with.unwrap_or(Template::Object(Vec::new())),
             output,
-            grants: grants.unwrap_or_default(),
+            grants: server.map_or(grants.unwrap_or_default(), |server| vec![server.name.clone()]),
             tools: tools.unwrap_or_default(),
-            limits: self.defaults.overlay(table)?,
+            limits: server.map_or(self.defaults, Server::limits).overlay(table)?,
             pinned: None,
         });
 
@@ -190,11 +198,42 @@ impl Surroundings<'_> {
             tool: None,
             members: members.map(member).collect(),
             with: with.map_or(uses.span.clone(), |with| with.span),
+            tools: table.get("tools").map_or(0..0, |tools| tools.span),
             uses: uses.span,
             when: table.get("when").map(|when| when.span),
             each: table.get("each").map(|each| each.span),
             references,
         })
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Server> {
+        self.servers.iter().find(|server| server.name == name)
+    }
+
+    /// A server's tools are not known yet, so any name passes that starts with that of a server.
+    fn lent_tools(&self, node: &Node<'_>) -> Result<Vec<String>, Flaw> {
+        let mut known = self.tools.to_vec();
+        node.list(|node| {
+            let name = node.string()?;
+            match name.split_once('.') {
+                Some((server, _)) if self.server(server).is_none() => {
+                    let help =
+                        names::suggest(server, self.servers.iter().map(|server| &*server.name));
+                    return Err(
+                        node.flaw(format!("there is no server `{server}` under [servers]; {help}"))
+                    );
+                }
+                Some(_) => known.push(name),
+                None if self.server(name).is_some() => {
+                    return Err(node.flaw(format!(
+                        "`{name}` is a server; \"{name}.*\" lends all of its tools"
+                    )));
+                }
+                None => {}
+            }
+            Ok(())
+        })?;
+        node.names_among(&known, "tool")
     }
 
     /// Reads a value, and adds the references in it to those `found`.
@@ -265,6 +304,11 @@ impl Surroundings<'_> {
 
     fn grant(&self, node: &Node<'_>) -> Result<String, Flaw> {
         let name = node.string()?;
+        if self.server(name).is_some() {
+            return Err(node.flaw(format!(
+                "`{name}` is a server; to lend its tools, add \"{name}.*\" to `tools`"
+            )));
+        }
         if self.grants.contains_key(name) {
             return Ok(name.to_owned());
         }

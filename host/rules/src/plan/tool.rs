@@ -22,11 +22,17 @@ use crate::syntax::{Scope, Template};
 /// to thirty times this.
 const STRUCTURE_BYTES: usize = 1 << 20;
 
+/// Models refuse a tool with a longer name.
+pub(super) const LONGEST_NAME: usize = 64;
+
 /// A tool, as the plan and its plugin describe it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tool {
     /// What each call is. Its id is the tool's name.
     pub step: StepPlan,
+    /// What models and MCP clients call it, if it is a server's tool and so has a dot in its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
     /// Calls for which this has the same value are one call, across the plan's runs.
     pub once: Option<Template>,
     /// The plan's own words for it, in place of the plugin's.
@@ -49,6 +55,24 @@ pub struct Called {
 }
 
 impl Tool {
+    /// One that its plugin has not described yet.
+    pub(super) fn new(step: StepPlan) -> Self {
+        let (plugin_summary, input) = Default::default();
+        Self {
+            step,
+            alias: None,
+            once: None,
+            own_summary: None,
+            own_input: None,
+            plugin_summary,
+            input,
+        }
+    }
+
+    pub fn offered_name(&self) -> &str {
+        self.alias.as_ref().unwrap_or(&self.step.id)
+    }
+
     pub fn summary(&self) -> &str {
         self.own_summary.as_deref().unwrap_or(&self.plugin_summary)
     }
@@ -222,6 +246,12 @@ impl Plan {
         tool.call(self, given, scope).map(drop)
     }
 
+    /// The tool that a task means by a name, if it may call that.
+    pub fn tool_lent_to(&self, task: &Task, name: &str) -> Option<&Tool> {
+        let mut lent = task.tools.iter().filter_map(|lent| self.tools.get(lent));
+        lent.find(|tool| tool.step.id == name || tool.offered_name() == name)
+    }
+
     /// A plan that is one call of a tool, with the run's input as what the caller gives.
     pub fn calling(&self, name: &str) -> Result<Self, String> {
         let tool = self.tools.get(name).ok_or_else(|| format!("the plan has no tool `{name}`"))?;
@@ -234,12 +264,23 @@ impl Plan {
             Some(reference) => Err(format!(
                 "the tool {name} cannot be called on its own, because it needs {reference}; use a var"
             )),
-            None => Ok(Self {
-                steps: vec![tool.step.clone()],
-                is_one_call: true,
-                labels: self.labels.constants(),
-                ..self.clone()
-            }),
+            None => {
+                let mut plan = Self {
+                    steps: vec![tool.step.clone()],
+                    is_one_call: true,
+                    labels: self.labels.constants(),
+                    ..self.clone()
+                };
+                // A server may have hundreds of tools, and each of them would store all the others.
+                let used: BTreeSet<_> =
+                    reachable(&self.tools, &[name.to_owned()]).map(|tool| &tool.step.id).collect();
+                plan.tools.retain(|name, tool| tool.alias.is_none() || used.contains(name));
+                plan.integer_schemas.retain(|uses, _| {
+                    !self.tools.contains_key(uses)
+                        || plan.tools.values().any(|tool| tool.step.task.uses() == *uses)
+                });
+                Ok(plan)
+            }
         }
     }
 }

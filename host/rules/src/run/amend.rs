@@ -130,6 +130,11 @@ impl Resumption {
     /// Swaps the code of a plugin, from the next attempt on.
     pub fn swap(&mut self, name: &str, file: &str, catalogue: &Catalogue) -> Result<(), Objection> {
         let mut plan = Plan::clone(&self.snapshot.plan);
+        if plan.grants.get(name).is_some_and(|grant| grant.server().is_some()) {
+            return Err(Objection::Invalid(format!(
+                "`{name}` is a server; --amend lists its tools again"
+            )));
+        }
         if plan.plugins.insert(name.to_owned(), catalogue.plugin).is_none() {
             let help = names::suggest(name, self.snapshot.plan.plugins.keys().map(String::as_str));
             return Err(Objection::Invalid(format!(

@@ -93,8 +93,13 @@ impl Effect {
 
     /// Whether the target has refused it, so that it can go again under any key.
     pub fn is_refused(&self) -> bool {
-        let is_error =
-            matches!(self.answer, Some(Answer { head: Head::Http { status: 400.., .. }, .. }));
+        let is_error = matches!(
+            self.answer,
+            Some(Answer {
+                head: Head::Http { status: 400.., .. } | Head::Tool { .. } | Head::Rpc { .. },
+                ..
+            })
+        );
         is_error && !self.may_have_landed()
     }
 
@@ -114,7 +119,12 @@ impl Effect {
     pub fn settle(&mut self, answer: Answer, impact: Impact) {
         let was_made = match answer.head {
             Head::Error { code, .. } => code == ErrorCode::Unreadable,
-            Head::Http { .. } | Head::Exit { .. } | Head::Entries(_) | Head::Done => true,
+            Head::Http { .. }
+            | Head::Exit { .. }
+            | Head::Tool { .. }
+            | Head::Rpc { .. }
+            | Head::Entries(_)
+            | Head::Done => true,
         };
         self.status = if was_made { EffectStatus::Done } else { EffectStatus::Failed };
         (self.answer, self.impact, self.note) = (Some(answer), impact, None);

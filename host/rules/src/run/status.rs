@@ -34,6 +34,11 @@ impl Status {
         matches!(self, Self::Done | Self::Cancelled)
     }
 
+    /// Whether the run has a result, though a failed one can be resumed.
+    pub fn has_ended(self) -> bool {
+        self.is_final() || self == Self::Failed
+    }
+
     /// Whether the run will go no further without an operator, or at all.
     pub fn is_stopped(self) -> bool {
         match self {

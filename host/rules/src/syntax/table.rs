@@ -7,6 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::source::{Flaw, Span};
+use crate::base::Digest;
 use crate::base::{names, units};
 
 /// A TOML table.
@@ -139,6 +140,10 @@ impl<'a> Node<'a> {
             return Err(self.flaw(format!("`{}` cannot hold a reference", self.key)));
         }
         names::check_label(name).map(|()| name).map_err(|why| self.flaw(why))
+    }
+
+    pub fn digest(&self) -> Result<Digest, Flaw> {
+        self.string()?.parse().map_err(|_| self.flaw(format!("`{}` takes 64 hex digits", self.key)))
     }
 
     pub fn boolean(&self) -> Result<bool, Flaw> {

@@ -47,7 +47,9 @@ impl Parts {
                 let (stdout, stderr) = (self.add(body.slice(..end)), self.add(body.slice(end..)));
                 json!({ "status": status, "body": stdout, "stderr": stderr })
             }
-            Head::Done => json!({ "body": self.add(body.clone()) }),
+            Head::Done | Head::Tool { .. } | Head::Rpc { .. } => {
+                json!({ "body": self.add(body.clone()) })
+            }
             Head::Entries(entries) => {
                 let entries = entries
                     .iter()

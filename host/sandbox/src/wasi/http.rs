@@ -161,7 +161,11 @@ fn response_of(Answer { head, body, .. }: Answer) -> Result<http::Response<WasiB
             return Err(Error::HttpResponseBodySize(None));
         }
         Head::Error { message, .. } => return Err(Error::InternalError(Some(message))),
-        Head::Exit { .. } | Head::Done | Head::Entries(_) => return Err(Error::HttpProtocolError),
+        Head::Exit { .. }
+        | Head::Tool { .. }
+        | Head::Rpc { .. }
+        | Head::Done
+        | Head::Entries(_) => return Err(Error::HttpProtocolError),
     };
     let mut response = http::Response::new(
         Full::<Bytes>::new(body).map_err(|never| match never {}).boxed_unsync(),

@@ -7,7 +7,8 @@ use clap::Args;
 use serde_json::{Value, json};
 use stepwell_engine::LoadedPlan;
 use stepwell_rules::base::{Json, text};
-use stepwell_rules::plan::{Plan, StepPlan, Task};
+use stepwell_rules::effect::Grant;
+use stepwell_rules::plan::{StepPlan, Task, pin_of};
 
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
@@ -81,11 +82,11 @@ impl CheckArgs {
         input.map(|input| loaded.admit(input, None)).transpose()?;
         let plan = loaded.plan();
         if context.json {
-            out::json(&outline(plan))?;
+            out::json(&outline(&loaded))?;
         } else {
             out::result(format_args!(
                 "{}\n\nok: the plan {} is valid",
-                render::plan(plan),
+                render::plan(&loaded),
                 text::escape(&plan.name)
             ))?;
         }
@@ -93,7 +94,20 @@ impl CheckArgs {
     }
 }
 
-fn outline(plan: &Plan) -> Value {
+fn outline(loaded: &LoadedPlan) -> Value {
+    let plan = loaded.plan();
+    let server = |(name, grant): (&String, &Grant)| {
+        let (server, tools) = (grant.server()?, loaded.catalogue(name)?);
+        let reads: Vec<_> = tools.exports.keys().filter(|tool| server.only_reads(tool)).collect();
+        Some((
+            name.clone(),
+            json!({ "sha256": pin_of(tools), "tools": Vec::from_iter(tools.exports.keys()), "reads": reads }),
+        ))
+    };
+    let plugins = plan
+        .plugins
+        .iter()
+        .filter(|(name, _)| plan.grants.get(*name).and_then(Grant::server).is_none());
     let task = |task: &Task| json!({ "uses": task.uses(), "grants": task.grants });
     let step = |step: &StepPlan| {
         let needs: Vec<_> = step.needs.iter().map(|&at| &plan.steps[at].id).collect();
@@ -105,7 +119,8 @@ fn outline(plan: &Plan) -> Value {
     };
     json!({
         "plan": plan.name,
-        "plugins": plan.plugins,
+        "plugins": Value::from_iter(plugins.map(|(name, hash)| (name, hash.to_string()))),
+        "servers": Value::from_iter(plan.grants.iter().filter_map(server)),
         "steps": Value::from_iter(plan.steps.iter().map(step)),
         "tools": Value::from_iter(plan.tools.iter().map(|(name, tool)| (name, step(&tool.step)))),
         "checks": Value::from_iter(plan.checks.iter().map(|(name, check)| (name, task(check)))),

@@ -24,7 +24,7 @@ use crate::cli::out;
 pub struct LoginArgs {
     /// The plan's TOML file
     plan: PathBuf,
-    /// The name of a grant whose `oauth` has an `auth-url`
+    /// The name of a grant or a server whose `oauth` has an `auth-url`
     name: String,
     /// The browser comes back to http://127.0.0.1:PORT/callback; 0 takes any free port
     #[arg(long, default_value_t = 8976)]
@@ -35,15 +35,13 @@ pub struct LoginArgs {
 
 impl LoginArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        // Without its warnings, one of which would be that nobody has logged in.
-        let plan = context.loader.load_plan(&self.plan, self.vars.given()).await?;
+        let grants = context.loader.read_grants(&self.plan, self.vars.given())?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await;
         let listener = listener.with_context(|| {
             format!("cannot listen on port {}; choose another with --port", self.port)
         })?;
         let redirect: Url = format!("http://{}/callback", listener.local_addr()?).parse()?;
-        let login =
-            Login::begin(plan.plan(), &self.name, redirect.clone(), context.loader.settings())?;
+        let login = Login::begin(&grants, &self.name, redirect.clone(), context.loader.settings())?;
         out::note(format_args!(
             "Open this in a browser, and give your consent:\n  {}\n\
              If the browser is on another machine, paste the address that it ends at.",

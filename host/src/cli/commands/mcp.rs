@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use stepwell_engine::WorkerOptions;
 use stepwell_engine::operator::stop_request;
+use stepwell_engine::{Worker, WorkerOptions};
+use stepwell_rules::base::units;
 use stepwell_rules::run::Goal;
 
 use super::check::VarArgs;
@@ -17,7 +18,7 @@ use crate::cli::context::{Context, Why};
 use crate::cli::exit::Exit;
 use crate::cli::out;
 use crate::cli::signals::Interrupts;
-use crate::mcp::{Calls, Server};
+use crate::mcp::{Caller, Calls, Execution, Offers, serve_stdio};
 
 #[derive(Args)]
 pub struct McpArgs {
@@ -26,38 +27,59 @@ pub struct McpArgs {
     #[command(flatten)]
     vars: VarArgs,
     #[command(flatten)]
+    pending: Pending,
+    #[command(flatten)]
     why: Why,
+}
+
+#[derive(Args)]
+pub struct Pending {
+    /// How long a held MCP call stays open, before it is answered as still pending
+    #[arg(long, value_name = "DURATION", default_value = "25s", value_parser = units::duration)]
+    pub pending_after: Duration,
 }
 
 impl McpArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let loaded = self.vars.load(&self.plan, context).await?;
+        let offers = Offers::new(self.vars.load(&self.plan, context).await?)?;
         let stepwell = context.open_or_create(Some(&self.why)).await?;
         let options = WorkerOptions { patience: Duration::MAX, observer: Box::new(log_change) };
-        let (worker, plan) = (stepwell.worker(options).await?, loaded.plan().clone());
-        let calls = Arc::new(Calls::new(stepwell, worker.clone(), loaded));
-        let (server, mut interrupts) = (Server::new(&plan, calls.clone())?, Interrupts::catch()?);
+        let (worker, mut interrupts) = (stepwell.worker(options).await?, Interrupts::catch()?);
+        let calls = Calls::new(
+            stepwell.clone(),
+            worker.clone(),
+            Execution::Attends,
+            self.pending.pending_after,
+        );
+        let caller =
+            Caller { identity: format!("user {}", rustix::process::getuid().as_raw()), stepwell };
 
         let served = tokio::select! {
-            served = server.serve_stdio(out::result) => served,
+            served = serve_stdio(offers, caller, calls.clone(), out::result_then) => served,
             closed = out::closed() => closed,
             _ = interrupts.next(Goal::HandBack) => Ok(()),
         };
         worker.leave(stop_request(Goal::HandBack, None, false));
         tracing::info!("draining");
-        let mut draining = pin!(calls.drain());
-        let left = loop {
-            tokio::select! {
-                left = &mut draining => break left?,
-                interrupt = interrupts.next(Goal::HandBack) => worker.leave(interrupt.request),
-                () = worker.overstayed() => bail!(
-                    "the store did not take the runs back in time; `stepwell resume` or a worker takes them over"
-                ),
-            }
-        };
-        for run in left {
-            tracing::warn!(run = %run.id, "{}, and left for `stepwell resume` or a worker", run.status);
-        }
+        drain(&calls, &worker, &mut interrupts).await?;
         served.map(|()| Exit::Ok)
     }
+}
+
+/// Waits for the calls of a worker that is leaving.
+pub async fn drain(calls: &Calls, worker: &Worker, interrupts: &mut Interrupts) -> Result<()> {
+    let mut draining = pin!(calls.drain());
+    let left = loop {
+        tokio::select! {
+            left = &mut draining => break left?,
+            interrupt = interrupts.next(Goal::HandBack) => worker.leave(interrupt.request),
+            () = worker.overstayed() => bail!(
+                "the store did not take the runs back in time; `stepwell resume` or a worker takes them over"
+            ),
+        }
+    };
+    for run in left {
+        tracing::warn!(run = %run.id, "{}, and left for `stepwell resume` or a worker", run.status);
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ mod login;
 mod logs;
 mod mcp;
 mod new;
+mod new_from;
 mod once;
 mod prune;
 mod replay;
@@ -146,7 +147,7 @@ pub enum Command {
     /// Print TypeScript's declarations for a plan's scripts
     #[command(after_help = "Example: stepwell types plan.toml")]
     Types(types::TypesArgs),
-    /// Make a folder with a new plugin and its plan
+    /// Make a folder with a new plugin and its plan, or with a plan for a client's MCP servers
     #[command(after_help = "Example: stepwell new greeter --lang python")]
     New(new::NewArgs),
     /// Build a project in Rust, Python or JavaScript into a plugin

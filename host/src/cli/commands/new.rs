@@ -14,11 +14,14 @@ use crate::scaffold::{Language, create};
 
 #[derive(Args)]
 pub struct NewArgs {
-    /// The folder to make, whose name is the plugin's
+    /// The folder to make, whose name is the plugin's or the plan's
     name: PathBuf,
     /// ts or javascript for a script, or rust or python for a component
     #[arg(long, value_name = "LANGUAGE", default_value = "rust", value_parser = parse_language)]
     lang: Language,
+    /// Make a plan that serves the MCP servers in this client's config, in place of a plugin
+    #[arg(long, value_name = "FILE", conflicts_with = "lang")]
+    from: Option<PathBuf>,
 }
 
 fn parse_language(text: &str) -> Result<Language, String> {
@@ -32,6 +35,9 @@ fn parse_language(text: &str) -> Result<Language, String> {
 
 impl NewArgs {
     pub fn execute(self, context: &Context) -> Result<Exit> {
+        if let Some(config) = &self.from {
+            return super::new_from::execute(&self.name, config, context);
+        }
         let (files, folder) = (create(&self.name, self.lang)?, self.name.to_string_lossy());
         let commands = [format!("cd {}", text::quote(&folder))].into_iter();
         let commands: Vec<_> =

@@ -11,10 +11,12 @@ use stepwell_rules::base::text;
 use stepwell_rules::run::Goal;
 use tokio::net::TcpListener;
 
+use super::mcp::{Pending, drain};
 use super::worker::{Capacity, start, work};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::signals::Interrupts;
+use crate::mcp::{Calls, Execution};
 use crate::server::{App, Metrics, Plans, Server, Tokens, keep_token};
 
 #[derive(Args)]
@@ -22,9 +24,11 @@ pub struct ServeArgs {
     /// The address and port to listen on; port 0 takes any that is free
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411")]
     listen: String,
-    /// The folder whose plans the API may start: NAME.toml as NAME [default: none]
+    /// The folder whose plans the API may start and /mcp/NAME serves: NAME.toml as NAME [default: none]
     #[arg(long, value_name = "DIR")]
     plans: Option<PathBuf>,
+    #[command(flatten)]
+    pending: Pending,
     #[command(flatten)]
     pub capacity: Capacity,
 }
@@ -48,7 +52,14 @@ impl ServeArgs {
         let keep = |token| keep_token(token, &stepwell, address);
         let token_file = made_up.as_deref().map(keep).transpose()?;
         let worker = start(&stepwell).await?;
-        let app = App { stepwell, worker: worker.clone(), plans, tokens, metrics };
+        let calls = Calls::new(
+            stepwell.clone(),
+            worker.clone(),
+            Execution::Serves,
+            self.pending.pending_after,
+        );
+        let app =
+            App { calls: calls.clone(), stepwell, worker: worker.clone(), plans, tokens, metrics };
         let server = Server::start(listener, app);
         if let Some(file) = &token_file {
             tracing::info!("the token is in {}", text::escape(&file.to_string_lossy()));
@@ -59,6 +70,10 @@ impl ServeArgs {
 
         // The API stays up during the drain, which is when an operator may need it most.
         let worked = work(&worker, &mut interrupts, false).await;
+        let worked = match worked {
+            Ok(()) => drain(&calls, &worker, &mut interrupts).await,
+            failed => failed,
+        };
         // While the address is still ours, since the next server on it takes the same file.
         drop(token_file);
         let deadline = worker.leaving().map(|request| request.depose_at).unwrap_or_default();

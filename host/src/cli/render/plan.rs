@@ -1,16 +1,67 @@
 //! Plans and components, before anything runs.
 
+use stepwell_engine::LoadedPlan;
 use stepwell_engine::operator::Inspection;
 use stepwell_rules::base::units::{Size, Span};
 use stepwell_rules::base::{Json, text};
+use stepwell_rules::effect::Grant;
+use stepwell_rules::plan::{Catalogue, Export, pin_of};
 use stepwell_rules::plan::{Plan, StepPlan, Task, undo_path};
 
 use super::count;
 use super::table::{headed, table};
 
 /// A plan's steps, and all that each may touch.
-pub fn plan(plan: &Plan) -> String {
-    let tools = plan.tools.iter().map(|(name, tool)| (format!("tool {name}"), &tool.step));
+pub fn plan(loaded: &LoadedPlan) -> String {
+    let plan = loaded.plan();
+    let servers = plan
+        .grants
+        .iter()
+        .filter_map(|(name, grant)| server(plan, name, grant, loaded.catalogue(name)?));
+    steps(plan).into_iter().chain(servers).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A server's tools, with what the plan makes of each.
+fn server(plan: &Plan, name: &str, grant: &Grant, tools: &Catalogue) -> Option<String> {
+    let server = grant.server()?;
+    let row = |(tool, export): (&String, &Export)| {
+        let planned = plan.tools.get(&format!("{name}.{tool}"))?;
+        let hint = export
+            .definition
+            .as_ref()
+            .and_then(|it| it.part().member("annotations")?.member("readOnlyHint"));
+        let kind = match server.only_reads(tool) {
+            true => "read",
+            false if hint.is_some_and(|hint| hint.as_str() == "true") => {
+                "write (the server hints that it only reads)"
+            }
+            false => "write",
+        };
+        Some([
+            planned.step.id.clone(),
+            if planned.step.approve { "yes" } else { "no" }.to_owned(),
+            kind.to_owned(),
+        ])
+    };
+    let heading = format!("{name} is {grant}.");
+    let rows = headed(
+        ["TOOL", "APPROVAL", "COUNTS AS"],
+        tools.exports.iter().filter_map(row).collect::<Vec<_>>().into_iter(),
+    );
+    Some(format!(
+        "{}\nTo pin these tools, set sha256 = \"{}\"\n\n{rows}",
+        text::escape(&heading),
+        pin_of(tools)
+    ))
+}
+
+/// There are none in a plan that has only servers.
+fn steps(plan: &Plan) -> Option<String> {
+    let tools = plan
+        .tools
+        .iter()
+        .filter(|(_, tool)| tool.alias.is_none())
+        .map(|(name, tool)| (format!("tool {name}"), &tool.step));
     let all: Vec<_> = plan.steps.iter().map(|step| (step.id.clone(), step)).chain(tools).collect();
     let row = |(name, step): &(String, &StepPlan)| {
         let (needs, limits) = (
@@ -49,7 +100,9 @@ pub fn plan(plan: &Plan) -> String {
     }
     plan.checks.iter().for_each(|(name, check)| add(format!("check {name} (reads only)"), check));
     let steps = headed(["STEP", "USES", "LANE", "EACH ROUND", "NEEDS"], all.iter().map(row));
-    format!("{steps}\n\n{}", headed(["STEP", "GRANT", "MAY TOUCH"], reach.into_iter()))
+    (!all.is_empty()).then(|| {
+        format!("{steps}\n\n{}", headed(["STEP", "GRANT", "MAY TOUCH"], reach.into_iter()))
+    })
 }
 
 pub fn inspection(Inspection { sha256, bytes, steps, imports, .. }: &Inspection) -> String {

@@ -20,7 +20,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub(super) async fn new(helper: &Helper) -> io::Result<Self> {
+    pub(in crate::effect) async fn new(helper: &Helper) -> io::Result<Self> {
         let mut leader = helper.command(JOB).stdout(Stdio::piped()).spawn()?;
         if let Some(mut is_ready) = leader.stdout.take() {
             is_ready.read_u8().await?;
@@ -32,11 +32,11 @@ impl Group {
         })
     }
 
-    pub(super) fn id(&self) -> i32 {
+    pub(in crate::effect) fn id(&self) -> i32 {
         self.id.as_raw_pid()
     }
 
-    pub(super) fn kill(&self) {
+    pub(in crate::effect) fn kill(&self) {
         kill_process_group(self.id, Signal::KILL).ok();
     }
 }

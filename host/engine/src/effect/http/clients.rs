@@ -19,6 +19,7 @@ use stepwell_rules::base::Digest;
 use stepwell_rules::base::caps::Cap;
 use stepwell_rules::effect::ErrorCode::{Denied, Unreachable};
 use stepwell_rules::effect::{Refusal, is_public};
+use stepwell_rules::run::Effect;
 use url::{Host, Url};
 
 use crate::Settings;
@@ -44,6 +45,14 @@ pub enum Connections {
     Pooled,
     /// One for each request.
     Fresh,
+}
+
+impl Connections {
+    /// A target may close an idle connection at any moment. A write into it would be in doubt, and a
+    /// read that was lost once should not be lost that way again.
+    pub fn of(effect: &Effect) -> Self {
+        if effect.write || effect.sends > 0 { Self::Fresh } else { Self::Pooled }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

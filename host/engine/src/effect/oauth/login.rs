@@ -1,6 +1,6 @@
 //! A person's consent: the code flow, with PKCE.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use oauth2::{
 };
 use stepwell_rules::base::names;
 use stepwell_rules::effect::Grant;
-use stepwell_rules::plan::Plan;
+
 use url::Url;
 
 use super::endpoint::Endpoint;
@@ -33,13 +33,17 @@ pub struct Login {
 
 impl Login {
     /// Begins a login for one of a plan's grants. The server sends the browser back to `redirect`.
-    pub fn begin(plan: &Plan, name: &str, redirect: Url, settings: &Settings) -> Result<Self> {
-        let help = || names::suggest(name, plan.grants.keys().map(String::as_str));
-        let grant = plan
-            .grants
+    pub fn begin(
+        grants: &BTreeMap<String, Grant>,
+        name: &str,
+        redirect: Url,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let help = || names::suggest(name, grants.keys().map(String::as_str));
+        let grant = grants
             .get(name)
-            .with_context(|| format!("the plan has no grant `{name}`; {}", help()))?;
-        let (Grant::Http(http), Some(oauth)) = (grant, grant.oauth()) else {
+            .with_context(|| format!("the plan has no grant or server `{name}`; {}", help()))?;
+        let (Some(http), Some(oauth)) = (grant.http(), grant.oauth()) else {
             bail!("the grant `{name}` has no `oauth`, so it needs no login");
         };
         let (Some(auth_url), Some(secret)) = (oauth.auth_url.clone(), oauth.refresh_token.clone())

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use stepwell_sandbox::folders;
 use tempfile::NamedTempFile;
 
@@ -22,6 +23,16 @@ pub fn refresh_token(name: &str, settings: &Settings) -> Result<String, String> 
     token
         .map(|token| token.trim().to_owned())
         .map_err(|why| format!("nobody has logged in; run `stepwell login PLAN GRANT` ({why})"))
+}
+
+/// Puts a secret into the folder for secrets, and gives its file.
+pub fn save_secret(name: &str, value: &str, settings: &Settings) -> anyhow::Result<PathBuf> {
+    let folder = settings
+        .saved_secrets
+        .as_ref()
+        .context("there is no folder for secrets; set STEPWELL_SECRETS_DIR")?;
+    let saved = SavedToken::lock(folder, name).and_then(|file| file.replace(value));
+    saved.with_context(|| format!("cannot save the secret {name} in {}", folder.display()))
 }
 
 /// The right to use and replace one refresh token. A server may take a second use of one for theft.

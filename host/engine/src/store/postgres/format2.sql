@@ -70,6 +70,7 @@ ALTER TABLE taken_keys ADD name text COLLATE "C";
 ALTER TABLE taken_keys ADD value text COLLATE "C";
 ALTER TABLE taken_keys ADD taken_at bigint;
 ALTER TABLE taken_keys ADD expires_at bigint;
+ALTER TABLE taken_keys ADD outlives_run_ms bigint;
 CREATE INDEX taken_keys_by_expiry ON taken_keys (expires_at) WHERE expires_at IS NOT NULL;
 
 CREATE TABLE rates (key bytea PRIMARY KEY, admitted bigint NOT NULL, busy_until bigint NOT NULL, last_turn_us bigint NOT NULL);

@@ -1,14 +1,22 @@
 //! Keys that are taken for a time, by the step for a `once` value or by a run that starts under
 //! one. Taking one locks its row, and nothing else.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::Result;
+use bytes::Bytes;
 use stepwell_rules::base::{Digest, Timestamp};
+use stepwell_rules::plan::Plan;
+use stepwell_rules::run::Status;
 use stepwell_sandbox::clock;
 
 use super::create::{PlanRow, insert_runs};
 use super::db::{Db, RunSeq, params};
 use super::ids::seq;
-use crate::store::KeyedRun;
+use super::plans;
+use super::tx::Tx;
+use crate::store::{KeyHolder, KeyTerm, KeyedRun, Store};
 
 /// Expired keys that go with each new one, so that they never pile up.
 const SWEPT: u64 = 4;
@@ -18,6 +26,9 @@ pub struct Holder {
     pub run: RunSeq,
     pub step: u32,
     pub handle: String,
+    value: Option<String>,
+    /// How long it outlives its run.
+    outlives_run_ms: Option<u64>,
     /// As JSON, once its step has ended.
     pub result: Option<String>,
 }
@@ -36,6 +47,8 @@ pub fn lock(db: &dyn Db, key: Digest) -> Result<Option<Holder>> {
                 step: row.get("step")?,
                 handle: row.get("handle")?,
                 result: row.get("result")?,
+                value: row.get("value")?,
+                outlives_run_ms: row.get("outlives_run_ms")?,
             };
             Ok((!has_expired).then_some(holder))
         });
@@ -46,19 +59,79 @@ pub fn lock(db: &dyn Db, key: Digest) -> Result<Option<Holder>> {
     Ok(None)
 }
 
-/// Creates a run, unless its key is taken, and says whether it has.
-pub fn start(
+/// Creates a run with the plan that `keep_plan` gives, or else gives the one that has its key.
+pub fn start<'a>(
     db: &dyn Db,
-    plan: &PlanRow<'_>,
-    KeyedRun { key, until, run }: &KeyedRun,
-) -> Result<bool> {
-    if lock(db, *key)?.is_some() {
-        return Ok(false);
+    keyed: &KeyedRun,
+    keep_plan: impl FnOnce() -> Result<PlanRow<'a>>,
+) -> Result<Option<KeyHolder>> {
+    let KeyedRun { key, term, request, run } = keyed;
+    if let Some(holder) = lock(db, *key)?.map(|holder| run_of(db, holder)).transpose()?.flatten() {
+        return Ok(Some(holder));
     }
-    insert_runs(db, plan, std::slice::from_ref(run), None)?;
-    let sql = "UPDATE taken_keys SET run = $2, handle = $3, is_once = FALSE, taken_at = $4, expires_at = $5 WHERE key = $1";
-    db.execute(sql, params![key, seq(db, run.id)?, run.id.handle(None), run.act.at, until])?;
-    sweep(db).map(|()| true)
+    insert_runs(db, &keep_plan()?, std::slice::from_ref(run), None)?;
+    let (until, after_end) = match *term {
+        KeyTerm::Until(time) => (Some(time), None),
+        KeyTerm::AfterEnd(span) => (None, Some(span.as_millis() as u64)),
+    };
+    let sql = "UPDATE taken_keys SET run = $2, handle = $3, is_once = FALSE, taken_at = $4, expires_at = $5,
+        outlives_run_ms = $6, value = $7 WHERE key = $1";
+    let (handle, request) = (run.id.handle(None), request.map(|request| request.to_string()));
+    db.execute(sql, params![key, seq(db, run.id)?, handle, run.act.at, until, after_end, request])?;
+    sweep(db).map(|()| None)
+}
+
+/// There is none if its run has ended too long ago.
+fn run_of(
+    db: &dyn Db,
+    Holder { run, handle, value, outlives_run_ms, .. }: Holder,
+) -> Result<Option<KeyHolder>> {
+    let sql = "SELECT id, status, coalesce(ended_at, changed_at) AS at FROM runs WHERE seq = $1";
+    let found = db
+        .rows(sql, params![run], |row| {
+            Ok((row.get("id")?, row.get::<Status>("status")?, row.get::<Timestamp>("at")?))
+        })?
+        .pop();
+    let is_over = found.zip(outlives_run_ms).is_some_and(|((_, status, at), millis)| {
+        status.has_ended() && at + Duration::from_millis(millis) <= clock::now()
+    });
+    let (run, request) =
+        (found.map(|(id, status, _)| (id, status)), value.and_then(|hash| hash.parse().ok()));
+    Ok((!is_over).then_some(KeyHolder { run, handle, request }))
+}
+
+/// Begins the last of the term of each key whose run is gone.
+pub fn expire_with_pruned_runs(db: &dyn Db) -> Result<()> {
+    let sql = "UPDATE taken_keys SET expires_at = $1 + outlives_run_ms
+        WHERE outlives_run_ms IS NOT NULL AND expires_at IS NULL AND NOT EXISTS (SELECT 1 FROM runs WHERE seq = run)";
+    db.execute(sql, params![clock::now()]).map(drop)
+}
+
+impl Store {
+    /// Creates a run, or else gives the one that has its key.
+    pub async fn create_under_key(
+        &self,
+        plan: Arc<Plan>,
+        plugins: Vec<(Digest, Bytes)>,
+        keyed: KeyedRun,
+    ) -> Result<Option<KeyHolder>> {
+        let create = move |&mut Tx { db, .. }: &mut Tx<'_>| {
+            start(db, &keyed, || {
+                Ok(PlanRow { hash: plans::keep(db, &plan, &plugins)?, plan: &plan })
+            })
+        };
+        self.enter().await.writer.write(create).await
+    }
+
+    /// Frees a key, if the run with this handle still has it.
+    pub async fn free_key(&self, key: Digest, handle: String) -> Result<()> {
+        let sql = "DELETE FROM taken_keys WHERE key = $1 AND handle = $2";
+        self.enter()
+            .await
+            .writer
+            .write(move |tx| tx.db.execute(sql, params![key, handle]).map(drop))
+            .await
+    }
 }
 
 /// Deletes a few keys that have expired.

@@ -28,7 +28,7 @@ pub fn claim(
     OnceValue { key, text, .. }: &OnceValue,
 ) -> Result<Claim> {
     match keys::lock(db, *key)?.filter(|holder| (holder.run, holder.step) != (run, step)) {
-        Some(Holder { run: other_run, step: other_step, handle: by, result: None }) => {
+        Some(Holder { run: other_run, step: other_step, handle: by, result: None, .. }) => {
             // Two waits that close a circle together must not miss each other.
             db.require(Need::OnlyWriter)?;
             if let Some(calls) =
@@ -39,7 +39,7 @@ pub fn claim(
             let sql = "INSERT INTO once_waiters VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
             return db.execute(sql, params![key, run, step]).map(|_| Claim::Taken { by });
         }
-        Some(Holder { run, step, handle: by, result: Some(result) }) => {
+        Some(Holder { run, step, handle: by, result: Some(result), .. }) => {
             // An operator may since have found that the write of a failed step never happened.
             let result = serde_json::from_str(&result)?;
             if stands(db, (run, step), &result)? {

@@ -14,6 +14,7 @@ use stepwell_sandbox::clock;
 use super::acts::put_act;
 use super::db::{Need, params};
 use super::hide::{RUNS, hide_runs};
+use super::keys;
 use super::tx::Tx;
 use super::writer::WriteOptions;
 use super::{Connections, create, tables};
@@ -82,6 +83,7 @@ fn drop_unused(&mut Tx { db, .. }: &mut Tx<'_>) -> Result<u64> {
     let now = clock::now();
     db.execute("DELETE FROM holds WHERE until <= $1", params![now])?;
     db.execute("DELETE FROM rate_sends WHERE leaves_at <= $1", params![now])?;
+    keys::expire_with_pruned_runs(db)?;
     db.execute("DELETE FROM taken_keys WHERE expires_at <= $1", params![now])?;
     delete("plan_lanes WHERE plan NOT IN (SELECT hash FROM plans)")?;
     delete("plan_plugins WHERE plan NOT IN (SELECT hash FROM plans)")?;

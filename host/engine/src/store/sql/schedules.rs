@@ -96,8 +96,9 @@ impl Store {
             {
                 return Ok(false);
             }
+            let (hash, plan) = (*plan, plans.load(db, *plan)?);
             if let Some(keyed) = &run
-                && keys::start(db, &PlanRow { hash: *plan, plan: &*plans.load(db, *plan)? }, keyed)?
+                && keys::start(db, keyed, || Ok(PlanRow { hash, plan: &plan }))?.is_none()
             {
                 db.execute(
                     "UPDATE schedules SET last_run = $2 WHERE name = $1",

@@ -84,6 +84,7 @@ ALTER TABLE taken_keys ADD name TEXT;
 ALTER TABLE taken_keys ADD value TEXT;
 ALTER TABLE taken_keys ADD taken_at INTEGER;
 ALTER TABLE taken_keys ADD expires_at INTEGER;
+ALTER TABLE taken_keys ADD outlives_run_ms INTEGER;
 CREATE INDEX taken_keys_by_expiry ON taken_keys (expires_at) WHERE expires_at IS NOT NULL;
 
 -- What the grants with one key share: the queue of their rate, its latest sends, and a `Retry-After`.

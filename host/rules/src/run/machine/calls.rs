@@ -85,7 +85,8 @@ impl Machine {
     ) -> Step {
         let path = after_restarts(format!("{}/{}.{index}", step.path, step.round), step.restarts);
         let name = text::clip(&asked.tool, NAME_BYTES).into_owned();
-        let tool = self.plan.tools.get(&name).filter(|_| task.tools.contains(&name));
+        let tool = self.plan.tool_lent_to(task, &asked.tool);
+        let name = tool.map_or(name, |tool| tool.step.id.clone());
         let mut call =
             step.child(self.next_number + index, path, Role::Planned, Handover::Failures);
         tool.inspect(|tool| call.lane.clone_from(&tool.step.lane));
