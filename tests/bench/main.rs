@@ -4,13 +4,13 @@
 
 #[allow(dead_code, unused_imports)]
 #[path = "../support/mod.rs"]
-mod gateway;
 mod support;
 
 mod agents;
 mod durability;
 mod evidence;
 mod fleet;
+mod gateway;
 mod growth;
 mod latency;
 mod measure;
@@ -48,7 +48,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("drill", evidence::drill),
     ("replay", evidence::replay),
     ("fan-out", agents::fan_out),
-    ("agent", agents::long_agent), ("gateway", gateway::writes),
+    ("agent", agents::long_agent),
+    ("gateway", gateway::writes),
     ("postgres", postgres::throughput),
     ("reach", postgres::pause_reach),
     ("takeover", postgres::takeover),

@@ -66,7 +66,7 @@ promises! {
     /// A tick starts one run.
     OneRunPerTick, broken by RepeatsTicks from 8;
     /// A client's call takes effect once, however often it asks.
-    CallOnce, broken by ForgetsCalls from 2;
+    CallOnce, broken by ForgetsCalls from 6;
     /// The same call is made anew once the client has heard the end of the last.
     CallIsMade, broken by KeepsCalls from 2;
 }
