@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use stepwell_rules::words;
 
 use super::build::WIT;
-use super::declarations::declare;
+use super::declarations;
 
 words! {
     Language {
@@ -69,7 +69,7 @@ pub fn create(folder: &Path, language: Language) -> Result<Vec<String>> {
     ensure!(!TAKEN_NAMES.contains(&&*library), "the name `{name}` is taken; choose another");
 
     let wit = |folder| (format!("{folder}wit/plugin.wit"), WIT.to_owned());
-    let types = || ("stepwell.d.ts".to_owned(), declare(&[]));
+    let types = || ("stepwell.d.ts".to_owned(), declarations::CONTEXT.to_owned());
     let (own, plugin, contract) = match language {
         Language::Rust => (RUST, format!("{library}.wasm"), wit(SDK_FOLDER)),
         Language::Python => (PYTHON, format!("{name}.wasm"), wit("")),

@@ -52,9 +52,16 @@ impl Stage {
         }
         let run = self.site.show();
         assert_eq!(run["output"], json!({ "answer": "All noted.", "turns": 3, "usage": usage }));
-        assert_eq!(run["meters"]["model"]["run"].as_f64(), Some(90.0));
+        // A request that was lost counts as one that was answered, or before that as a tenth of the cap.
+        let turns: Vec<_> = self.model.requests().iter().map(turn_of).collect();
+        let lost = match turns[..] {
+            [0, 1, 2] => 0.0,
+            [0, 0, ..] => 100_000.0,
+            _ => 30.0,
+        };
+        assert_eq!(run["meters"]["model"]["run"].as_f64(), Some(90.0 + lost));
         assert_eq!(self.api.bodies(), ["note 0", "note 1"]);
-        self.model.requests().iter().map(turn_of).collect()
+        turns
     }
 }
 
@@ -215,4 +222,19 @@ fn anthropics_messages_work_with_the_version_of_the_step_or_of_the_grant() {
         assert_eq!(model.requests()[1].header("anthropic-version"), Some(version));
         assert_eq!(api.bodies(), ["a"]);
     }
+}
+
+#[test]
+fn a_model_that_is_too_slow_is_asked_twice_and_both_count() {
+    let model =
+        Server::start(|request| if request.index == 0 { take_notes(0, 1) } else { Reply::Hang });
+    let site = agent_site(&model, &Server::agreeable());
+    site.edit_plan("repeat = 'safe'", "repeat = 'safe'\ntimeout = '1s'");
+    let run = site.run(json!({})).exits(1).says("raise the `timeout` of `model`").json();
+    assert_eq!(
+        (model.count(), run["meters"]["model"]["run"].as_f64()),
+        (3, Some(3.0 * TOKENS as f64))
+    );
+    site.edit_plan("'1s'", "'1h'");
+    site.stepwell("check plan.toml").exits(0).says("would cut a slow model off");
 }

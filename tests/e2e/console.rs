@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::strict_model::{Says, strict_model};
 use crate::support::{Job, Reply, Server, Site, eventually, repo};
 use crate::{assert_stopped, column, post, text};
 
@@ -159,4 +160,25 @@ fn markup_stays_text_a_reader_cannot_act_and_a_phone_is_wide_enough() {
     scenario.finish();
 
     assert_eq!(column(&show(&site, "hostile")["history"], "action"), json!(["run", "signal any"]));
+}
+
+#[test]
+fn a_transcript_follows_its_run_and_shows_a_models_markup_as_text() {
+    let markup = "<b>bold</b><img src=x onerror=alert(1)>";
+    let model = strict_model("anthropic", move |turn, _| match turn {
+        0 => Says::Call(
+            "run_code",
+            json!({ "code": "const text = 'unbroken'.repeat(40);\nreturn tools.odd.write({ text });" }),
+        ),
+        _ => Says::Text(markup.to_owned()),
+    });
+    let site = crate::agent_apis::site("anthropic", &model, "task = 'Write.', code = true", None);
+    site.edit_plan("[servers.odd]", "[servers.odd]\napprove = true");
+    site.set_env("STEPWELL_TOKEN", "");
+
+    queue(&site, "r", json!({}));
+    let console = Console::serve(&site);
+    let scenario = console.play("reading.js", &[markup]).reach("the call is shown as waiting");
+    site.stepwell("approve r first/0.0/0.0").exits(0);
+    scenario.finish();
 }

@@ -6,6 +6,8 @@
 mod support;
 
 mod agent;
+mod agent_apis;
+mod agent_code;
 mod api;
 mod api_bad_input;
 mod approvals;

@@ -75,7 +75,7 @@ fn secrets_become_references_and_all_else_stays_as_it_is() {
         "My Tools!": {
             "command": "docker",
             "args": ["run", "-e", "DB_PASSWORD=hidden-1", "--api-key", "hidden-2", "--token=hidden-3", "postgres://app:hidden-4@db.test/app", "--root", "/srv/a1b2c3d4e5f6a7b8c9", "--header", "Authorization: Bearer hidden-5"],
-            "env": { "GITHUB_TOKEN": "hidden-6", "ODD": "hidden7aB3dE5fG7hJ9", "LEVEL": "debug", "PORT": 80, "KEY_FILE": "/etc/key.pem", "API": "https://api.test/v1", "OWN": "${env:MINE}" },
+            "env": { "GITHUB_TOKEN": "hidden-6", "ODD": "hidden7aB3dE5fG7hJ9", "LEVEL": "debug", "PGPASSWORD": "pw", "PORT": 80, "KEY_FILE": "/etc/key.pem", "API": "https://api.test/v1", "OWN": "${env:MINE}" },
             "autoApprove": [],
         },
         "far": { "type": "http", "url": "https://far.test/mcp?api_key=hidden-8", "headers": { "Authorization": "Bearer hidden-9", "X-Team": "blue" } },
@@ -83,12 +83,13 @@ fn secrets_become_references_and_all_else_stays_as_it_is() {
         "off": { "command": "x", "disabled": true },
     }});
     site.write("secrets/FAR_AUTHORIZATION", "another's value");
-    site.write("my config.json", format!("\u{FEFF}{config:#}").replace('\n', "\r\n"));
+    site.write("my config.json", format!("\u{FEFF}// mine\n{config:#}").replace('\n', "\r\n"));
     let made = site.spawn_with(&["new", "tools", "--from", "my config.json"]).finish().exits(0);
     let made = made
         .says("`old` is left out")
         .says("`off` is left out")
         .says("`autoApprove`")
+        .says("`PGPASSWORD` of `My_Tools` is in the plan as it is")
         .says("the secret MINE is not set");
     let plan = site.read("tools/plan.toml");
     assert!(!plan.contains("hidden") && !made.all().contains("hidden"), "{plan}");
@@ -125,7 +126,7 @@ fn secrets_become_references_and_all_else_stays_as_it_is() {
 fn a_config_that_cannot_be_used_is_refused_and_nothing_is_made() {
     let site = site();
     for (config, why) in [
-        ("{\n// mine\n}", "it has comments"),
+        (r#"{"mcpServers":{"a":{"command":"sh -c 'x y'"}}}"#, "put its arguments in `args`"),
         ("{", "it is not JSON"),
         ("[]", "it has no `mcpServers`"),
         (r#"{"mcpServers":{}}"#, "no server that Stepwell can call"),

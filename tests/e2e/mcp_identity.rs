@@ -104,12 +104,16 @@ fn a_write_happens_once_whoever_is_killed_at_whichever_boundary() {
             site.write("answer", "");
             drop(gateway);
 
-            let mut gateway = Peer::gateway(&site, "");
+            let mut gateway =
+                Peer::gateway(&site, if in_doubt { "--pending-after 0s" } else { "" });
             if in_doubt {
-                assert!(
-                    said(&gateway.ask(call.clone()), true).contains("blocked (in-doubt)"),
-                    "{case}"
-                );
+                // Only the first word of a block is an error.
+                for is_first in [victim == "gateway", false] {
+                    assert!(
+                        said(&gateway.ask(call.clone()), is_first).contains("blocked (in-doubt)"),
+                        "{case}"
+                    );
+                }
                 settle(&site, &run);
             }
             gateway.tell(call.to_string());

@@ -54,7 +54,7 @@ fn a_days_cap_spans_the_runs_of_one_plan_and_outlives_them() {
 }
 
 #[test]
-fn an_answer_counts_once_however_often_its_round_is_attempted() {
+fn an_answer_counts_once_and_a_call_that_a_crash_has_lost_counts_as_the_dearest() {
     let server = Server::start(|request| match request.index {
         1 => Reply::Hang,
         _ => Reply::new(200, json!({ "cost": 0.25 })),
@@ -63,13 +63,44 @@ fn an_answer_counts_once_however_often_its_round_is_attempted() {
     let run = site.start(json!({ "ops": [post("a"), post("b")] }));
     server.await_requests(2);
     run.kill();
-    assert_eq!(site.stepwell("resume r --json").exits(0).json()["meters"]["api"]["run"], 0.5);
+    assert_eq!(site.stepwell("resume r --json").exits(0).json()["meters"]["api"]["run"], 0.75);
 }
 
 #[test]
-fn a_field_that_no_answer_has_is_pointed_out() {
-    let server = costing(1);
-    let site = Site::scripted(Some((&server, "meter = { field = 'usage.totl', per-run = 1 }")), "");
-    site.run(posts(1)).exits(0).says("no number at `usage.totl`");
-    site.stepwell("logs r").says("has counted nothing");
+fn an_answer_without_the_field_counts_by_estimate_and_is_pointed_out() {
+    for (keys, calls) in [("per-run = 100", 10), ("per-run = 100, estimate = 40", 3)] {
+        let server = costing(1);
+        let site = Site::scripted(
+            Some((&server, &format!("meter = {{ field = 'usage.totl', {keys} }}"))),
+            "",
+        );
+        assert_stopped(
+            &site.run(posts(12)).exits(5).says("no number at `usage.totl`").json(),
+            "blocked",
+            "budget",
+        );
+        assert_eq!(server.count(), calls);
+    }
+}
+
+#[test]
+fn calls_in_flight_count_so_that_a_crowd_passes_the_cap_by_less_than_one() {
+    for cap in ["per-run = 100", "per-day = 100"] {
+        let server = costing(40);
+        let site = Site::with_plan(&format!(
+        "grants.api = {{ http = '{}', methods = ['POST'], meter = {{ field = 'usage.total', {cap} }} }}
+         steps = [{{ id = 'a', each = '${{input}}', parallel = 50, uses = 'std.http', with = {{ url = 'http://api.grant/', body = 'a' }}, grants = ['api'] }}]", server.url));
+        let run = site.run(json!(vec![0; 50])).exits(5).json();
+        assert_eq!((server.count(), run["meters"]["api"]["run"].as_f64()), (3, Some(120.0)));
+    }
+}
+
+#[test]
+fn a_refusal_costs_nothing_and_a_proxys_timeout_costs_the_estimate() {
+    let server = Server::start(|request| Reply::new([503, 504, 400][request.index], ""));
+    let site = Site::scripted(
+        Some((&server, "repeat = 'safe'\nmeter = { field = 'cost', estimate = 7 }")),
+        "",
+    );
+    assert_eq!(site.run(posts(1)).exits(1).json()["meters"]["api"]["run"], 7.0);
 }

@@ -11,6 +11,7 @@ mod process;
 mod relay;
 mod server;
 mod site;
+pub mod strict_model;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,12 +1,12 @@
 //! What the rest of the operator's verbs take and give. Their JSON is that of the commands.
 
 pub use crate::control::{
-    Advice, CallKey, Choice, Committed, Diagnosis, Difference, EffectReport, ItemsReport,
-    LaneReport, LaneStop, ListedAct, ListedEffect, NewSchedule, PlanHealth, Problem, Replay,
-    ResumeReport, Resumed, ScheduleReport, StepReport, Timeline, UndoPreview, UndoReport,
-    check_input_hash, stop_request,
+    Advice, CallKey, Choice, Committed, Conversation, Diagnosis, Difference, EffectReport,
+    InnerCall, ItemsReport, LaneReport, LaneStop, ListedAct, ListedEffect, NewSchedule, PlanHealth,
+    Problem, Replay, ResumeReport, Resumed, ScheduleReport, StepReport, Timeline, Turn, TurnCall,
+    UndoPreview, UndoReport, check_input_hash, stop_request,
 };
-pub use crate::effect::{Login, save_secret};
+pub use crate::effect::{Login, is_too_short_for_a_secret, save_secret};
 pub use crate::load::{Admitted, Inspection};
 pub use crate::schedule::{Overlap, Timing, parse_time};
 pub use crate::store::{

@@ -52,6 +52,7 @@ pub fn random_stream(seed: Digest, name: &str) -> ChaCha20Rng {
 /// A guest's calls to the host, since it was last given fuel.
 pub struct CallCount {
     pub calls: usize,
+    pub schema_checks: usize,
     /// The fuel that the count began with.
     pub fuel: u64,
     pub slice_began: Instant,
@@ -59,6 +60,6 @@ pub struct CallCount {
 
 impl Default for CallCount {
     fn default() -> Self {
-        Self { calls: 0, fuel: 0, slice_began: Instant::now() }
+        Self { calls: 0, schema_checks: 0, fuel: 0, slice_began: Instant::now() }
     }
 }

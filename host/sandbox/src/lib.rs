@@ -30,6 +30,7 @@ mod schema_check;
 mod script;
 mod server_tool;
 mod share;
+mod std_imports;
 mod time_slice;
 mod trap;
 mod wasi;

@@ -8,7 +8,8 @@ use wasmtime::component::types::ComponentItem;
 /// The package of the plugin contract.
 pub const CONTRACT: &str = "stepwell:plugin/";
 /// The interfaces that the host has, by package, and the series of their versions.
-const PROVIDED: [(&str, &str, &str); 8] = [
+const PROVIDED: [(&str, &str, &str); 9] = [
+    (crate::std_imports::PACKAGE, "0.1", "schemas"),
     (CONTRACT, "0.1", "types http files commands leases host"),
     ("wasi:io/", "0.2", "error poll streams"),
     ("wasi:clocks/", "0.2", "monotonic-clock wall-clock"),

@@ -23,6 +23,7 @@ use super::{Share, host_calls};
 use crate::guest_call::GuestCall;
 use crate::instance::Setting;
 use crate::memory::shortage_behind;
+use crate::std_imports;
 use crate::time_slice::in_time_slices;
 use crate::{Gate, Halt};
 
@@ -71,7 +72,7 @@ impl Linked {
         let mut host = Host { gate, inbox, recent_errors: RecentErrors::default() };
         let mut exit = {
             let guest = pin!(self.call(&mut store, run, launch));
-            host.serve(pin!(in_time_slices(guest, &share.threads))).await
+            host.serve(share, pin!(in_time_slices(guest, &share.threads))).await
         };
         let burnt = limits.fuel.saturating_sub(store.get_fuel()?);
         let (has_unsent, refusal) =
@@ -175,6 +176,7 @@ enum Event {
 impl<G: Gate> Host<G> {
     async fn serve(
         &mut self,
+        share: &Share,
         mut guest: Pin<&mut impl Future<Output = Exit>>,
     ) -> Result<Exit, Halt> {
         let mut flush_at = None;
@@ -198,6 +200,15 @@ impl<G: Gate> Host<G> {
                     // Boxed, so that a round without effects does not carry this large future.
                     reply.send(Box::pin(self.gate.call(request)).await?).ok();
                 }
+                Event::GuestCall(GuestCall::Misfit { schema, value, reply }) => {
+                    let checked = Box::pin(std_imports::misfit(
+                        share,
+                        &self.gate.plan().caps,
+                        &schema,
+                        &value,
+                    ));
+                    reply.send(self.gate.until_cut(checked).await??).ok();
+                }
                 Event::GuestCall(message) => self.note(message)?,
             }
             flush_at.get_or_insert_with(|| Instant::now() + FLUSH_DELAY);
@@ -219,7 +230,7 @@ impl<G: Gate> Host<G> {
                 self.gate.log(Level::Warn, &line);
             }
             // The guest was cut as it asked.
-            GuestCall::Effect(..) => {}
+            GuestCall::Effect(..) | GuestCall::Misfit { .. } => {}
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ use crate::helper::Helper;
 use crate::outline::{self, Import};
 use crate::plugin::Plugin;
 use crate::share::{InstancePool, Share};
+use crate::std_imports;
 use crate::{LoadError, SchemaChecker, bindings, engine, script, wasi};
 
 /// Bounds the memory of a worker that meets ever new plugins.
@@ -30,7 +31,7 @@ pub struct Sandbox {
     pub(super) linker: Linker<Guest>,
     pub(super) caps: Arc<HostCaps>,
     compiler: Compiler,
-    pub schemas: SchemaChecker,
+    pub schemas: Arc<SchemaChecker>,
     pool: Arc<InstancePool>,
     pub(super) cache: Cache,
     pub(super) script_engines: script::Engines,
@@ -50,12 +51,13 @@ impl Sandbox {
         let (engine, layout) = engine::new(pool.total, &caps)?;
         let mut linker = Linker::new(&engine);
         wasi::add_to_linker(&mut linker)?;
+        std_imports::add_to_linker(&mut linker)?;
         bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
         Ok(Self {
             linker,
             caps: caps.into(),
             compiler: Compiler::new(helper, caps, layout),
-            schemas: SchemaChecker::new(helper, caps),
+            schemas: SchemaChecker::new(helper, caps).into(),
             pool,
             cache: Cache::open(engine, cache),
             script_engines: Default::default(),
@@ -65,7 +67,7 @@ impl Sandbox {
 
     /// The share of a run that is about to execute.
     pub fn share(&self) -> Share {
-        Share::new(self.pool.clone())
+        Share::new(self.pool.clone(), self.schemas.clone())
     }
 
     /// Gives the plugin with this hash. `bytes` is awaited only if it has to be compiled.

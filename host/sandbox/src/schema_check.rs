@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use stepwell_rules::base::Json;
+use stepwell_rules::base::caps::Cap;
 use stepwell_rules::base::caps::HostCaps;
 use stepwell_rules::plan::Schema;
 use stepwell_rules::run::{Ending, Reason, Trouble};
@@ -26,6 +27,8 @@ fn job(caps: HostCaps) -> Job {
 
 pub struct SchemaChecker {
     helper: Helper,
+    /// On a schema.
+    pub(crate) cap: Cap,
     job: Job,
     /// Bounds the memory of all of its helpers together.
     queue: Queue,
@@ -36,6 +39,7 @@ impl SchemaChecker {
         Self {
             helper: helper.clone(),
             job: job(caps),
+            cap: caps.schema,
             queue: Queue::new(4, 2, Duration::from_secs(2)),
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::SchemaChecker;
 use crate::script::WarmInstances;
 
 /// Units that are kept for each run: four at the default concurrency, and one at a high one.
@@ -55,6 +56,7 @@ pub struct Share {
     /// For guests that compute for more than a turn.
     pub(super) threads: Semaphore,
     pub(super) schema_helpers: Semaphore,
+    pub(super) schemas: Arc<SchemaChecker>,
     pub(super) warm: WarmInstances,
 }
 
@@ -64,12 +66,13 @@ pub struct InstancePermit<'a> {
 }
 
 impl Share {
-    pub(super) fn new(pool: Arc<InstancePool>) -> Self {
+    pub(super) fn new(pool: Arc<InstancePool>, schemas: Arc<SchemaChecker>) -> Self {
         Self {
             own_units: Semaphore::new(pool.own as usize),
             place_in_queue: Semaphore::new(1),
             threads: Semaphore::new(Handle::current().metrics().num_workers()),
             schema_helpers: Semaphore::new(SCHEMA_HELPERS_PER_RUN),
+            schemas,
             warm: WarmInstances::new(pool.warm.clone()),
             pool,
         }
@@ -96,14 +99,17 @@ impl Share {
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
+    use stepwell_rules::base::caps::HostCaps;
     use tokio::task::unconstrained;
 
     use super::*;
+    use crate::helper::Helper;
 
     #[tokio::test]
     async fn a_freed_seat_goes_to_each_waiting_run_in_turn() {
         let pool = Arc::new(InstancePool::new(128));
-        let [greedy, late] = [(); 2].map(|()| Share::new(pool.clone()));
+        let schemas = Arc::new(SchemaChecker::new(&Helper::at(""), HostCaps::DEFAULT));
+        let [greedy, late] = [(); 2].map(|()| Share::new(pool.clone(), schemas.clone()));
         let take = |share| unconstrained(Share::reserve(share, 1));
         let mut held: Vec<_> = std::iter::from_fn(|| take(&greedy).now_or_never()).collect();
         let _own = take(&late).now_or_never().unwrap();

@@ -49,11 +49,14 @@ pub fn convert(
     name: &str,
     secrets: &mut Secrets<'_>,
 ) -> Result<Converted> {
-    let has_comments = config.lines().any(|line| line.trim_start().starts_with("//"));
-    let config = Json::parse(config).with_context(|| {
-        if has_comments { "it has comments; remove them" } else { "it is not JSON" }
-    })?;
-    let entries = ["mcpServers", "servers"].into_iter().find_map(|key| config.part().member(key));
+    // Editors allow comments and trailing commas.
+    let config: Value = jsonc_parser::parse_to_serde_value(config, &Default::default())
+        .context("it is not JSON")?;
+    let entries = ["/mcpServers", "/servers", "/mcp/servers"]
+        .into_iter()
+        .find_map(|path| config.pointer(path))
+        .cloned()
+        .map(Json::from);
     let entries = entries
         .context("it has no `mcpServers`; give the file in which your client lists its servers")?;
     let mut converted = Converted {
@@ -62,7 +65,7 @@ pub fn convert(
         warnings: Vec::new(),
     };
     let mut taken = BTreeSet::from(["std".to_owned()]);
-    for (given, entry) in entries.members() {
+    for (given, entry) in entries.part().members() {
         let shown = text::clip(&given, 100);
         if let Some(why) = obstacle(entry) {
             converted.warnings.push(format!("`{shown}` is left out, because {why}"));
@@ -82,6 +85,7 @@ pub fn convert(
             .extend(unread.map(|(key, _)| format!("the `{key}` of `{shown}` is not carried over")));
         converted.servers.push(name);
     }
+    converted.warnings.append(&mut secrets.warnings);
     ensure!(
         !converted.servers.is_empty(),
         "it has no server that Stepwell can call{}",
@@ -123,18 +127,26 @@ fn server(name: &str, entry: Part<'_>, folder: &Path, secrets: &mut Secrets<'_>)
                 given.is_none_or(|args| args.as_str().starts_with('[')),
                 "`args` must be an array"
             );
-            let args: Vec<_> = given
-                .into_iter()
-                .flat_map(Part::items)
-                .map(|word| in_folder(word, folder))
-                .collect();
+            let (mut program, mut args) = (in_folder(program, folder), Vec::new());
+            // Some clients take a whole command line here.
+            if given.is_none() && program.contains(' ') && !folder.join(&program).exists() {
+                ensure!(
+                    !program.contains(['"', '\'']),
+                    "`command` is a whole command line; put its arguments in `args`"
+                );
+                let mut words = program.split_whitespace().map(str::to_owned);
+                (program, args) = (words.next().unwrap_or_default(), words.collect());
+            }
+            args.extend(
+                given.into_iter().flat_map(Part::items).map(|word| in_folder(word, folder)),
+            );
             let cwd = entry.member("cwd").map(|cwd| folder.join(in_folder(cwd, folder)));
             // A client starts its servers where it is, which for a project is the folder of this file.
             let is_relative = |word: &String| {
                 !word.is_empty() && Path::new(word).is_relative() && folder.join(word).exists()
             };
             let cwd = cwd.or_else(|| args.iter().any(is_relative).then(|| folder.to_owned()));
-            let program = match in_folder(program, folder) {
+            let program = match program {
                 path if path.contains('/') => {
                     cwd.as_deref().unwrap_or(folder).join(path).to_string_lossy().into_owned()
                 }

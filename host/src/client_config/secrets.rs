@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use stepwell_engine::operator::is_too_short_for_a_secret;
 use url::Url;
-
-/// Stepwell takes no shorter secret, since it could not tell one from ordinary text in answers.
-const SHORTEST: usize = 8;
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is fixed")
@@ -34,11 +32,12 @@ pub struct Secrets<'a> {
     existing: &'a dyn Fn(&str) -> Option<String>,
     /// By name. One has no value if the config only refers to it.
     pub found: BTreeMap<String, Option<String>>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl<'a> Secrets<'a> {
     pub fn new(existing: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self { existing, found: BTreeMap::new() }
+        Self { existing, found: BTreeMap::new(), warnings: Vec::new() }
     }
 
     /// A plan's text for an argument, which may be the value of the option `before` it.
@@ -66,20 +65,28 @@ impl<'a> Secrets<'a> {
             return self.with_variables(server, key, value);
         }
         let (scheme, rest) = value.split_at(SCHEME.find(value).map_or(0, |scheme| scheme.end()));
-        match rest.trim().len() >= SHORTEST && (!scheme.is_empty() || is_secret(key, rest)) {
-            true => format!(
+        let is_secret = !scheme.is_empty() || is_secret(key, rest);
+        if is_secret && !is_too_short_for_a_secret(rest.trim()) {
+            return format!(
                 "{scheme}${{secret.{}}}",
                 self.keep(&format!("{server}_{}", key.trim_start_matches('-')), rest.trim())
-            ),
-            false => literal(value),
+            );
         }
+        if is_secret && !["", "true", "false"].contains(&rest) {
+            self.warnings.push(format!("the `{key}` of `{server}` is in the plan as it is, because it is too short to be kept as a secret"));
+        }
+        literal(value)
     }
 
     /// A variable that the client would fill in becomes a secret, unless it has a default.
     fn with_variables(&mut self, server: &str, key: &str, value: &str) -> String {
         let filled =
             CLIENT_VARIABLE.replace_all(value, |found: &Captures<'_>| match found.get(2) {
-                Some(default) => self.in_value(server, key, default.as_str()),
+                Some(default) => {
+                    self.warnings
+                        .push(format!("the plan has the default of the variable {}", &found[1]));
+                    self.in_value(server, key, default.as_str())
+                }
                 None => {
                     let name = name_of(&found[1]);
                     self.found.entry(name.clone()).or_default();

@@ -8,7 +8,7 @@ use stepwell_rules::effect::mcp::result;
 use stepwell_rules::run::{Awaited, Status};
 
 use super::offer::Offer;
-use super::schema::PENDING_KEY;
+use super::output_schema::PENDING_KEY;
 
 const ASK_AGAIN: &str = "Call this tool again with the same arguments to get its result. That waits for this call, and does not make another.";
 
@@ -17,7 +17,13 @@ pub fn refusal(why: &str) -> Json {
     of_text(why, true, None)
 }
 
-pub async fn of(stepwell: &Stepwell, run: &Summary, offer: &Offer) -> Result<Json> {
+/// `awaits_operator` says that a block counts as a hold.
+pub async fn of(
+    stepwell: &Stepwell,
+    run: &Summary,
+    offer: &Offer,
+    awaits_operator: bool,
+) -> Result<Json> {
     let (standing, Summary { id, status, reason, waits_for, .. }) = (standing(run), run);
     let mut facts =
         json!({ "run": id, "status": status, "reason": reason, "waits_for": waits_for });
@@ -30,7 +36,9 @@ pub async fn of(stepwell: &Stepwell, run: &Summary, offer: &Offer) -> Result<Jso
             "It has already made changes, so do not repeat it without asking the user.".to_owned()
         }
         Status::Failed | Status::Cancelled => String::new(),
-        Status::Blocked => format!("An operator must look at it. {ASK_AGAIN}"),
+        Status::Blocked if !awaits_operator => {
+            format!("An operator must look at it, and resume it. Tell the user so. {ASK_AGAIN}")
+        }
         // Agent frameworks count errors, and give up after a few.
         _ if offer.can_be_pending() => {
             let text = format!("Still pending, with no result yet. {standing}\n{ASK_AGAIN}");
@@ -50,7 +58,7 @@ pub async fn of(stepwell: &Stepwell, run: &Summary, offer: &Offer) -> Result<Jso
 /// Whether it waits for something outside of itself.
 pub fn is_held(run: &Summary) -> bool {
     use Awaited::{Approval, Lane, Once, Rate, Signal, Timer};
-    run.status == Status::Paused
+    matches!(run.status, Status::Paused | Status::Blocked)
         || matches!(run.waits_for, Some(Approval | Lane | Once | Rate | Signal | Timer))
 }
 

@@ -136,20 +136,28 @@ impl Calls {
                 Err(Ok(objection)) => return Ok(untold(answer::refusal(&objection.to_string()))),
                 Err(Err(error)) => return Err(error),
             };
+
+            // A client is told of a block once. When it asks again, it waits for the operator.
+            let was_blocked =
+                !run.is_new && stepwell.summary(run.id).await?.status == Status::Blocked;
             let waiter = self.awaited.lock().entry(run.id).or_default().clone();
-            let executing = self.execute(run);
+            let (executing, awaits_operator) =
+                (self.execute(run), was_blocked && offer.can_be_pending());
             let watched = tokio::select! {
                 biased;
                 () = exchange.cancelled.cancelled() => None,
                 () = context.ct.cancelled() => None,
-                watched = self.watch(run.id, executing, request) => Some(watched),
+                watched = self.watch(run.id, executing, awaits_operator, request) => Some(watched),
             };
             let was_last = self.stop_waiting(run.id, waiter);
             let Some(summary) = watched.transpose()? else {
                 if was_last && self.is_cancelled(exchange, run.id).await? {
                     stepwell.withdraw_call(run.id).await?;
                 }
-                bail!("this call is run {}, and is no longer waited for", run.id);
+                bail!(
+                    "this call is run {}, which goes on; make the same call again to get its result",
+                    run.id
+                );
             };
             // It has joined a call that its client was just cancelling.
             if summary.status == Status::Cancelled
@@ -164,7 +172,10 @@ impl Calls {
                 runtime: Handle::current(),
                 token: self.receipts.token(),
             });
-            return Ok(Reply { members: answer::of(stepwell, &summary, offer).await?, receipt });
+            return Ok(Reply {
+                members: answer::of(stepwell, &summary, offer, awaits_operator).await?,
+                receipt,
+            });
         }
     }
 
@@ -210,6 +221,7 @@ impl Calls {
         &self,
         id: RunId,
         mut executing: Executing,
+        awaits_operator: bool,
         Request { offer, context, .. }: &Request,
     ) -> Result<Arc<Summary>> {
         let (poller, since, mut progress) = (Poller::start(), Instant::now(), Progress::default());
@@ -225,11 +237,9 @@ impl Calls {
             let is_executed = executing.peek().is_none();
             let is_pending =
                 answer::is_held(&run) && offer.can_be_pending() && since.elapsed() >= self.patience;
-            if is_pending
-                || run.status.has_ended()
-                || run.status == Status::Blocked
-                || (self.worker.is_leaving() && !is_executed)
-            {
+            let is_news =
+                run.status.has_ended() || (run.status == Status::Blocked && !awaits_operator);
+            if is_pending || is_news || (self.worker.is_leaving() && !is_executed) {
                 return Ok(run);
             }
             progress.tell(&run, since, context).await;

@@ -5,8 +5,9 @@ mod calls;
 mod exchange;
 mod handler;
 mod http;
+mod input_schema;
 mod offer;
-mod schema;
+mod output_schema;
 mod stdio;
 
 pub use self::calls::{Calls, Execution};

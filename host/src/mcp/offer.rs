@@ -11,7 +11,8 @@ use stepwell_rules::base::{Json, names, text};
 use stepwell_rules::plan::{Plan, Tool};
 use stepwell_rules::run::Objection;
 
-use super::schema::{self, WRAPPER_KEY};
+use super::input_schema::{WRAPPER_KEY, for_models};
+use super::output_schema::with_room_for_pending;
 
 pub struct Offers {
     pub plan: LoadedPlan,
@@ -36,7 +37,7 @@ impl Offers {
     /// Leaves out, with a warning, the tools that cannot be called on their own.
     pub fn new(loaded: LoadedPlan) -> Result<Self> {
         let (plan, mut by_name) = (loaded.plan(), BTreeMap::new());
-        for (name, tool) in &plan.tools {
+        for (name, tool) in plan.tools.iter().filter(|(_, tool)| !tool.runs_code) {
             match plan.calling(name) {
                 Ok(calling) => {
                     let offer =
@@ -46,7 +47,7 @@ impl Offers {
                 Err(why) => tracing::warn!("{}", text::escape(&why)),
             }
         }
-        let none = "the plan has no tool to serve; add one under [tools.NAME], or a server under [servers.NAME]";
+        let none = "the plan has no tool to serve; add one under [tools.NAME], or see what its servers offer with `stepwell check`";
         ensure!(!by_name.is_empty(), Objection::Invalid(none.to_owned()));
         Ok(Self { plan: loaded, by_name })
     }
@@ -72,15 +73,16 @@ impl Offer {
         let input = tool
             .offered_schema()
             .or_else(|| of_server("inputSchema").filter(|_| tool.alias.is_some()));
-        let (input_schema, is_wrapped) =
-            schema::of_input(input.map_or(Value::Null, |schema| schema.part().approximate()));
+        let (mut input_schema, is_wrapped) =
+            for_models(input.map_or(Value::Null, |schema| schema.part().approximate()));
+        remove_header_marks(&mut input_schema);
         let output = of_server("outputSchema")
             .map(|schema| schema.part().approximate())
             .filter(Value::is_object);
         let is_read =
             plan.server_of(&step.task).is_some_and(|server| server.only_reads(&step.task.export));
         Self {
-            output_schema: output.map(|schema| schema::of_output(schema, step.approve)),
+            output_schema: output.map(|schema| with_room_for_pending(schema, step.approve)),
             is_plain_read: is_read && !step.approve,
             definition: definition.cloned(),
             plan: plan.into(),
@@ -134,4 +136,15 @@ impl Offer {
             .map_err(|why| format!("the input is refused: {why}"))?;
         self.plan.admit_call(&self.tool, &input).map(|()| input)
     }
+}
+
+/// A client need not repeat arguments in headers, since the gateway adds those where they count.
+fn remove_header_marks(schema: &mut Value) {
+    let Value::Object(keywords) = schema else { return };
+    keywords.remove("x-mcp-header");
+    let properties = keywords.get_mut("properties").and_then(Value::as_object_mut);
+    properties
+        .into_iter()
+        .flat_map(|properties| properties.values_mut())
+        .for_each(remove_header_marks);
 }

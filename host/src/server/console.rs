@@ -35,7 +35,7 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/javascript; charset=utf-8":
         "acts.js", "api.js", "dialog.js", "dom.js", "format.js", "lanes.js", "live.js", "main.js",
         "parts.js", "pause.js", "records.js", "run.js", "runs.js", "scale.js", "shelf.js",
-        "standing.js", "timeline.js";
+        "standing.js", "timeline.js", "transcript.js";
 };
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -4,7 +4,7 @@
 use std::fs;
 
 use super::routes::document;
-use crate::declarations::type_of;
+use stepwell_rules::plan::type_of;
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/server/console/shapes.d.ts");
 const HEADER: &str =

@@ -32,6 +32,7 @@ fn table() -> Vec<Route> {
         get("/api/runs/{run}/logs", runs::logs).is("listLogs", "Lists what a run's steps logged, oldest first"),
         get("/api/runs/{run}/timeline", runs::timeline).is("showTimeline", "Lays out a run's latest rounds and effects in time"),
 
+        get("/api/runs/{run}/transcript", runs::transcript).is("showTranscript", "Gives the conversations of a run's agents"),
         post("/api/runs/{run}/pause", stop::pause).is("pauseRun", "Stops a run so that it can be resumed"),
         post("/api/runs/{run}/cancel", stop::cancel).is("cancelRun", "Stops a run for good"),
         post("/api/runs/{run}/resume", resume::one).is("resumeRun", "Leaves a stopped run for any worker"),

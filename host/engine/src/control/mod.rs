@@ -24,6 +24,7 @@ mod start;
 mod steer;
 mod stop;
 mod timeline;
+mod transcript;
 mod undo;
 
 pub use self::audit::{ListedAct, ListedEffect};
@@ -41,4 +42,5 @@ pub use self::start::Started;
 pub use self::steer::check_input_hash;
 pub use self::stop::stop_request;
 pub use self::timeline::Timeline;
+pub use self::transcript::{Conversation, InnerCall, Turn, TurnCall};
 pub use self::undo::{UndoPreview, UndoReport};

@@ -156,7 +156,14 @@ impl StepReport {
         let report = |step: Step| {
             let task = task_at(step.task_id()).cloned();
             let planned = task.as_ref().map(|task| task.limits).unwrap_or_default();
-            Self { limits: overrides.apply(step.number, planned), task, ..Self::of(run, step) }
+            let is_agent =
+                step.cursor.is_none() && task.as_ref().is_some_and(|task| task.is_agent());
+            Self {
+                is_agent,
+                limits: overrides.apply(step.number, planned),
+                task,
+                ..Self::of(run, step)
+            }
         };
         steps.into_iter().map(report).collect()
     }
@@ -168,6 +175,7 @@ impl StepReport {
             input_hash: (waits_for == Some(Awaited::Approval)).then(|| step.input_hash()),
             key: step_key(run, &step.path),
             attempts: step.attempts(),
+            is_agent: false,
             // A step that is backing off keeps the message of its last failure, but has not
             // stopped.
             reason: trouble.map(|trouble| trouble.reason).filter(|_| step.status.is_trouble()),

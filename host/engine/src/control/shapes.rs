@@ -176,6 +176,8 @@ pub struct StepReport {
     pub lane: String,
     /// The tool that it is a call of.
     pub tool: Option<String>,
+    /// Whether it is `std.agent`, and so has a transcript.
+    pub is_agent: bool,
     /// Set if it has `each`, and has begun.
     pub items: Option<ItemsReport>,
     pub labels: Labels,

@@ -19,4 +19,5 @@ pub use self::command::process_group;
 pub use self::file::Files;
 pub use self::oauth::{Login, save_secret};
 pub use self::peers::Peers;
+pub use self::secrets::is_too_short_for_a_secret;
 pub use self::world::{World, check_grant, check_secrets};

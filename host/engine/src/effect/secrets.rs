@@ -32,7 +32,11 @@ impl SecretValues {
     }
 
     fn new(values: HashMap<String, Result<String, String>>, tokens: &[String]) -> Self {
-        let secrets = values.values().flatten().chain(tokens).filter(|value| !is_too_short(value));
+        let secrets = values
+            .values()
+            .flatten()
+            .chain(tokens)
+            .filter(|value| !is_too_short_for_a_secret(value));
         let mut parts: Vec<_> = secrets.flat_map(|value| parts_of(value)).collect();
         parts.extend(parts.iter().flat_map(|part| in_base64(part)).collect::<Vec<_>>());
         parts.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
@@ -50,8 +54,10 @@ impl SecretValues {
 
     /// Fails if a secret could be ordinary text, since striking it would garble answers.
     pub fn check_lengths(&self) -> Result<(), String> {
-        let short =
-            self.values.iter().filter(|(_, value)| value.as_deref().is_ok_and(is_too_short));
+        let short = self
+            .values
+            .iter()
+            .filter(|(_, value)| value.as_deref().is_ok_and(is_too_short_for_a_secret));
         short.map(|(name, _)| name).min().map_or(Ok(()), |name| {
             Err(format!(
                 "the secret {name} is too short to be told from ordinary text in answers; \
@@ -88,7 +94,8 @@ impl SecretValues {
     }
 }
 
-fn is_too_short(secret: &str) -> bool {
+/// Whether a value could be ordinary text, so that striking it would garble answers.
+pub fn is_too_short_for_a_secret(secret: &str) -> bool {
     let is_word = secret.chars().all(char::is_alphabetic) || secret.chars().all(char::is_numeric);
     secret.chars().count() < if is_word { SHORTEST_WORD } else { SHORTEST }
 }

@@ -14,7 +14,7 @@ use super::send::EffectSender;
 const ROUNDING: Duration = Duration::from_millis(5);
 
 impl<'a> EffectSender<'a, '_> {
-    fn delivery(&self) -> Option<&'a Delivery> {
+    pub(super) fn delivery(&self) -> Option<&'a Delivery> {
         self.run.plan.grants.get(&self.call.grant)?.delivery()
     }
 

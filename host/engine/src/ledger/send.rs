@@ -1,6 +1,7 @@
 //! Takes one effect to the outside: intent, send, outcome, and what follows when in doubt.
 
 use std::mem;
+use std::time::Duration;
 
 use stepwell_rules::base::{Timestamp, text};
 use stepwell_rules::effect::{Answer, Call, ErrorCode, Head, Impact, Recovery, Refusal};
@@ -9,12 +10,19 @@ use stepwell_rules::run::{
 };
 use stepwell_sandbox::{Halt, clock};
 
+use super::meter::Reserved;
 use super::pending::PendingChanges;
-use super::{Deadlines, OwnedRun, meter, proof};
+use super::{Deadlines, OwnedRun, proof};
 use crate::effect::{Channel, Sent, Unopened};
 
 /// How often a read is sent in a row before the step is told that its target is unreachable.
 const READ_SENDS: u32 = 3;
+
+/// The same for one that may cost money, as a call of a model does.
+const COSTLY_SENDS: u32 = 2;
+
+/// A send that is lost after this long was being worked on.
+const SLOW: Duration = Duration::from_secs(10);
 /// How often in a row a send waits for what the machine has run out of, which takes about 10 s.
 const SHORT_TRIES: u32 = 8;
 
@@ -25,6 +33,8 @@ pub struct EffectSender<'a, 'j> {
     pub call: &'a Call,
     pub entry: Entry,
     pub delay: Delay,
+    /// Set from just before a metered send until it is counted.
+    pub reserved: Option<Reserved>,
 }
 
 /// How one try at an effect went.
@@ -82,6 +92,7 @@ impl EffectSender<'_, '_> {
                 }
                 return Err(trouble.into());
             }
+            let began = clock::steady();
             match self.try_once(late).await? {
                 Try::Settled(answer) => return Ok(answer),
                 Try::Stuck => return Err(in_doubt(&self.entry.effect).into()),
@@ -97,14 +108,34 @@ impl EffectSender<'_, '_> {
                 Try::Unsettled if self.entry.effect.write => self.back_off_resend()?,
                 Try::Unsettled => {
                     lost += 1;
-                    if lost == READ_SENDS {
-                        let refusal = Refusal::new(ErrorCode::Unreachable, self.what_happened());
+                    if let Some(refusal) = self.give_up(lost, clock::steady() - began) {
                         return self.settle(refusal.answer(clock::now()), Impact::None).await;
                     }
                     self.pending.log(Level::Warn, &self.what_happened());
                     self.deadlines.back_off(Delay::backoff(lost)).await?;
                 }
             }
+        }
+    }
+
+    /// What the step is told once `lost` sends of a read have had no answer, the last for `waited`.
+    fn give_up(&self, lost: u32, waited: Duration) -> Option<Refusal> {
+        let may_cost = self.call.needs_intent() || self.meter().is_some();
+        let is_slow = self.delivery().is_some_and(|delivery| waited >= delivery.timeout.min(SLOW));
+        match (may_cost, lost) {
+            // The target has done the work each time, and a retry would pay for the same again.
+            (true, COSTLY_SENDS..) if is_slow => Some(Refusal::new(
+                ErrorCode::Failed,
+                format!(
+                    "{}; it was sent {lost} times, and each may cost, so raise the `timeout` of `{}` or ask for less",
+                    self.what_happened(),
+                    self.call.grant
+                ),
+            )),
+            (true, COSTLY_SENDS..) | (false, READ_SENDS..) => {
+                Some(Refusal::new(ErrorCode::Unreachable, self.what_happened()))
+            }
+            _ => None,
         }
     }
 
@@ -148,9 +179,7 @@ impl EffectSender<'_, '_> {
         if !self.entry.effect.is_unsettled() {
             self.test_leases()?;
         }
-        if !(self.entry.effect.write && self.entry.effect.is_unsettled()) {
-            meter::test(self.run, self.call).await?;
-        }
+
         let opening = self.run.outside.open(self.call, &self.entry.effect);
         let mut channel = match self.deadlines.until_cut(opening).await? {
             Ok(channel) => channel,
@@ -173,6 +202,9 @@ impl EffectSender<'_, '_> {
         };
 
         let Some(latest) = self.take_room(late).await? else { return Ok(Try::Later) };
+        if !self.reserve().await? {
+            return Ok(Try::Later);
+        }
         let before = self.entry.effect.clone();
         self.commit_intent(channel.target(), witness).await?;
         // If the commit has used up the time, sending now would only put the effect in doubt.
@@ -180,6 +212,7 @@ impl EffectSender<'_, '_> {
         if time_left.is_err() || clock::now() > latest {
             self.entry.effect = before;
             self.record();
+            self.count_nothing();
             return time_left.map(|()| Try::Late);
         }
 
@@ -190,16 +223,19 @@ impl EffectSender<'_, '_> {
                 let was_in_doubt = before.write && before.is_unsettled();
                 let goes_again = impact == Impact::None
                     && (self.heed_throttling(&answer) || self.renews_credentials(&mut *channel));
+                self.count_answer(&answer);
                 match goes_again {
                     true => self.turned_away(&answer, was_in_doubt).await,
                     false => self.answered(answer, impact, was_in_doubt).await,
                 }
             }
             Ok(Sent::Never(refusal)) => {
+                self.count_nothing();
                 self.entry.effect = before;
                 self.not_sent(refusal).await
             }
             Ok(Sent::Lost(why)) => {
+                self.count_lost();
                 self.doubt(why).await?;
                 Ok(if self.call.recovery() == Recovery::Examine {
                     Try::Stuck
@@ -208,6 +244,7 @@ impl EffectSender<'_, '_> {
                 })
             }
             Err(halt) => {
+                self.count_lost();
                 self.entry.effect.doubt(match halt {
                     Halt::End(Ending::Interrupted) => {
                         "no answer came within the budget of the stop"
@@ -338,9 +375,9 @@ impl EffectSender<'_, '_> {
         let impact = if self.entry.effect.write { impact } else { Impact::None };
         self.entry.effect.settle(answer.clone(), impact);
         self.record();
-        let is_paid_for = meter::count(self.run, self.pending, self.call, &answer);
+
         match self.call.recovery() {
-            _ if is_paid_for => self.pending.commit_outcome(self.deadlines).await?,
+            _ if self.meter().is_some() => self.pending.commit_outcome(self.deadlines).await?,
             // The world does not show what became of these, as a file does.
             Recovery::Ask | Recovery::Resend(_) => {
                 self.pending.commit_outcome(self.deadlines).await?

@@ -18,9 +18,15 @@ pub fn refused_calls(checked: &Checked) -> Vec<String> {
             }
         };
         let delivery = checked.plan.grants.get(&grant)?.delivery()?;
-        (task.export == "agent" && delivery.repeat != Repeat::Safe).then(|| {
-            format!("std.agent cannot ask again after a bad reply, unless the grant `{grant}` has repeat = \"safe\"")
-        })
+        match task.is_agent() {
+            true if delivery.repeat != Repeat::Safe => Some(format!(
+                "std.agent cannot ask again after a bad reply, unless the grant `{grant}` has repeat = \"safe\""
+            )),
+            true if delivery.timeout > task.limits.timeout => Some(format!(
+                "the step's `timeout` would cut a slow model off before that of the grant `{grant}` does; raise the step's"
+            )),
+            _ => None,
+        }
     };
     checked.objections(objection).iter().map(ToString::to_string).collect()
 }

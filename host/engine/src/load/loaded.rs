@@ -45,11 +45,6 @@ impl LoadedPlan {
             .as_ref()
     }
 
-    /// The schema of what one of its tasks gives, if its plugin has one.
-    pub fn output_schema(&self, task: &Task) -> Option<Json> {
-        self.checked.output_schema(task).cloned()
-    }
-
     /// The same as [`admit`](Self::admit), for an input and a name that nothing has checked yet.
     pub fn admit_within_caps(&self, input: &Json, name: Option<&str>) -> anyhow::Result<Admitted> {
         let caps = &self.plan().caps;

@@ -28,4 +28,5 @@ pub use self::query::{
     Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, LanePause, Listed, OnceFilter,
     OnceReport, Pruned, Reading, RunFilter, RunLabel, Selection, WorkerReport,
 };
+pub use self::sql::Reservation;
 pub use self::sql::{CommitHook, IfAbsent, Purpose, Registration, Store, WriteError};

@@ -17,19 +17,66 @@ pub struct Meter {
     pub per_run: Option<f64>,
     /// For all runs of the plan, in a day of UTC.
     pub per_day: Option<f64>,
+    /// What a call counts for until its answer says, if the plan sets that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<f64>,
+}
+
+/// What a meter has counted, for one run or for one day of a plan.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub settled: f64,
+    /// The estimates of the calls in flight.
+    pub reserved: f64,
+    pub in_flight: u64,
+}
+
+/// What a meter says to a call that is about to be sent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Allowance {
+    /// It may go, and counts for this much from now on.
+    Reserved(f64),
+    /// That depends on what the calls in flight turn out to cost.
+    Undecided,
+    /// The cap with this key is reached.
+    Spent { key: &'static str, used: f64, cap: f64 },
 }
 
 impl Meter {
     pub(crate) fn read(node: &Node<'_>, vars: &Vars) -> Result<Self, Flaw> {
         let table = node.table()?;
-        table.allow("the meter", &["field", "per-run", "per-day"])?;
+        table.allow("the meter", &["field", "per-run", "per-day", "estimate"])?;
         let field = table.require("field", "\"usage.total_tokens\"")?;
         let fields = if field.value.is_array() { field.list(path)? } else { vec![path(&field)?] };
         if fields.is_empty() {
             return Err(field.flaw("name a field, like \"usage.total_tokens\""));
         }
         let cap = |key| table.optional(key, |node| amount(node, vars));
-        Ok(Self { fields, per_run: cap("per-run")?, per_day: cap("per-day")? })
+        Ok(Self {
+            fields,
+            per_run: cap("per-run")?,
+            per_day: cap("per-day")?,
+            estimate: cap("estimate")?,
+        })
+    }
+
+    /// `dearest` is the most that an answer has lately reported. Until something says what a call
+    /// costs, calls go one at a time, and each counts for a tenth of the smaller cap.
+    pub fn allow(&self, run: Tally, day: Tally, dearest: Option<f64>) -> Allowance {
+        let known = self.estimate.or(dearest);
+        let caps = [("per-run", self.per_run, run), ("per-day", self.per_day, day)];
+        let caps = || caps.into_iter().filter_map(|(key, cap, tally)| Some((key, cap?, tally)));
+        if let Some((key, cap, tally)) = caps().find(|(_, cap, tally)| tally.settled >= *cap) {
+            return Allowance::Spent { key, used: tally.settled, cap };
+        }
+        if caps().any(|(_, cap, tally)| {
+            tally.in_flight > 0 && (known.is_none() || tally.settled + tally.reserved >= cap)
+        }) {
+            return Allowance::Undecided;
+        }
+        Allowance::Reserved(
+            known.or(caps().map(|(_, cap, _)| cap / 10.0).reduce(f64::min)).unwrap_or(0.0),
+        )
     }
 
     /// What an answer says was used, if it has any of the fields.
@@ -78,7 +125,7 @@ mod tests {
     #[test]
     fn the_fields_that_are_there_are_added_up_and_nothing_counts_down() {
         let fields = vec!["usage.in".to_owned(), "usage.out".to_owned()];
-        let meter = Meter { fields, per_run: None, per_day: None };
+        let meter = Meter { fields, per_run: None, per_day: None, estimate: None };
         let amount = |answer: &str| meter.amount_in(answer.as_bytes());
         assert_eq!(amount(r#"{ "usage": { "in": 3, "out": 0.5 } }"#), Some(3.5));
         assert_eq!(amount(r#"{"usage":{"in":"3","out":-9}}"#), Some(3.0));

@@ -29,7 +29,7 @@ pub use self::call::{Action, Call};
 pub use self::delivery::{Delivery, Recovery, Repeat};
 pub use self::grant::Grant;
 pub use self::kind::Kind;
-pub use self::meter::Meter;
+pub use self::meter::{Allowance, Meter, Tally};
 pub use self::oauth::{ClientAuth, OAuth};
 pub use self::permit::{Permits, Request, secrets_of};
 pub use self::rate::{Admission, Rate, RateQueue};

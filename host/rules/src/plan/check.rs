@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::code;
 use super::draft::Parts;
 use super::servers::lent;
 use super::task::Placed;
@@ -34,6 +35,7 @@ impl Draft {
         }
         lend_tools(&mut plan, &placed).map_err(|flaw| source.locate(flaw))?;
         catalogues.iter().for_each(|(name, catalogue)| plan.describe(name, catalogue));
+        code::declare(&mut plan, &catalogues);
         find_urls(&mut plan, &mut placed, &catalogues).map_err(|flaw| source.locate(flaw))?;
         let checked = Checked { plan: Arc::new(plan), source, placed, catalogues };
         let flawless = checked.check_inputs(None).and_then(|()| checked.check_references());
@@ -120,10 +122,6 @@ impl Checked {
     /// What the plugin or the server with this name can do.
     pub fn catalogue(&self, name: &str) -> Option<&Catalogue> {
         self.catalogues.get(name).map(|catalogue| &**catalogue)
-    }
-
-    pub fn output_schema(&self, task: &Task) -> Option<&Json> {
-        export_of(&self.catalogues, task).filter(|_| task.output.is_none())?.output.source()
     }
 
     fn may_run(&self, placed: &Placed, scope: Scope<'_>) -> bool {

@@ -11,7 +11,7 @@ use super::limits::{Budget, Limits, read_caps};
 use super::outline::{Outline, Tasks};
 use super::task::{Placed, Surroundings, reference};
 use super::{Catalogue, Server};
-use super::{LabelTemplates, Plan, STD, Task, graph};
+use super::{LabelTemplates, Plan, STD, Task, code, graph};
 use crate::base::Json;
 use crate::base::{Digest, names, text};
 use crate::effect::{Grant, read_path};
@@ -217,7 +217,7 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
     );
     grant_spans.extend(servers.iter().map(|server| (server.name.clone(), server.span.clone())));
     let shown = |path: &Path| path.to_string_lossy().into_owned();
-    let plan = Plan {
+    let mut plan = Plan {
         name,
         file: shown(&source.folder.join(source.path.file_name().unwrap_or_default())),
         budget: root.optional("budget", Budget::read)?.unwrap_or_default().or(Budget::DEFAULT),
@@ -233,6 +233,7 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         integer_schemas: BTreeMap::new(),
         is_one_call: false,
     };
+    code::add_tools(&mut plan);
     Ok(Parts { plan, placed, grants: grant_spans, servers, plugins, kept_vars: vars.kept })
 }
 

@@ -5,10 +5,13 @@
 
 mod catalogue;
 mod check;
+mod code;
+mod declarations;
 mod draft;
 mod labels;
 mod servers;
 mod tool_list;
+mod typescript;
 
 mod graph;
 mod limits;
@@ -38,6 +41,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::catalogue::{Catalogue, Export};
 pub use self::check::Checked;
+pub use self::declarations::{declare_tools, indented};
 pub use self::draft::{Draft, Given};
 pub use self::graph::dependents;
 pub use self::labels::{LabelTemplates, Labels, check_label_pair};
@@ -48,6 +52,7 @@ pub use self::step::{Each, OnceValue, StepPlan, undo_path};
 pub use self::task::{Task, TaskId};
 pub use self::tool::{Called, Tool};
 pub use self::tool_list::{ToolList, pin_of};
+pub use self::typescript::type_of;
 use crate::base::caps::Caps;
 use crate::base::{Digest, Json};
 use crate::effect::mcp::McpGrant;

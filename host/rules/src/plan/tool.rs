@@ -1,6 +1,7 @@
 //! `[tools]`: steps that other steps may call.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,9 @@ pub struct Tool {
     /// What models and MCP clients call it, if it is a server's tool and so has a dot in its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
+    /// It runs the code of an agent's model, and is no tool of the plan's own.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub runs_code: bool,
     /// Calls for which this has the same value are one call, across the plan's runs.
     pub once: Option<Template>,
     /// The plan's own words for it, in place of the plugin's.
@@ -61,6 +65,7 @@ impl Tool {
         Self {
             step,
             alias: None,
+            runs_code: false,
             once: None,
             own_summary: None,
             own_input: None,

@@ -90,10 +90,13 @@ pub enum Change {
         key: Digest,
         until: Timestamp,
     },
-    /// Adds to a grant's meter, for the run and for the plan's day.
+    /// Adds to a grant's meter, for the run and for the plan's day, in place of what was reserved.
     Metered {
         grant: String,
         amount: f64,
+        /// Whether an answer has said so, and it is no estimate.
+        is_reported: bool,
+        reservation: Option<Digest>,
         at: Timestamp,
     },
     /// Forgets the input, the state and the rounds of the step with this number.

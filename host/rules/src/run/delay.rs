@@ -29,6 +29,9 @@ pub struct Delay {
     pub throttled_since: Option<Timestamp>,
     /// How often its token was refused.
     pub renewals: u32,
+    /// How often its meter has had it wait for the calls in flight.
+    #[serde(default)]
+    pub meter_waits: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,7 +40,7 @@ pub enum DelayCause {
     /// The backoff before it is sent again.
     #[default]
     Backoff,
-    /// Its grant's `rate`, or a `Retry-After`.
+    /// Its grant's `rate` or `meter`, or a `Retry-After`.
     Rate,
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::made::CallsMade;
 use super::{Asked, Ticket};
 use crate::base::Json;
 use crate::words;
@@ -35,6 +36,9 @@ pub enum Role {
         /// Set if its caller is a script.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         asked: Option<Asked>,
+        /// Set if it runs a model's code.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        made: Option<Box<CallsMade>>,
     },
     /// One item of the step with the id `of`, or the undo of one.
     Item {
@@ -61,6 +65,10 @@ impl Role {
 
     pub fn is_undo(&self) -> bool {
         matches!(self, Self::Undo { .. } | Self::Item { is_undo: true, .. })
+    }
+
+    pub(super) fn calls_made(&mut self) -> Option<&mut CallsMade> {
+        if let Self::Call { made, .. } = self { made.as_deref_mut() } else { None }
     }
 
     /// The name of the tool that it is a call of.
@@ -94,6 +102,11 @@ impl Handover {
     pub(super) fn of_items(keep_going: bool) -> Self {
         if keep_going { Self::AtEnd } else { Self::Nothing }
     }
+}
+
+/// The path of the call with this index among those of a round.
+pub fn call_path(caller: &str, round: u32, index: u32, restarts: u32) -> String {
+    after_restarts(format!("{caller}/{round}.{index}"), restarts)
 }
 
 /// Marks the path of a child whose parent was restarted, so that it gets a new key.

@@ -84,8 +84,16 @@ impl CheckArgs {
         if context.json {
             out::json(&outline(&loaded))?;
         } else {
+            let unlisted = plan.grants.iter().filter(|(name, grant)| {
+                grant.server().is_some() && loaded.catalogue(name).is_none()
+            });
+            let but: String = unlisted
+                .map(|(name, _)| {
+                    format!("\nbut the server {name} could not be listed, so it has no tools")
+                })
+                .collect();
             out::result(format_args!(
-                "{}\n\nok: the plan {} is valid",
+                "{}\n\nok: the plan {} is valid{but}",
                 render::plan(&loaded),
                 text::escape(&plan.name)
             ))?;

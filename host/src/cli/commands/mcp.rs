@@ -54,8 +54,10 @@ impl McpArgs {
         let caller =
             Caller { identity: format!("user {}", rustix::process::getuid().as_raw()), stepwell };
 
+        // It outlives the drain, so that the calls in flight are answered.
+        let mut serving = pin!(serve_stdio(offers, caller, calls.clone(), out::result_then));
         let served = tokio::select! {
-            served = serve_stdio(offers, caller, calls.clone(), out::result_then) => served,
+            served = &mut serving => served,
             closed = out::closed() => closed,
             _ = interrupts.next(Goal::HandBack) => Ok(()),
         };

@@ -29,6 +29,7 @@ mod signal;
 mod skip;
 mod stop;
 mod store;
+mod transcript;
 mod types;
 mod undo;
 mod wait;
@@ -99,6 +100,9 @@ pub enum Command {
     /// Print what a run's steps logged
     #[command(after_help = "Example: stepwell logs nightly --follow")]
     Logs(logs::LogsArgs),
+    /// Print the conversations of a run's agents: messages, calls, results and tokens
+    #[command(after_help = "Example: stepwell transcript nightly review")]
+    Transcript(transcript::TranscriptArgs),
     /// Wait until a run stops, and exit as `run` would
     #[command(after_help = "Example: stepwell wait nightly --json")]
     Wait(wait::WaitArgs),
@@ -189,6 +193,7 @@ impl Command {
             Self::List(args) => args.execute(context).await,
             Self::Show(args) => args.execute(context).await,
             Self::Logs(args) => args.execute(context).await,
+            Self::Transcript(args) => args.execute(context).await,
             Self::Wait(args) => args.execute(context).await,
             Self::Effects(args) => args.execute(context).await,
             Self::History(args) => args.execute(context).await,

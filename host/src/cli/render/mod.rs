@@ -5,6 +5,7 @@ mod evidence;
 mod lane;
 mod plan;
 mod recurring;
+mod transcript;
 
 mod run;
 mod shell;
@@ -22,5 +23,6 @@ pub use run::{details, introduction, items, line, list};
 pub use shell::Shell;
 pub use standing::standing;
 pub use table::{count, table};
+pub use transcript::conversation;
 pub use undo::{dry_run, undo, writes};
 pub use wait::{awaited, title, wait_advice};

@@ -60,7 +60,7 @@ fn steps(plan: &Plan) -> Option<String> {
     let tools = plan
         .tools
         .iter()
-        .filter(|(_, tool)| tool.alias.is_none())
+        .filter(|(_, tool)| tool.alias.is_none() || tool.runs_code)
         .map(|(name, tool)| (format!("tool {name}"), &tool.step));
     let all: Vec<_> = plan.steps.iter().map(|step| (step.id.clone(), step)).chain(tools).collect();
     let row = |(name, step): &(String, &StepPlan)| {

@@ -9,6 +9,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{StatusCode, Uri};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use stepwell_engine::operator::Conversation;
 use stepwell_engine::operator::{RunFilter, Selection, Timeline};
 use stepwell_engine::{Report, Stepwell, Summary};
 use stepwell_rules::base;
@@ -93,6 +94,24 @@ pub async fn show(
     Query(show): Query<Show>,
 ) -> Answer<Report> {
     Ok(Json(stepwell.report(id, show.full).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Transcript {
+    /// The path of one agent's step.
+    step: Option<String>,
+    /// With every turn, and no text cut.
+    #[serde(default)]
+    full: bool,
+}
+
+pub async fn transcript(
+    stepwell: Stepwell,
+    NamedRun(id): NamedRun,
+    Query(Transcript { step, full }): Query<Transcript>,
+) -> Answer<Vec<Conversation>> {
+    Ok(Json(stepwell.transcript(id, step.as_deref(), full).await?))
 }
 
 pub async fn output(stepwell: Stepwell, NamedRun(id): NamedRun) -> Result<Response, ApiError> {

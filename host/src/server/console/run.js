@@ -10,8 +10,9 @@ import { pauseBar } from "./pause.js";
 import { effectList, historyList, logList } from "./records.js";
 import { doubtsOf, standing } from "./standing.js";
 import { timeline } from "./timeline.js";
+import { transcript } from "./transcript.js";
 
-/** @import { LogLine, Run, Summary, Timeline } from "./shapes.d.ts" */
+/** @import { Conversation, LogLine, Run, Summary, Timeline } from "./shapes.d.ts" */
 
 /** A report has this many settled steps, effects and acts, unless it is asked for in full. */
 const LATEST = 100;
@@ -26,6 +27,8 @@ export class RunView {
   #isFull = false;
   /** @type {{ run: Run, spans: Timeline } | undefined} */
   #loaded;
+  /** @type {Conversation[]} */
+  #conversations = [];
   /** @type {string | null} */
   #error = null;
   /** @type {{ lines: LogLine[], dropped: number }} */
@@ -80,6 +83,9 @@ export class RunView {
       get(`${this.#path}?full=${this.#isFull}`),
       get(`${this.#path}/timeline`),
     ]);
+    if (run.steps.some((step) => step.is_agent)) {
+      this.#conversations = await get(`${this.#path}/transcript?full=${this.#isFull}`);
+    }
     this.#loaded = { run, spans };
     this.#error = null;
     this.#paint();
@@ -133,6 +139,12 @@ export class RunView {
       run.pause && section("Last pause", pauseBar(run.pause)),
       section("Timeline", timeline(run, spans, this.#opened, onToggle), more(run.steps)),
       run.output !== null && section("Output", json("The run's output", run.output)),
+      this.#conversations.length > 0 &&
+        section(
+          "Transcript",
+          this.#conversations.map(transcript),
+          !this.#isFull && note("Long texts are cut. ", button("Show all", showAll)),
+        ),
       section("Effects", effectList(run.effects) || note("Nothing was sent."), more(run.effects)),
       section("Log", logList(this.#log.lines, this.#log.dropped)),
       section("History", historyList(run.history), more(run.history)),

@@ -20,6 +20,16 @@ export type Choice = {
   why: string;
 };
 
+export type Conversation = {
+  earlier_turns: number;
+  is_continued: boolean;
+  model: string;
+  step: string;
+  system: string | null;
+  task: string;
+  turns: Array<Turn>;
+};
+
 export type Decision = {
   input_hash?: string | null;
   path: string;
@@ -74,6 +84,15 @@ export type Health = {
 
 export type Id = string;
 
+export type InnerCall = {
+  input: string | null;
+  result: string | null;
+  status: StepStatus;
+  step: string;
+  tool: string;
+  waits_for: Awaited | null;
+};
+
 export type Items = {
   blocked: number;
   done: number;
@@ -86,7 +105,7 @@ export type Items = {
   under_way: number;
 };
 
-export type Kind = "http" | "file" | "command";
+export type Kind = "http" | "file" | "command" | "mcp";
 
 export type Lane = {
   last_write: LastWrite | null;
@@ -411,6 +430,7 @@ export type Step = {
   fuel: number;
   input: unknown;
   input_hash: Hash | null;
+  is_agent: boolean;
   items: Items | null;
   key: Hash;
   labels: Record<string, string>;
@@ -468,6 +488,29 @@ export type Totals = {
   fuel: number;
   rounds: number;
   steps: number;
+};
+
+export type Turn = {
+  at: Time;
+  calls: Array<TurnCall>;
+  input_tokens: number;
+  notes: Array<string>;
+  number: number;
+  output_tokens: number;
+  reasoning: string;
+  text: string;
+};
+
+export type TurnCall = {
+  arguments: string;
+  calls: Array<InnerCall>;
+  earlier_calls: number;
+  is_error: boolean;
+  result: string | null;
+  status: StepStatus | null;
+  step: string | null;
+  tool: string;
+  waits_for: Awaited | null;
 };
 
 export type Undo = {

@@ -3,14 +3,17 @@
 use serde_json::{Value, json};
 use stepwell_sdk::{EffectError, http, json};
 
-use super::dialect::{Asked, Dialect, Ids, Object, Prompt, Reply, Stop, Usage, text_in};
-use super::memory::{Exchange, Turn};
+use super::dialect::{
+    Asked, Dialect, Ids, Object, Prompt, Reply, Stop, Usage, object_of, text_in, user_message,
+};
+use super::memory::Exchange;
+use super::structured;
 use super::toolbox::Offer;
 
 const VERSION_HEADER: &str = "anthropic-version";
 const VERSION: &str = "2023-06-01";
-/// The API demands a limit.
-const MAX_TOKENS: u32 = 4096;
+/// The API demands a limit, which a model's thinking counts against too.
+const MAX_TOKENS: u64 = 16_000;
 
 pub struct Messages;
 
@@ -19,23 +22,48 @@ impl Dialect for Messages {
         "a message"
     }
 
-    fn request(&self, &Prompt { system, opening, turns, tools }: &Prompt<'_>) -> Object {
+    fn request(
+        &self,
+        &Prompt { system, opening, task, turns, tools, output_schema, options }: &Prompt<'_>,
+    ) -> Object {
         let result = |Exchange { id, result, is_error, .. }: &Exchange| json!({ "type": "tool_result", "tool_use_id": id, "content": result, "is_error": is_error });
-        let mut messages = vec![json!({ "role": "user", "content": opening })];
-        for Turn { message, exchanges, .. } in turns {
-            messages.push(message.clone());
-            if !exchanges.is_empty() {
-                messages.push(json!({ "role": "user", "content": Value::from_iter(exchanges.iter().map(result)) }));
+        let mut messages = vec![user_message(opening)];
+        for turn in turns {
+            messages.extend(
+                turn.messages.iter().filter(|message| message["content"] != json!([])).cloned(),
+            );
+            if !turn.exchanges.is_empty() {
+                messages.push(json!({ "role": "user", "content": Value::from_iter(turn.exchanges.iter().map(result)) }));
             }
+            messages.extend(turn.then(task).map(user_message));
         }
         let tool = |Offer { name, summary, schema, .. }: &Offer| json!({ "name": name, "description": summary, "input_schema": schema });
-        let members = [
+        let budget =
+            options.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
+        let format = output_schema.filter(|schema| structured::is_strict(schema, false));
+        object_of([
             ("messages", Some(messages.into())),
-            ("max_tokens", Some(MAX_TOKENS.into())),
+            ("max_tokens", Some(MAX_TOKENS.saturating_add(budget.unwrap_or(0)).into())),
             ("system", system.map(Value::from)),
             ("tools", (!tools.is_empty()).then(|| tools.iter().map(tool).collect())),
-        ];
-        members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+            (
+                "output_config",
+                format
+                    .map(|schema| json!({ "format": { "type": "json_schema", "schema": schema } })),
+            ),
+        ])
+    }
+
+    fn remove_signed(&self, message: &mut Value) -> bool {
+        let Some(blocks) = message.get_mut("content").and_then(Value::as_array_mut) else {
+            return false;
+        };
+        blocks
+            .extract_if(.., |block| {
+                block["type"] == "thinking" || block["type"] == "redacted_thinking"
+            })
+            .count()
+            > 0
     }
 
     fn send(&self, url: &str, request: &Object) -> Result<http::Response, EffectError> {
@@ -64,19 +92,26 @@ impl Dialect for Messages {
             Some(why @ ("max_tokens" | "model_context_window_exceeded")) => {
                 Stop::CutOff(why.to_owned())
             }
-            Some("refusal") if text.is_empty() => Stop::Refused("it gave no reason".to_owned()),
-            Some("refusal") => Stop::Refused(text.clone()),
+            Some("refusal") => {
+                let details = &reply["stop_details"];
+                Stop::refused([
+                    details["category"].as_str(),
+                    details["explanation"].as_str(),
+                    Some(&text),
+                ])
+            }
             Some("schema_enforcement_failed") => {
                 return Err("it does not fit its schema".to_owned());
             }
             Some("tool_use") if calls.is_empty() => return Err("its calls are missing".to_owned()),
             Some("pause_turn") => Stop::Paused,
-            _ => Stop::Finished,
+            Some("end_turn" | "stop_sequence" | "tool_use") | None => Stop::Finished,
+            Some(other) => Stop::Unknown(other.to_owned()),
         };
         let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         let usage = Usage::read(&reply["usage"], &input, "output_tokens");
         Ok(Reply {
-            message: json!({ "role": "assistant", "content": blocks }),
+            messages: vec![json!({ "role": "assistant", "content": blocks })],
             text,
             calls,
             stop,
@@ -87,7 +122,7 @@ impl Dialect for Messages {
 
 fn read_call(block: &mut Value, ids: &mut Ids) -> Option<Asked> {
     let block = block.as_object_mut()?;
-    let (id, tool) = (ids.assign(block), block.get("name")?.as_str()?.to_owned());
+    let (id, tool) = (ids.assign(block, "id"), block.get("name")?.as_str()?.to_owned());
     let input = block.entry("input").or_insert(json!({}));
     let arguments = input.to_string();
     if !input.is_object() {

@@ -1,11 +1,11 @@
-//! What the two model APIs have in common.
+//! What the three model APIs have in common.
 
 use std::collections::{HashSet, VecDeque};
 use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use stepwell_sdk::{EffectError, http};
 
 use super::memory::Turn;
@@ -17,8 +17,12 @@ pub trait Dialect {
     /// What a reply should have been, for a failure.
     fn name(&self) -> &'static str;
 
-    /// All of a request but its `model`.
+    /// All of a request but its `model` and the step's `options`.
     fn request(&self, prompt: &Prompt<'_>) -> Object;
+
+    /// Takes out of a message the reasoning that is signed for what came before it, and says whether
+    /// it had any.
+    fn remove_signed(&self, message: &mut Value) -> bool;
 
     fn send(&self, url: &str, request: &Object) -> Result<http::Response, EffectError> {
         http::post(url).json(request).send()
@@ -32,13 +36,16 @@ pub struct Prompt<'a> {
     pub system: Option<&'a str>,
     /// The first message.
     pub opening: &'a str,
+    pub task: &'a str,
     pub turns: &'a VecDeque<Turn>,
     pub tools: &'a [Offer],
+    pub output_schema: Option<&'a Value>,
+    pub options: &'a Object,
 }
 
 pub struct Reply {
-    /// The reply as a message of the next request. Models want their signed reasoning back as it was.
-    pub message: Value,
+    /// The reply as messages of the next request. Models want their reasoning back as it was.
+    pub messages: Vec<Value>,
     pub text: String,
     pub calls: Vec<Asked>,
     pub stop: Stop,
@@ -60,6 +67,25 @@ pub enum Stop {
     Paused,
     CutOff(String),
     Refused(String),
+    /// The API has given a reason that does not say whether the reply is whole.
+    Unknown(String),
+}
+
+impl Stop {
+    /// With whatever the reply says about why.
+    pub fn refused<'a>(explanations: impl IntoIterator<Item = Option<&'a str>>) -> Self {
+        let given: Vec<_> = explanations
+            .into_iter()
+            .flatten()
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+            .collect();
+        Self::Refused(if given.is_empty() {
+            "it gave no reason".to_owned()
+        } else {
+            given.join(": ")
+        })
+    }
 }
 
 /// Tokens, as the model reports them.
@@ -100,13 +126,14 @@ impl Ids {
         Self { turns, seen: HashSet::new() }
     }
 
-    pub fn assign(&mut self, call: &mut Object) -> String {
-        let id = match call.get("id").and_then(Value::as_str) {
+    /// `key` is where the call has its id.
+    pub fn assign(&mut self, call: &mut Object, key: &str) -> String {
+        let id = match call.get(key).and_then(Value::as_str) {
             Some(id) if !id.is_empty() && !self.seen.contains(id) => id.to_owned(),
             _ => format!("call_{}_{}", self.turns, self.seen.len()),
         };
         self.seen.insert(id.clone());
-        call.insert("id".to_owned(), id.as_str().into());
+        call.insert(key.to_owned(), id.as_str().into());
         id
     }
 }
@@ -115,4 +142,13 @@ impl Ids {
 pub fn text_in(blocks: &[Value]) -> String {
     let texts = blocks.iter().filter(|block| block["type"] == "text");
     texts.filter_map(|block| block["text"].as_str()).collect()
+}
+
+/// An object of those members that are there.
+pub fn object_of<const N: usize>(members: [(&str, Option<Value>); N]) -> Object {
+    members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
+
+pub fn user_message(text: &str) -> Value {
+    json!({ "role": "user", "content": text })
 }

@@ -106,7 +106,7 @@ fn a_message_goes_back_with_its_signed_reasoning() {
         { "role": "assistant", "content": text("So") },
     ]);
     assert_eq!(request["messages"], expected);
-    assert_eq!((&request["system"], &request["max_tokens"]), (&json!("Be brief."), &json!(4096)));
+    assert_eq!((&request["system"], &request["max_tokens"]), (&json!("Be brief."), &json!(16_000)));
     assert_eq!(request["tools"][1]["input_schema"]["type"], "object");
     assert!(trial.effects[0].headers.iter().any(|(name, _)| name == "anthropic-version"));
 }
@@ -140,12 +140,14 @@ fn a_useless_reply_is_tried_again_and_then_fails() {
         completion(json!({ "content": "Let me look." }), "tool_calls"),
         json!({ "content": [{ "type": "text", "text": "Let me look." }], "stop_reason": "tool_use" }),
         json!({ "choices": [] }),
+        completion(json!({ "content": "It is" }), "insufficient_system_resource"),
+        json!({ "output": [], "status": "failed", "error": { "code": "server_error" } }),
         json!({ "content": 7 }),
         json!({ "error": "busy" }),
         json!([]),
         json!("hi"),
     ];
-    for api in ["openai", "anthropic"] {
+    for api in ["openai", "responses", "anthropic"] {
         for reply in odd
             .iter()
             .map(Value::to_string)
@@ -166,6 +168,38 @@ fn a_reply_that_is_cut_off_or_refused_makes_no_call_and_is_not_paid_for_again() 
     for (api, reply, why) in [
         ("openai", cut, "cut off (length)"),
         ("openai", completion(json!({ "refusal": "No." }), "stop"), "refused the task: No."),
+        (
+            "openai",
+            completion(json!({ "content": "It is" }), "model_length"),
+            "cut off (model_length)",
+        ),
+        ("openai", completion(json!({ "content": "It is" }), "abort"), "has ended with `abort`"),
+        (
+            "anthropic",
+            json!({ "content": [{ "type": "text", "text": "It is" }], "stop_reason": "new" }),
+            "has ended with `new`",
+        ),
+        (
+            "anthropic",
+            json!({ "content": [], "stop_reason": "refusal", "stop_details": { "category": "bio", "explanation": "No." } }),
+            "bio: No.",
+        ),
+        (
+            "responses",
+            json!({ "output": [], "status": "incomplete", "incomplete_details": { "reason": "max_output_tokens" } }),
+            "cut off (max_output_tokens)",
+        ),
+        (
+            "responses",
+            json!({ "output": [{ "type": "message", "content": [{ "type": "refusal", "refusal": "No." }] }] }),
+            "refused the task: No.",
+        ),
+        (
+            "responses",
+            json!({ "output": [], "status": "failed", "error": { "code": "invalid_prompt", "message": "No." } }),
+            "invalid_prompt: No.",
+        ),
+        ("responses", json!({ "output": [], "status": "queued" }), "has ended with `queued`"),
         (
             "anthropic",
             json!({ "content": [], "stop_reason": "max_tokens" }),
@@ -207,4 +241,16 @@ fn a_long_history_keeps_the_task_the_decisions_the_artefacts_and_the_latest_turn
     assert!(opening.contains(r#"double {\"input\":"#) && opening.contains("} gave: 5"));
     let [.., page, sum] = &messages[..] else { panic!() };
     assert!(page["content"].as_str().unwrap().ends_with("more bytes)") && sum["content"] == "0");
+}
+
+#[test]
+fn a_follow_up_stays_whole_when_the_turn_before_it_becomes_a_note() {
+    let first = model([says("One.")]).run(job(json!({ "return-history": true }))).output.unwrap();
+    let (task, page) =
+        (format!("{} Then stop.", "Go on. ".repeat(100)), calls(None, &[("a", "page", "{}")]));
+    let replies = [page.clone(), page.clone(), page, says("Two.")];
+    let trial = model(replies)
+        .run(job(json!({ "task": task, "history": first["history"], "history-bytes": 4096 })));
+    let opening = last_request(&trial)["messages"][0]["content"].as_str().unwrap().to_owned();
+    assert!(opening.starts_with("Add up.") && opening.ends_with(&task), "{opening}");
 }

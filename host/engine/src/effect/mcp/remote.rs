@@ -162,7 +162,10 @@ impl Remote {
         let status = response.status().as_u16();
         route.target.note_answer(status);
         if response.status().is_success() {
-            response.headers().get(SESSION).map(|id| self.session_id.get_or_init(|| id.clone()));
+            let is_initialize = matches!(message, JsonRpcMessage::Request(it) if matches!(it.request, ClientRequest::InitializeRequest(_)));
+            if let Some(id) = response.headers().get(SESSION).filter(|_| is_initialize) {
+                self.session_id.get_or_init(|| id.clone());
+            }
             return Ok(response);
         }
         // The protocol has 404 for a session that is gone, and many servers answer 400.

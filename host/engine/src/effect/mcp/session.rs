@@ -86,8 +86,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// `initialize` goes first. A server of 2026-07-28 alone refuses it cleanly, whereas some older
-    /// ones exit or fall silent on a method that they do not know.
+    /// A local server gets `initialize` first, since some of 2025 exit or fall silent on a method that
+    /// they do not know. A remote one is asked for 2026-07-28 first, which needs no session.
     pub async fn begin(wire: Wire) -> Result<Self, Fault> {
         let shake = async |mode| {
             let service =
@@ -100,15 +100,22 @@ impl Session {
                 error => Fault::Lost(error.to_string()),
             })
         };
-        let service = match shake(ClientLifecycleMode::Initialize).await {
-            Err(first @ (Fault::Rpc { .. } | Fault::Http { status: 400 | 404, .. })) => {
-                let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-                shake(ClientLifecycleMode::Discover { preferred_versions })
-                    .await
-                    .map_err(|_| first)?
-            }
-            service => service?,
+        let discover = || {
+            shake(ClientLifecycleMode::Discover {
+                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            })
         };
+        let service = match &*wire.server {
+            Server::Local(_) => match shake(ClientLifecycleMode::Initialize).await {
+                Err(first @ Fault::Rpc { .. }) => discover().await.map_err(|_| first),
+                service => service,
+            },
+            Server::Remote(_) => match discover().await {
+                service @ (Ok(_)
+                | Err(Fault::Unsent(_) | Fault::Http { status: 401 | 403 | 429, .. })) => service,
+                Err(_) => shake(ClientLifecycleMode::Initialize).await,
+            },
+        }?;
         wire.inbox.is_established.store(true, Relaxed);
         Ok(Self { service, wire })
     }

@@ -87,3 +87,16 @@ CREATE TABLE schedules (
     progress text NOT NULL,
     terms    text NOT NULL
 );
+
+-- What each metered call in flight counts for, and the most that an answer has reported on a meter's
+-- latest day.
+CREATE TABLE reservations (
+    key        bytea PRIMARY KEY,
+    run        bigint NOT NULL,
+    epoch      bigint NOT NULL,
+    plan_name  text COLLATE "C" NOT NULL,
+    grant_name text COLLATE "C" NOT NULL,
+    amount     float8 NOT NULL,
+    until      bigint NOT NULL
+);
+ALTER TABLE day_meters ADD dearest float8;

@@ -30,6 +30,7 @@ mod records;
 mod row_write;
 mod schedules;
 pub mod tables;
+mod transcript;
 mod tx;
 mod value;
 mod write;
@@ -43,5 +44,6 @@ pub use self::db::{
     RunSeq, Work, WriteConnection, WriteError, check_format, patience_until,
 };
 pub use self::handle::{CommitHook, Store};
+pub use self::meters::Reservation;
 pub use self::row_write::RowWrite;
 pub use self::value::{Damaged, Row, ToValue, Value};

@@ -24,7 +24,7 @@ pub const OF_RUNS: [(&str, &str); 16] = [
 ];
 
 /// Without `claimers`, which is about live processes alone.
-const OTHERS: [&str; 15] = [
+const OTHERS: [&str; 16] = [
     "open_batches",
     "runs",
     "pruned",
@@ -40,6 +40,7 @@ const OTHERS: [&str; 15] = [
     "schedules",
     "once_waiters",
     "day_meters",
+    "reservations",
 ];
 
 pub fn all() -> impl Iterator<Item = &'static str> {

@@ -115,7 +115,9 @@ Change::Claim { .. } | Change::Gather(_) | Change::Request(_) => Ok(()),
         Change::DropDeltas(step) => deltas::remove(db, run, *step),
 Change::Label(labels) => labels::add(db, run, labels),
         Change::Hold { key, until } => rates::hold(db, run, *key, *until),
-        Change::Metered { grant, amount, at } => meters::add(db, run, grant, *amount, *at),
+        Change::Metered { grant, amount, is_reported, reservation, at } => {
+reservation.iter().try_for_each(|&key| meters::release(db, run, key))?;
+meters::add(db, run, grant, *amount, is_reported.then_some(*amount), *at) }
         Change::Reset(step) => ["step_inputs", "past_inputs", "rounds", "deltas"].iter().try_for_each(|table| {
             db.defer(run, &format!("DELETE FROM {table} WHERE run = $1 AND step = $2"), params![run, step])
         }),

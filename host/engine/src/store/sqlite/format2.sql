@@ -102,3 +102,16 @@ CREATE TABLE schedules (
     progress TEXT NOT NULL,
     terms    TEXT NOT NULL
 ) STRICT;
+
+-- What each metered call in flight counts for, and the most that an answer has reported on a meter's
+-- latest day.
+CREATE TABLE reservations (
+    key        BLOB PRIMARY KEY,
+    run        INTEGER NOT NULL,
+    epoch      INTEGER NOT NULL,
+    plan_name  TEXT NOT NULL,
+    grant_name TEXT NOT NULL,
+    amount     REAL NOT NULL,
+    until      INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+ALTER TABLE day_meters ADD dearest REAL;

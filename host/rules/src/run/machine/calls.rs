@@ -9,7 +9,7 @@ use crate::base::caps::OverCap;
 use crate::base::{Digest, Json, names, text};
 use crate::plan::Called;
 use crate::run::call::weight;
-use crate::run::role::after_restarts;
+use crate::run::role::call_path;
 use crate::run::{
     Asked, CallResult, Change, Ending, Handover, Launch, Once, Reason, Role, Step, StepStatus,
     Ticket, ToolCall, Trouble,
@@ -83,7 +83,7 @@ impl Machine {
         asked: &ToolCall,
         is_of_script: bool,
     ) -> Step {
-        let path = after_restarts(format!("{}/{}.{index}", step.path, step.round), step.restarts);
+        let path = call_path(&step.path, step.round, index, step.restarts);
         let name = text::clip(&asked.tool, NAME_BYTES).into_owned();
         let tool = self.plan.tool_lent_to(task, &asked.tool);
         let name = tool.map_or(name, |tool| tool.step.id.clone());
@@ -95,7 +95,20 @@ impl Machine {
             (Some(tool), Ok(given)) => self.inputs.render_call(&self.plan, tool, Some(given)),
             (Some(_), Err(why)) => refuse(format!("the input is refused: {why}")),
             (None, _) => {
-                let help = names::suggest(&name, task.tools.iter().map(String::as_str));
+                let help = {
+                    let lent = task
+                        .tools
+                        .iter()
+                        .filter_map(|lent| self.plan.tools.get(lent))
+                        .filter(|tool| !tool.runs_code);
+                    // A script calls a server's tool by its name in the plan.
+                    names::suggest(
+                        &name,
+                        lent.map(
+                            |tool| if is_of_script { &tool.step.id } else { tool.offered_name() },
+                        ),
+                    )
+                };
                 refuse(format!("the step has no tool `{name}`; {help}"))
             }
         };
@@ -121,7 +134,17 @@ impl Machine {
             round: step.round,
             restarts: step.restarts,
         });
-        Step { role: Role::Call { tool: name, ticket, given, asked }, ..call }
+        let made = tool.filter(|tool| tool.runs_code).map(|_| Box::default());
+        Step { role: Role::Call { tool: name, ticket, given, asked, made }, ..call }
+    }
+
+    /// Adds to the failure of a model's code all that it has called.
+    pub(super) fn account_for_code(&self, step: &mut Step) {
+        let Some(made) = step.role.calls_made() else { return };
+        let ended = self.children.of(step.number).into_iter().flat_map(|family| &family.ended);
+        ended.for_each(|call| made.end(call.ticket, &call.result));
+        step.trouble = step.trouble.take().map(|trouble| made.added_to(trouble));
+        *made = Default::default();
     }
 
     /// A step, its parent, and so on.

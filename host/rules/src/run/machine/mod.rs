@@ -23,6 +23,7 @@ use self::queues::{Queues, Ready};
 pub use self::start::out_of;
 use super::agenda::Agenda;
 use super::inputs::Inputs;
+use super::made::as_failure_of_code;
 use super::{
     Attempt, Awaited, Change, Claim, Ending, Goal, Launch, Output, Overrides, Reason, Role, RunId,
     SharedLeases, Status, Step, StepStatus, Totals, Undoing, Wait,
@@ -134,6 +135,11 @@ impl Machine {
             Vec::new()
         });
 
+        if let (Ending::Stopped(trouble) | Ending::Retry(trouble), Some(_)) =
+            (&mut attempt.ending, step.role.calls_made())
+        {
+            as_failure_of_code(trouble);
+        }
         let round = step.conclude(launch, &attempt, now);
         if round.is_some() {
             self.leases.lock().end_round(&launch.step);
@@ -334,6 +340,7 @@ impl Machine {
 
     fn finish(&mut self, mut step: Step, now: Timestamp) {
         step.ended_at = step.caller().map(|_| now);
+        self.account_for_code(&mut step);
         self.next.changes.extend(step.drop_heap());
         self.children.disband(step.number, &mut self.next.changes);
         self.leases.lock().follow(&step);

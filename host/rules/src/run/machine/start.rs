@@ -53,7 +53,13 @@ impl Machine {
         let plan = self.plan.clone();
         let missing = || Trouble::new(Reason::Error, "it is missing from the run's plan");
         if plan.is_one_call && step.role == Role::Planned {
-            step.role = Role::Call { tool: step.path.clone(), ticket: 0, given: None, asked: None };
+            step.role = Role::Call {
+                tool: step.path.clone(),
+                ticket: 0,
+                given: None,
+                asked: None,
+                made: None,
+            };
         }
         if let Role::Check { name, .. } = &step.role {
             let check = plan.checks.get(name).ok_or_else(missing)?;

@@ -18,6 +18,13 @@ impl Machine {
         now: Timestamp,
     ) {
         let number = step.number;
+        if let Some(made) = step.role.calls_made() {
+            for (call, (_, asked)) in calls.iter().zip(checkpoint.calls()) {
+                if let Role::Call { ticket, .. } = call.role {
+                    made.add(ticket, asked);
+                }
+            }
+        }
         self.next.changes.extend(step.save(checkpoint));
         self.keep(step);
         self.next_number += calls.len() as u32;
@@ -124,6 +131,10 @@ impl Machine {
         if self.children.of(number).is_some() {
             let calls = self.children.of_mut(number).retire(&mut self.next.changes).into_iter();
             events.extend(calls.map(|call| {
+                step.role
+                    .calls_made()
+                    .into_iter()
+                    .for_each(|made| made.end(call.ticket, &call.result));
                 (call.at, Event { ticket: call.ticket, happened: Happened::Call(call.result) })
             }));
         }

@@ -1,21 +1,18 @@
-//! The schemas that the gateway serves. A call is still checked against its tool's own.
+//! A tool's input schema as model APIs accept it. A call is still checked against the original.
+//!
+//! The MCP gateway has a link to this file.
 
 use serde_json::{Map, Value, json};
-use stepwell_rules::base::Json;
-use stepwell_rules::plan::Schema;
 
 /// Holds an input that is no object.
 pub const WRAPPER_KEY: &str = "input";
 
-/// Holds a pending answer, for a tool that has an output schema.
-pub const PENDING_KEY: &str = "stepwell_pending";
-
 /// Model APIs refuse a tool whose schema has one of these at its top.
-const NOT_AT_TOP: [&str; 10] =
+pub const NOT_AT_TOP: [&str; 10] =
     ["$ref", "allOf", "anyOf", "const", "else", "enum", "if", "not", "oneOf", "then"];
 
 /// A schema that model APIs accept, and whether the input goes under [`WRAPPER_KEY`] in it.
-pub fn of_input(schema: Value) -> (Value, bool) {
+pub fn for_models(schema: Value) -> (Value, bool) {
     let mut schema = if let Value::Object(schema) = schema { schema } else { Map::new() };
     let is_wrapped = match schema.get("type") {
         Some(kind) => kind != "object",
@@ -110,37 +107,6 @@ fn make_explicit_part(part: &mut Value) {
     if *part == true { *part = json!({}) } else { make_explicit(part) }
 }
 
-/// A server's output schema, and whether a pending answer fits it. That of a tool which waits for
-/// approval is widened so that it does, since clients refuse a result that does not.
-pub fn of_output(schema: Value, waits_for_approval: bool) -> (Value, bool) {
-    let admits_pending = |schema: &Value| {
-        let (schema, pending) =
-            (Schema::new(Some(&schema.clone().into())), Json::from(json!({ PENDING_KEY: {} })));
-        schema.is_quick_for(&pending) && schema.check(&pending, &[]).is_ok()
-    };
-    let is_open = admits_pending(&schema);
-    let Some(mut wide) = schema.as_object().filter(|_| waits_for_approval && !is_open).cloned()
-    else {
-        return (schema, is_open);
-    };
-    // Its properties stay where they are, since references may point into them.
-    let own: Map<_, _> = NOT_AT_TOP
-        .iter()
-        .chain(&["required", "minProperties"])
-        .filter_map(|key| wide.remove_entry(*key))
-        .collect();
-    wide.insert("anyOf".to_owned(), json!([own, { "required": [PENDING_KEY] }]));
-    if let Value::Object(properties) = wide.entry("properties").or_insert(json!({})) {
-        let description = "Stands alone, while the call is held and has no result yet.";
-        properties.insert(
-            PENDING_KEY.to_owned(),
-            json!({ "type": "object", "description": description }),
-        );
-    }
-    let wide = wide.into();
-    if admits_pending(&wide) { (wide, true) } else { (schema, false) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,25 +121,11 @@ mod tests {
             "oneOf": [by("id", "id"), by("name", "name")],
             "not": { "required": ["id", "name"] },
         });
-        let (flat, is_wrapped) = of_input(schema);
+        let (flat, is_wrapped) = for_models(schema);
         let by = json!({ "anyOf": [{ "const": "id" }, { "const": "name" }] });
         let tags = json!({ "type": ["array", "null"], "items": {} });
         assert_eq!(flat["properties"], json!({ "by": by, "id": {}, "name": {}, "tags": tags }));
         assert_eq!((&flat["required"], is_wrapped), (&json!(["tags"]), false));
         assert!(NOT_AT_TOP.iter().all(|keyword| flat.get(keyword).is_none()), "{flat}");
-    }
-
-    #[test]
-    fn a_widened_output_schema_admits_a_pending_answer_and_no_more() {
-        let closed = json!({ "type": "object", "properties": { "id": { "type": "integer" } }, "required": ["id"], "additionalProperties": false });
-        assert_eq!(of_output(closed.clone(), false), (closed.clone(), false));
-        let (wide, fits) = of_output(closed, true);
-        let admits = |value: Value| jsonschema::is_valid(&wide, &value);
-        assert!(fits && admits(json!({ "id": 1 })) && admits(json!({ PENDING_KEY: {} })));
-        assert!(
-            !admits(json!({}))
-                && !admits(json!({ "id": "1" }))
-                && !admits(json!({ "id": 1, "other": 1 }))
-        );
     }
 }

@@ -1,0 +1,1 @@
+../../../plugins/std/src/agent/input_schema.rs
