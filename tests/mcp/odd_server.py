@@ -22,7 +22,21 @@ TICKET = {
     "required": ["id"],
     "additionalProperties": False,
 }
-NAMES = "write get_text raw refuse crash exit hang huge flood sample elicit change a.b/c".split()
+NAMES = [
+    "write",
+    "get_text",
+    "raw",
+    "refuse",
+    "crash",
+    "exit",
+    "hang",
+    "huge",
+    "flood",
+    "sample",
+    "elicit",
+    "change",
+    "a.b/c",
+]
 TOOLS = [{"name": name, "description": f"Does {name}.", "inputSchema": TEXT} for name in NAMES]
 TOOLS.append({"name": "ticket", "inputSchema": TEXT, "outputSchema": TICKET})
 

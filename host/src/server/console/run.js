@@ -79,6 +79,7 @@ export class RunView {
   }
 
   async #loadReport() {
+    /** @type {[Run, Timeline]} */
     const [run, spans] = await Promise.all([
       get(`${this.#path}?full=${this.#isFull}`),
       get(`${this.#path}/timeline`),

@@ -136,9 +136,10 @@ impl Store {
 
 /// Deletes a few keys that have expired.
 pub fn sweep(db: &dyn Db) -> Result<()> {
+    // SQLite would compile the statement again each time that a limit is bound to it.
     let sql = format!(
-        "DELETE FROM taken_keys WHERE key IN (SELECT key FROM taken_keys WHERE expires_at <= $1 LIMIT $2 {})",
+        "DELETE FROM taken_keys WHERE key IN (SELECT key FROM taken_keys WHERE expires_at <= $1 LIMIT {SWEPT} {})",
         db.lock_free_rows()
     );
-    db.execute(&sql, params![clock::now(), SWEPT]).map(drop)
+    db.execute(&sql, params![clock::now()]).map(drop)
 }
