@@ -122,6 +122,7 @@ fn every_operation_of_the_document_works_as_it_says() {
     assert_eq!(api.get("/api/workers").is(200).json().as_array().unwrap().len(), 1);
     assert_eq!(api.get("/api/session").is(200).json()["read_only"], false);
     api.get("/api/runs/r/logs").is(200).says("not today");
+    assert_eq!(api.get("/api/runs/r/transcript").is(200).json(), json!([]));
     for path in ["/api/runs/r/timeline", "/api/openapi.json", "/metrics", "/healthz"] {
         api.get(path).is(200);
     }

@@ -29,7 +29,7 @@ fn the_json_has_exactly_the_documented_fields() {
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(
         keys(&run["steps"][0]),
-        "attempts data fuel input input_hash items key labels lane message output path reason reused_from rounds signals status tool waits_for waits_for_run wake_at"
+        "attempts data fuel input input_hash is_agent items key labels lane message output path reason reused_from rounds signals status tool waits_for waits_for_run wake_at"
     );
     assert_eq!(
         keys(&run["effects"][0]),
