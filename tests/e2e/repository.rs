@@ -118,6 +118,9 @@ fn the_manual_has_every_command_and_flag() {
         "schedule run",
         "once list",
         "once forget",
+        "token add",
+        "token list",
+        "token revoke",
         "store copy",
         "store backup",
     ]) {

@@ -3,7 +3,7 @@
 //! Start with [`Settings`] and [`Stepwell`]. `examples/embed.rs` is a whole program.
 //!
 //! Inside, each module uses only those after it in this list: `drill`, `control`, `worker`, `load`,
-//! `ledger`, `effect`, `store`, `schedule`, `settings`, `json_rpc`, `os`.
+//! `ledger`, `effect`, `store`, `schedule`, `token`, `settings`, `json_rpc`, `os`.
 
 mod control;
 pub mod drill;
@@ -20,6 +20,7 @@ mod settings;
 #[path = "../../../tests/simulation/mod.rs"]
 mod simulation;
 mod store;
+mod token;
 mod worker;
 
 pub use stepwell_rules::base::Json;

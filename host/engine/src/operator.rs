@@ -13,3 +13,4 @@ pub use crate::store::{
     Drilled, EffectFilter, IfAbsent, LanePause, OnceFilter, OnceReport, Poller, Purpose, Reading,
     RunFilter, RunLabel, Selection, WorkerReport, copy as copy_store,
 };
+pub use crate::token::{Role, Token};

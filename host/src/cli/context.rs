@@ -183,7 +183,7 @@ impl Context {
     ) -> Result<Exit> {
         let exit = match verdict {
             Ok(()) => Exit::Ok,
-            Err(Objection::Forbidden(why)) => {
+            Err(Objection::Forbidden(why) | Objection::NotAllowed(why)) => {
                 out::note(text::escape(&why));
                 Exit::Refused
             }

@@ -1,33 +1,46 @@
-//! Who may look, and who may act.
+//! Who has sent a request, going by its token.
 
 use std::env;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
+use futures_util::StreamExt;
 use http::StatusCode;
 use http::header::AUTHORIZATION;
+use stepwell_engine::Stepwell;
+use stepwell_engine::operator::{Role, Token};
+use stepwell_engine::os::clock;
 use stepwell_rules::base::Digest;
 use subtle::ConstantTimeEq;
 
+use super::app::App;
 use super::error::ApiError;
 
 const FULL: &str = "STEPWELL_TOKEN";
 const READ_ONLY: &str = "STEPWELL_READ_TOKEN";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Access {
-    ReadOnly,
-    Full,
+/// How often a request that stays open looks whether its token still works.
+const RECHECK: Duration = Duration::from_millis(400);
+
+/// What a request's token gives it.
+#[derive(Clone)]
+pub struct Access {
+    /// The server's own two tokens have none.
+    pub name: Option<String>,
+    pub role: Role,
+    /// Limited to the token's plans.
+    pub stepwell: Stepwell,
+    /// What tells one token's MCP calls from another's. It is the same after a restart.
+    pub identity: String,
 }
 
-/// What tells one token's calls from another's. It is the same after a restart.
-#[derive(Clone)]
-pub struct Bearer(pub String);
-
-/// Only their hashes are compared, so that the time it takes does not even tell their length.
-#[derive(Clone)]
+/// The server's own tokens. Only their hashes are compared, so that the time it takes does not even
+/// tell their length.
 pub struct Tokens {
     full: Digest,
     read_only: Option<Digest>,
@@ -54,12 +67,11 @@ impl Tokens {
         Ok((Self { full, read_only, is_made_up: made_up.is_some() }, made_up))
     }
 
-    fn access_of(&self, token: &str) -> Option<Access> {
-        let given = Digest::of(token);
+    fn role_of(&self, given: Digest) -> Option<Role> {
         let is = |known: Digest| bool::from(known.0.ct_eq(&given.0));
         match (is(self.full), self.read_only.is_some_and(is)) {
-            (true, _) => Some(Access::Full),
-            (false, true) => Some(Access::ReadOnly),
+            (true, _) => Some(Role::Operator),
+            (false, true) => Some(Role::Viewer),
             (false, false) => None,
         }
     }
@@ -76,29 +88,62 @@ fn token_in(variable: &str) -> Result<Option<Digest>> {
     Ok((!token.is_empty()).then(|| Digest::of(token)))
 }
 
-/// Lets a request pass if its token allows it, with its [`Access`] attached.
+/// Lets a request pass with its [`Access`] attached, for as long as its token works.
 pub async fn guard(
-    State(tokens): State<Tokens>,
+    State(app): State<Arc<App>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let unauthorized = |why: &str| ApiError::new(StatusCode::UNAUTHORIZED, why);
-    let token = bearer(&request)
+    let secret = bearer(&request)
         .ok_or_else(|| unauthorized("a token is needed; send `Authorization: Bearer TOKEN`"))?;
-    let access = tokens.access_of(token).ok_or_else(|| {
-        unauthorized(
-            "the token is wrong; use STEPWELL_TOKEN, or the file that the server's log names",
-        )
-    })?;
-    if access == Access::ReadOnly && !request.method().is_safe() {
-        let why = format!("this token is read-only; to act, use {FULL}");
-        return Err(ApiError::new(StatusCode::FORBIDDEN, why));
+    let (hash, stepwell) = (Digest::of(secret), app.stepwell.clone());
+    if let Some(role) = app.tokens.role_of(hash) {
+        let which = if app.tokens.is_made_up { "made up".to_owned() } else { hash.to_string() };
+        let identity = format!("token {which}");
+        request.extensions_mut().insert(Access { name: None, role, stepwell, identity });
+        return Ok(next.run(request).await);
     }
-    let bearer =
-        if tokens.is_made_up { "made up".to_owned() } else { Digest::of(token).to_string() };
-    request.extensions_mut().insert(Bearer(format!("token {bearer}")));
-    request.extensions_mut().insert(access);
-    Ok(next.run(request).await)
+    if !secret.starts_with(Token::PREFIX) {
+        return Err(unauthorized(
+            "the token is wrong; use STEPWELL_TOKEN, the file that the server's log names, or one from `stepwell token add`",
+        ));
+    }
+    let Token { name, role, plans, .. } = working_token(&stepwell, hash).await?;
+    let (identity, limited) = (format!("named token {name}"), stepwell.clone().limited_to(plans));
+    request.extensions_mut().insert(Access { name: Some(name), role, stepwell: limited, identity });
+
+    let mut lapse = Box::pin(lapse(stepwell, hash));
+    let response = tokio::select! {
+        response = next.run(request) => response,
+        refusal = &mut lapse => return Err(refusal),
+    };
+    Ok(response.map(|body| match body.size_hint().exact() {
+        Some(_) => body,
+        None => Body::from_stream(body.into_data_stream().take_until(lapse)),
+    }))
+}
+
+async fn working_token(stepwell: &Stepwell, hash: Digest) -> Result<Token, ApiError> {
+    let why = match stepwell.token(hash).await? {
+        Some(token) if token.has_expired(clock::now()) => "has expired",
+        Some(token) => return Ok(token),
+        None => "is wrong, or has been revoked",
+    };
+    Err(unauthorized(&format!("the token {why}; get another from `stepwell token add`")))
+}
+
+/// Ends once a token does not work, or the store cannot say that it does.
+async fn lapse(stepwell: Stepwell, hash: Digest) -> ApiError {
+    loop {
+        tokio::time::sleep(RECHECK).await;
+        if let Err(refusal) = working_token(&stepwell, hash).await {
+            return refusal;
+        }
+    }
+}
+
+fn unauthorized(why: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, why)
 }
 
 fn bearer(request: &Request) -> Option<&str> {

@@ -14,7 +14,7 @@ use crate::mcp::Calls;
 
 /// What a server is made of.
 pub struct App {
-    /// For looking. An act has its own, with the caller as the actor.
+    /// Of all plans. A request has its own, which is limited to those of its token.
     pub stepwell: Stepwell,
     pub worker: Arc<Worker>,
     pub plans: Plans,

@@ -18,6 +18,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Sleep, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 
 use crate::mcp::AfterWrite;
 
@@ -27,6 +30,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 const RESPITE: Duration = Duration::from_millis(250);
 /// How long a client that was refused may go on sending.
 const LINGER: Duration = Duration::from_secs(2);
+
+type Stream = Either<Box<TlsStream<TcpStream>>, TcpStream>;
 
 /// Where a request came from.
 #[derive(Clone, Copy)]
@@ -45,6 +50,7 @@ impl AfterFlush {
 /// Serves connections until `closing` changes. Those past the cap wait in the system's queue.
 pub async fn accept(
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
     router: Router,
     caps: HostCaps,
     mut closing: watch::Receiver<()>,
@@ -59,11 +65,19 @@ pub async fn accept(
         match accepted {
             Ok((stream, from)) => {
                 let peer = Peer(from.ip().to_canonical());
-                let served =
-                    serve(stream, peer, router.clone(), caps.api_wait.duration(), closing.clone());
+                let (tls, router, closing) = (tls.clone(), router.clone(), closing.clone());
+                let patience = caps.api_wait.duration();
+                stream.set_nodelay(true).ok();
                 tokio::spawn(async move {
                     let _place = place;
-                    served.await;
+                    let stream = match tls {
+                        Some(tls) => match timeout(patience, tls.accept(stream)).await {
+                            Ok(Ok(stream)) => Either::Left(Box::new(stream)),
+                            Ok(Err(_)) | Err(_) => return,
+                        },
+                        None => Either::Right(stream),
+                    };
+                    serve(stream, peer, router, patience, closing).await;
                 });
             }
             Err(error) => {
@@ -76,13 +90,12 @@ pub async fn accept(
 
 /// A connection's errors are its client's, and are not logged.
 async fn serve(
-    mut stream: TcpStream,
+    mut stream: Stream,
     peer: Peer,
     router: Router,
     patience: Duration,
     mut closing: watch::Receiver<()>,
 ) {
-    stream.set_nodelay(true).ok();
     let router = TowerToHyperService::new(router);
     let after_flush = AfterFlush::default();
     let for_requests = after_flush.clone();
@@ -123,10 +136,26 @@ async fn serve(
 
 /// A stream on which a write fails once the peer has taken nothing for too long.
 struct WithWriteTimeout<'a> {
-    stream: &'a mut TcpStream,
+    stream: &'a mut Stream,
     patience: Duration,
     stall: Option<Pin<Box<Sleep>>>,
     after_flush: AfterFlush,
+}
+
+impl WithWriteTimeout<'_> {
+    fn unless_stalled<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        written: Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if written.is_ready() {
+            self.stall = None;
+            return written;
+        }
+        let patience = self.patience;
+        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(context));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
 }
 
 impl AsyncRead for WithWriteTimeout<'_> {
@@ -146,13 +175,7 @@ impl AsyncWrite for WithWriteTimeout<'_> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        if written.is_ready() {
-            self.stall = None;
-            return written;
-        }
-        let patience = self.patience;
-        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(context));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+        self.unless_stalled(context, written)
     }
 
     fn poll_write(
@@ -169,12 +192,14 @@ impl AsyncWrite for WithWriteTimeout<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+        let flushed = Pin::new(&mut self.stream).poll_flush(context);
+        ready!(self.unless_stalled(context, flushed))?;
         self.after_flush.0.lock().drain(..).for_each(|after| after());
         Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        let closed = Pin::new(&mut self.stream).poll_shutdown(context);
+        self.unless_stalled(context, closed)
     }
 }

@@ -89,7 +89,7 @@ impl Part for Caller {
         let header = json!({
             "name": ACTOR_HEADER,
             "in": "header",
-            "description": "Who acts, for the history.",
+            "description": "Who acts, for the history. A named token has its own name instead.",
             "schema": { "type": "string" },
         });
         add_parameter(operation, header);

@@ -73,6 +73,7 @@ impl From<Objection> for ApiError {
 fn status_of(objection: &Objection) -> StatusCode {
     match objection {
         Objection::Forbidden(_) => StatusCode::CONFLICT,
+        Objection::NotAllowed(_) => StatusCode::FORBIDDEN,
         Objection::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
         Objection::Unknown(_) => StatusCode::NOT_FOUND,
     }

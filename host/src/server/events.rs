@@ -1,4 +1,5 @@
-//! The event stream. One task watches the store for all clients, and only while there are any.
+//! The event stream. One task watches the store for all clients with the same plans, and only while
+//! there are any.
 //!
 //! It compares summaries and does not listen to this worker, so what other processes do shows too.
 
@@ -39,21 +40,19 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 const RESET: Bytes = Bytes::from_static(b"event: reset\ndata: {}\n\n");
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-/// Batches of events, ready to be sent. There is a sender exactly while the task runs.
-#[derive(Clone)]
+/// The plans that a stream is limited to, if it is.
+type Plans = Option<Vec<String>>;
+
+/// Batches of events, ready to be sent. There is a sender exactly while its task runs.
+#[derive(Clone, Default)]
 pub struct Feed {
-    stepwell: Stepwell,
-    sender: Arc<Mutex<Option<Sender<Bytes>>>>,
+    senders: Arc<Mutex<HashMap<Plans, Sender<Bytes>>>>,
 }
 
 impl Feed {
-    pub fn new(stepwell: Stepwell) -> Self {
-        Self { stepwell, sender: Arc::default() }
-    }
-
     /// A stream begins with `reset`, and no change after that is missed.
-    pub async fn stream(&self) -> Result<Response, ApiError> {
-        let batches = self.subscribe().await?;
+    pub async fn stream(&self, stepwell: Stepwell) -> Result<Response, ApiError> {
+        let batches = self.subscribe(stepwell).await?;
         let batches = stream::unfold(batches, |mut batches| async {
             match batches.recv().await {
                 Ok(batch) => Some((batch, batches)),
@@ -65,29 +64,31 @@ impl Feed {
         Ok(([("content-type", CONTENT_TYPE), ("x-accel-buffering", "no")], body).into_response())
     }
 
-    async fn subscribe(&self) -> Result<Receiver<Bytes>, ApiError> {
-        let mut sender = self.sender.lock().await;
-        if let Some(sender) = &*sender {
-            // Dashboards must leave connections for an operator who needs to stop something.
-            let cap = self.stepwell.loader().settings().caps.api_connections;
-            if sender.receiver_count() >= cap.amount * 3 / 4 {
-                let why = format!("too many event streams are open; {} sets it", cap.setting());
-                return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
-            }
+    async fn subscribe(&self, stepwell: Stepwell) -> Result<Receiver<Bytes>, ApiError> {
+        let (mut senders, plans) = (self.senders.lock().await, stepwell.plans().map(<[_]>::to_vec));
+        // Dashboards must leave connections for an operator who needs to stop something.
+        let cap = stepwell.loader().settings().caps.api_connections;
+        if senders.values().map(Sender::receiver_count).sum::<usize>()
+            >= (cap.amount * 3 / 4).max(1)
+        {
+            let why = format!("too many event streams are open; {} sets it", cap.setting());
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
+        }
+        if let Some(sender) = senders.get(&plans) {
             return Ok(sender.subscribe());
         }
-        let mut watch = Watch { stepwell: self.stepwell.clone(), seen: HashMap::new() };
+        let mut watch = Watch { stepwell, seen: HashMap::new() };
         watch.changes().await?;
-        tokio::spawn(self.clone().run(watch));
-        Ok(sender.insert(broadcast::channel(BACKLOG).0).subscribe())
+        tokio::spawn(self.clone().run(plans.clone(), watch));
+        Ok(senders.entry(plans).or_insert(broadcast::channel(BACKLOG).0).subscribe())
     }
 
     /// Ends all streams.
     pub async fn close(&self) {
-        self.sender.lock().await.take();
+        self.senders.lock().await.clear();
     }
 
-    async fn run(self, mut watch: Watch) {
+    async fn run(self, plans: Plans, mut watch: Watch) {
         let (mut nap, mut sent_at, mut is_failing) = (POLL, Instant::now(), false);
         loop {
             sleep(nap).await;
@@ -102,9 +103,11 @@ impl Feed {
             let batch = changes.ok().filter(|batch| !batch.is_empty());
             let batch = batch.or_else(|| (sent_at.elapsed() > LONGEST_SILENCE).then_some(COMMENT));
 
-            let mut sender = self.sender.lock().await;
-            sender.take_if(|sender| sender.receiver_count() == 0);
-            let Some(sender) = &*sender else { return };
+            let mut senders = self.senders.lock().await;
+            let Some(sender) = senders.get(&plans).filter(|it| it.receiver_count() > 0) else {
+                senders.remove(&plans);
+                return;
+            };
             if let Some(batch) = batch {
                 sender.send(batch).ok();
                 sent_at = Instant::now();

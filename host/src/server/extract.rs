@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use stepwell_engine::Stepwell;
 use stepwell_rules::base::caps::HostCaps;
 use stepwell_rules::base::names;
-use stepwell_rules::run::RunId;
+use stepwell_rules::run::{Actor, RunId};
 
+use super::access::Access;
 use super::app::Shared;
 use super::connection::Peer;
 use super::error::ApiError;
@@ -17,16 +18,20 @@ use super::fields::Reason;
 
 pub const ACTOR_HEADER: &str = "X-Stepwell-Actor";
 
+pub fn access_of(parts: &Parts) -> Result<&Access, ApiError> {
+    Ok(parts.extensions.get().context("the request has no token")?)
+}
+
 /// For a handler that only looks.
 impl FromRequestParts<Shared> for Stepwell {
     type Rejection = ApiError;
 
-    async fn from_request_parts(_: &mut Parts, shared: &Shared) -> Result<Self, ApiError> {
-        Ok(shared.app.stepwell.clone())
+    async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self, ApiError> {
+        Ok(access_of(parts)?.stepwell.clone())
     }
 }
 
-/// Whoever sent the request, as `NAME@api:ADDRESS`. The name is their own word.
+/// Whoever sent the request, for a handler that acts.
 pub struct Caller(Stepwell);
 
 impl Caller {
@@ -42,18 +47,24 @@ impl Caller {
 impl FromRequestParts<Shared> for Caller {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, shared: &Shared) -> Result<Self, ApiError> {
-        let refused = |why: &str| ApiError::malformed(format!("{ACTOR_HEADER} is refused: {why}"));
-        let name = match parts.headers.get(ACTOR_HEADER).filter(|name| !name.is_empty()) {
-            Some(name) => {
-                str::from_utf8(name.as_bytes()).map_err(|_| refused("it is not UTF-8"))?
-            }
-            None => "anonymous",
+    async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self, ApiError> {
+        let &Peer(address) = parts.extensions.get().context("the request has no peer")?;
+        let access = access_of(parts)?;
+        let actor = match &access.name {
+            Some(name) => Actor::Token(name, address),
+            None => Actor::Shared(given_name(parts)?, address),
         };
-        names::check_label(name).map_err(|why| refused(&why))?;
-        let Peer(address) = parts.extensions.get().context("the request has no peer")?;
-        Ok(Self(shared.app.stepwell.clone().acting_as(format!("{name}@api:{address}"))))
+        Ok(Self(access.stepwell.clone().acting_as(actor.to_string())))
     }
+}
+
+fn given_name(parts: &Parts) -> Result<&str, ApiError> {
+    let refused = |why: &str| ApiError::malformed(format!("{ACTOR_HEADER} is refused: {why}"));
+    let Some(name) = parts.headers.get(ACTOR_HEADER).filter(|name| !name.is_empty()) else {
+        return Ok("anonymous");
+    };
+    let name = str::from_utf8(name.as_bytes()).map_err(|_| refused("it is not UTF-8"))?;
+    names::check_label(name).map(|()| name).map_err(|why| refused(&why))
 }
 
 /// The run that the path names.
@@ -70,7 +81,7 @@ impl FromRequestParts<Shared> for NamedRun {
         if typed.contains('\0') {
             return Err(unknown("it has a NUL".to_owned()));
         }
-        Ok(Self(shared.app.stepwell.find(&typed).await?))
+        Ok(Self(access_of(parts)?.stepwell.find(&typed).await?))
     }
 }
 

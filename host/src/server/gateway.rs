@@ -8,15 +8,17 @@ use anyhow::{Context, Result};
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::response::Response;
 use parking_lot::Mutex;
+use stepwell_engine::Stepwell;
 use stepwell_rules::base::text;
 use stepwell_rules::plan::Plan;
 
-use super::access::Bearer;
+use super::access::Access;
 use super::acts::receive;
-use super::app::{App, Shared};
+use super::app::Shared;
 use super::connection::AfterFlush;
 use super::error::ApiError;
-use super::extract::Caller;
+use super::extract::{Caller, access_of};
+use super::plans::Plans;
 use crate::mcp::{self, Calls, HttpFront, Offers};
 
 /// When each of a plan's files was last changed.
@@ -34,8 +36,16 @@ impl Gateway {
     }
 
     /// A plan is loaded again once one of its files has changed, and for each list of its tools.
-    async fn offers(&self, app: &App, name: &str, is_for_list: bool) -> Result<Arc<Offers>> {
+    async fn offers(
+        &self,
+        plans: &Plans,
+        caller: &Stepwell,
+        name: &str,
+        is_for_list: bool,
+    ) -> Result<Arc<Offers>> {
         let known = self.loaded.lock().get(name).cloned();
+        let known = known
+            .filter(|(_, offers)| caller.reaches(name) && caller.reaches(&offers.plan.plan().name));
         let stamps = known.as_ref().map(|(_, offers)| stamps_of(offers.plan.plan()));
         if let Some((_, offers)) =
             known.as_ref().filter(|(then, _)| !is_for_list && Some(then) == stamps.as_ref())
@@ -43,7 +53,7 @@ impl Gateway {
             return Ok(offers.clone());
         }
         let began = SystemTime::now();
-        let plan = app.plans.load(name, app.stepwell.loader()).await?;
+        let plan = plans.load(name, caller).await?;
         if known.is_none_or(|(_, offers)| offers.plan.warnings != plan.warnings) {
             plan.warnings.iter().for_each(|warning| tracing::warn!("{}", text::escape(warning)));
         }
@@ -71,11 +81,13 @@ pub async fn post(
     let (mut head, body) = request.into_parts();
     let caller = Caller::from_request_parts(&mut head, &shared).await?;
     let body = receive(body, *caller.caps()).await?;
-    let Bearer(identity) = head.extensions.remove().context("the request has no token")?;
+    let Access { identity, stepwell, .. } = access_of(&head)?.clone();
     let after_flush: AfterFlush =
         head.extensions.remove().context("the request has no connection")?;
     let caller = mcp::Caller { identity, stepwell: caller.because(None) };
-    let offers = async |is_for_list| shared.gateway.offers(&shared.app, &plan, is_for_list).await;
+    let offers = async |is_for_list| {
+        shared.gateway.offers(&shared.app.plans, &stepwell, &plan, is_for_list).await
+    };
     Ok(shared
         .gateway
         .front

@@ -13,14 +13,14 @@ mod describe;
 mod error;
 mod events;
 mod extract;
-mod gateway;
-
 mod fields;
+mod gateway;
 mod metrics;
-
 mod page;
+mod permission;
 mod plans;
 mod routes;
+mod tls;
 mod token_file;
 
 use std::sync::Arc;
@@ -28,6 +28,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
 pub use self::access::Tokens;
 use self::acts::Acts;
@@ -36,6 +37,7 @@ use self::app::Shared;
 use self::events::Feed;
 pub use self::metrics::Metrics;
 pub use self::plans::Plans;
+pub use self::tls::tls_acceptor;
 pub use self::token_file::keep_token;
 
 /// How long a server that closes gives its clients to take their last answers.
@@ -48,16 +50,22 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(listener: TcpListener, app: App) -> Self {
+    pub fn start(listener: TcpListener, tls: Option<TlsAcceptor>, app: App) -> Self {
         let caps = app.stepwell.loader().settings().caps;
         let shared = Shared {
             acts: Acts::new(caps),
-            feed: Feed::new(app.stepwell.clone()),
+            feed: Feed::default(),
             gateway: gateway::Gateway::new(app.calls.clone()).into(),
             app: Arc::new(app),
         };
         let (closing, notice) = watch::channel(());
-        tokio::spawn(connection::accept(listener, routes::router(shared.clone()), caps, notice));
+        tokio::spawn(connection::accept(
+            listener,
+            tls,
+            routes::router(shared.clone()),
+            caps,
+            notice,
+        ));
         Self { shared, closing }
     }
 

@@ -1,4 +1,4 @@
-//! Every route. The router and the OpenAPI document are both made from this table.
+//! Every route, and who may call it. The router and the OpenAPI document are both made from this table.
 
 use axum::handler::Handler;
 use axum::middleware::{from_fn_with_state, map_response};
@@ -11,58 +11,59 @@ use super::api::{about, audit, lanes, once, resume, runs, schedules, steer, stop
 use super::app::Shared;
 use super::describe::{Schemas, Signature};
 use super::error::ApiError;
-use super::gateway;
-use super::{access, acts, console, events};
+use super::permission::Permission::{self, Approve, Look, Operate, Start};
+use super::permission::{Requirement, require};
+use super::{access, acts, console, events, gateway};
 
 #[rustfmt::skip]
 fn table() -> Vec<Route> {
     vec![
         get("/healthz", about::health).open().is("health", "Says whether the server takes work"),
-        get("/metrics", about::metrics).gives_text("text/plain").is("metrics", "Gives metrics for Prometheus"),
-        get("/api/openapi.json", document).is("openapi", "Gives this document"),
-        get("/api/session", about::session).is("session", "Says what the token may do"),
-        get("/api/plans", about::plans).is("listPlans", "Lists the plans that can be started"),
-        get("/api/workers", about::workers).is("listWorkers", "Lists the workers, with their runs"),
-        get("/api/events", about::events).gives_text(events::CONTENT_TYPE).is("events", "Streams `run` and `reset` events"),
+        get("/metrics", about::metrics).needs(Look).of_all_plans().gives_text("text/plain").is("metrics", "Gives metrics for Prometheus"),
+        get("/api/openapi.json", document).needs(Look).is("openapi", "Gives this document"),
+        get("/api/session", about::session).needs(Look).is("session", "Says what the token may do"),
+        get("/api/plans", about::plans).needs(Look).is("listPlans", "Lists the plans that can be started"),
+        get("/api/workers", about::workers).needs(Look).of_all_plans().is("listWorkers", "Lists the workers, with their runs"),
+        get("/api/events", about::events).needs(Look).gives_text(events::CONTENT_TYPE).is("events", "Streams `run` and `reset` events"),
 
-        get("/api/runs", runs::list).is("listRuns", "Lists runs, newest first"),
-        post("/api/runs", runs::start).is("startRun", "Starts a run, or finds it by its name"),
-        get("/api/runs/{run}", runs::show).is("showRun", "Shows a run"),
-        get("/api/runs/{run}/output", runs::output).gives_any_json().is("showOutput", "Gives the output of a run that is done, however large"),
-        get("/api/runs/{run}/logs", runs::logs).is("listLogs", "Lists what a run's steps logged, oldest first"),
-        get("/api/runs/{run}/timeline", runs::timeline).is("showTimeline", "Lays out a run's latest rounds and effects in time"),
+        get("/api/runs", runs::list).needs(Look).is("listRuns", "Lists runs, newest first"),
+        post("/api/runs", runs::start).needs(Start).is("startRun", "Starts a run, or finds it by its name"),
+        get("/api/runs/{run}", runs::show).needs(Look).is("showRun", "Shows a run"),
+        get("/api/runs/{run}/output", runs::output).needs(Look).gives_any_json().is("showOutput", "Gives the output of a run that is done, however large"),
+        get("/api/runs/{run}/logs", runs::logs).needs(Look).is("listLogs", "Lists what a run's steps logged, oldest first"),
+        get("/api/runs/{run}/timeline", runs::timeline).needs(Look).is("showTimeline", "Lays out a run's latest rounds and effects in time"),
+        get("/api/runs/{run}/transcript", runs::transcript).needs(Look).is("showTranscript", "Gives the conversations of a run's agents"),
 
-        get("/api/runs/{run}/transcript", runs::transcript).is("showTranscript", "Gives the conversations of a run's agents"),
-        post("/api/runs/{run}/pause", stop::pause).is("pauseRun", "Stops a run so that it can be resumed"),
-        post("/api/runs/{run}/cancel", stop::cancel).is("cancelRun", "Stops a run for good"),
-        post("/api/runs/{run}/resume", resume::one).is("resumeRun", "Leaves a stopped run for any worker"),
-        post("/api/pause", stop::pause_selected).is("pauseRuns", "Pauses the selected runs"),
-        post("/api/cancel", stop::cancel_selected).is("cancelRuns", "Cancels the selected runs"),
-        post("/api/resume", resume::selected).is("resumeRuns", "Resumes the selected runs"),
+        post("/api/runs/{run}/pause", stop::pause).needs(Operate).is("pauseRun", "Stops a run so that it can be resumed"),
+        post("/api/runs/{run}/cancel", stop::cancel).needs(Operate).is("cancelRun", "Stops a run for good"),
+        post("/api/runs/{run}/resume", resume::one).needs(Operate).is("resumeRun", "Leaves a stopped run for any worker"),
+        post("/api/pause", stop::pause_selected).needs(Operate).is("pauseRuns", "Pauses the selected runs"),
+        post("/api/cancel", stop::cancel_selected).needs(Operate).is("cancelRuns", "Cancels the selected runs"),
+        post("/api/resume", resume::selected).needs(Operate).is("resumeRuns", "Resumes the selected runs"),
 
-        post("/api/runs/{run}/approve", steer::approve).is("approveStep", "Lets a step go on that waits for approval"),
-        post("/api/runs/{run}/deny", steer::deny).is("denyStep", "Fails a step that waits for approval"),
-        post("/api/runs/{run}/skip", steer::skip).is("skipStep", "Drops a step that is not executing"),
-        post("/api/runs/{run}/resolve", steer::resolve).is("resolveEffect", "Says what became of an effect in doubt"),
-        post("/api/runs/{run}/signal", steer::signal).is("signalRun", "Queues a signal"),
-        get("/api/runs/{run}/undo", steer::preview_undo).is("previewUndo", "Lists what an undo would do"),
-        post("/api/runs/{run}/undo", steer::undo).is("undoRun", "Leaves a final run's undo for any worker"),
+        post("/api/runs/{run}/approve", steer::approve).needs(Approve).is("approveStep", "Lets a step go on that waits for approval"),
+        post("/api/runs/{run}/deny", steer::deny).needs(Approve).is("denyStep", "Fails a step that waits for approval"),
+        post("/api/runs/{run}/skip", steer::skip).needs(Operate).is("skipStep", "Drops a step that is not executing"),
+        post("/api/runs/{run}/resolve", steer::resolve).needs(Operate).is("resolveEffect", "Says what became of an effect in doubt"),
+        post("/api/runs/{run}/signal", steer::signal).needs(Start).is("signalRun", "Queues a signal"),
+        get("/api/runs/{run}/undo", steer::preview_undo).needs(Look).is("previewUndo", "Lists what an undo would do"),
+        post("/api/runs/{run}/undo", steer::undo).needs(Operate).is("undoRun", "Leaves a final run's undo for any worker"),
 
-        get("/api/lanes", lanes::list).is("listLanes", "Lists lanes, those in use first"),
-        post("/api/lanes/pause", lanes::pause).is("pauseLane", "Holds a lane, and drains it"),
-        post("/api/lanes/resume", lanes::resume).is("resumeLane", "Lifts a lane's pause"),
-        post("/api/lanes/limit", lanes::limit).is("limitLane", "Limits a lane's rounds in flight"),
+        get("/api/lanes", lanes::list).needs(Look).of_all_plans().is("listLanes", "Lists lanes, those in use first"),
+        post("/api/lanes/pause", lanes::pause).needs(Operate).of_all_plans().is("pauseLane", "Holds a lane, and drains it"),
+        post("/api/lanes/resume", lanes::resume).needs(Operate).of_all_plans().is("resumeLane", "Lifts a lane's pause"),
+        post("/api/lanes/limit", lanes::limit).needs(Operate).of_all_plans().is("limitLane", "Limits a lane's rounds in flight"),
 
-        get("/api/schedules", schedules::list).is("listSchedules", "Lists schedules, with their next ticks"),
-        post("/api/schedules", schedules::set).is("setSchedule", "Creates a schedule, or replaces one"),
-        post("/api/schedules/pause", schedules::pause).is("pauseSchedule", "Lets no tick start a run"),
-        post("/api/schedules/resume", schedules::resume).is("resumeSchedule", "Goes on with the next tick"),
-        post("/api/schedules/remove", schedules::remove).is("removeSchedule", "Removes a schedule"),
-        post("/api/schedules/run", schedules::run).is("runSchedule", "Starts a run of a schedule now"),
-        get("/api/once", once::list).is("listOnce", "Lists the values that `once` has taken, the latest first"),
-        post("/api/once/forget", once::forget).is("forgetOnce", "Frees a value, so that its step runs again"),
-        get("/api/effects", audit::effects).is("listEffects", "Lists what was sent, newest first"),
-        get("/api/history", audit::history).is("listHistory", "Lists who did what, newest first"),
+        get("/api/schedules", schedules::list).needs(Look).is("listSchedules", "Lists schedules, with their next ticks"),
+        post("/api/schedules", schedules::set).needs(Operate).is("setSchedule", "Creates a schedule, or replaces one"),
+        post("/api/schedules/pause", schedules::pause).needs(Operate).is("pauseSchedule", "Lets no tick start a run"),
+        post("/api/schedules/resume", schedules::resume).needs(Operate).is("resumeSchedule", "Goes on with the next tick"),
+        post("/api/schedules/remove", schedules::remove).needs(Operate).is("removeSchedule", "Removes a schedule"),
+        post("/api/schedules/run", schedules::run).needs(Operate).is("runSchedule", "Starts a run of a schedule now"),
+        get("/api/once", once::list).needs(Look).is("listOnce", "Lists the values that `once` has taken, the latest first"),
+        post("/api/once/forget", once::forget).needs(Operate).is("forgetOnce", "Frees a value, so that its step runs again"),
+        get("/api/effects", audit::effects).needs(Look).is("listEffects", "Lists what was sent, newest first"),
+        get("/api/history", audit::history).needs(Look).is("listHistory", "Lists who did what, newest first"),
     ]
 }
 
@@ -70,8 +71,8 @@ struct Route {
     method: Method,
     path: &'static str,
     handler: MethodRouter<Shared>,
-    /// Whether it needs no token.
-    is_open: bool,
+    /// `None` if it needs no token.
+    requirement: Option<Requirement>,
     /// What the document says about it, besides what `describe` adds.
     operation: Value,
     describe: fn(&mut Value, &mut Schemas),
@@ -102,7 +103,7 @@ impl Route {
             method,
             path,
             handler,
-            is_open: false,
+            requirement: Some(Requirement { permission: Operate, is_of_all_plans: false }),
             operation: json!({ "parameters": [] }),
             describe,
         }
@@ -110,7 +111,16 @@ impl Route {
 
     fn open(mut self) -> Self {
         self.operation["security"] = json!([]);
-        Self { is_open: true, ..self }
+        Self { requirement: None, ..self }
+    }
+
+    fn needs(self, permission: Permission) -> Self {
+        Self { requirement: self.requirement.map(|it| Requirement { permission, ..it }), ..self }
+    }
+
+    fn of_all_plans(self) -> Self {
+        let requirement = self.requirement.map(|it| Requirement { is_of_all_plans: true, ..it });
+        Self { requirement, ..self }
     }
 
     fn gives_text(self, media_type: &str) -> Self {
@@ -137,7 +147,11 @@ impl Route {
 /// The OpenAPI document.
 pub async fn document() -> Json<Map<String, Value>> {
     let (mut schemas, mut paths) = (Schemas::new(), json!({}));
-    for Route { method, path, mut operation, describe, .. } in table() {
+    for Route { method, path, mut operation, describe, requirement, .. } in table() {
+        if let Some(Requirement { permission, is_of_all_plans }) = requirement {
+            operation["x-roles"] = json!(permission.roles());
+            operation["x-all-plans"] = is_of_all_plans.into();
+        }
         describe(&mut operation, &mut schemas);
         operation["responses"]["default"] = schemas.answer::<ApiError>("Why it was not done");
         paths[path][method.as_str().to_lowercase()] = operation;
@@ -163,8 +177,13 @@ pub async fn document() -> Json<Map<String, Value>> {
 
 /// The guard covers all that is not marked open, even paths that lead nowhere.
 pub fn router(shared: Shared) -> Router {
-    let (open, guarded): (Vec<_>, Vec<_>) = table().into_iter().partition(|route| route.is_open);
-    let add = |router: Router<Shared>, route: Route| router.route(route.path, route.handler);
+    let (open, guarded): (Vec<_>, Vec<_>) =
+        table().into_iter().partition(|route| route.requirement.is_none());
+    let add = |router: Router<Shared>, route: Route| match route.requirement {
+        Some(requirement) => router.route(route.path, behind(requirement, route.handler)),
+        None => router.route(route.path, route.handler),
+    };
+    let to_call = Requirement { permission: Start, is_of_all_plans: false };
     let open = open.into_iter().fold(console::router(), add);
     let guarded = guarded.into_iter().fold(Router::new(), add);
     guarded
@@ -172,11 +191,15 @@ pub fn router(shared: Shared) -> Router {
         .method_not_allowed_fallback(no_method)
         .layer(from_fn_with_state(shared.acts.clone(), acts::detach))
         // It speaks MCP, which the document cannot describe, and must see its client leave.
-        .route("/mcp/{plan}", routing::post(gateway::post).fallback(no_method))
-        .layer(from_fn_with_state(shared.app.tokens.clone(), access::guard))
+        .route("/mcp/{plan}", behind(to_call, routing::post(gateway::post)).fallback(no_method))
+        .layer(from_fn_with_state(shared.app.clone(), access::guard))
         .merge(open.method_not_allowed_fallback(no_method))
         .layer(map_response(console::confine))
         .with_state(shared)
+}
+
+fn behind(requirement: Requirement, handler: MethodRouter<Shared>) -> MethodRouter<Shared> {
+    handler.route_layer(from_fn_with_state(requirement, require))
 }
 
 async fn no_route(uri: Uri) -> ApiError {

@@ -62,6 +62,23 @@ impl Stepwell {
         Self { reason, ..self }
     }
 
+    /// Keeps this handle to some plans. It then finds, lists and selects only their runs, effects,
+    /// acts, schedules and `once` values. Lanes and workers belong to all plans, and are not limited.
+    #[must_use]
+    pub fn limited_to(self, plans: Option<Vec<String>>) -> Self {
+        Self { store: self.store.limited_to(plans), ..self }
+    }
+
+    /// The plans that it is limited to, if it is.
+    pub fn plans(&self) -> Option<&[String]> {
+        self.store.plans()
+    }
+
+    /// Whether a plan is within that limit.
+    pub fn reaches(&self, plan: &str) -> bool {
+        self.store.reaches(plan)
+    }
+
     /// Where the store is.
     pub fn location(&self) -> &Location {
         self.store.location()

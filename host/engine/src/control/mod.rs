@@ -24,6 +24,7 @@ mod start;
 mod steer;
 mod stop;
 mod timeline;
+mod tokens;
 mod transcript;
 mod undo;
 

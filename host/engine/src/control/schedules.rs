@@ -102,6 +102,13 @@ impl Stepwell {
         let NewSchedule { name, timing, overlap, catch_up, run: Admitted { input, labels, .. } } =
             new;
         names::check_label(&name).map_err(Objection::Invalid)?;
+        let is_in_the_way =
+            |other: &Schedule| other.name == name && !self.reaches(&other.terms.plan_name);
+        if self.store.schedules().await?.iter().any(is_in_the_way) {
+            bail!(Objection::Forbidden(format!(
+                "the name `{name}` is in use; choose another name"
+            )));
+        }
         let act = self.act(Verb::Schedule, &format!("set {name}"));
         let Some(next_at) = timing.ticks().map_err(Objection::Invalid)?.after(act.at) else {
             bail!(Objection::Invalid(
@@ -118,13 +125,13 @@ impl Stepwell {
 
     /// All schedules by name, with their ticks after a time.
     pub async fn schedules(&self, from: Timestamp) -> Result<Vec<ScheduleReport>> {
-        let schedules = self.store.schedules().await?;
+        let schedules = self.reached_schedules().await?;
         Ok(schedules.into_iter().map(|schedule| ScheduleReport::new(schedule, from)).collect())
     }
 
     /// Says so if there are schedules that no worker is alive to fire.
     pub async fn unfired_schedules(&self) -> Result<Option<String>> {
-        let mut schedules = self.store.schedules().await?;
+        let mut schedules = self.reached_schedules().await?;
         schedules.retain(|schedule| schedule.next_at.is_some());
         let what = match &schedules[..] {
             [] => return Ok(None),
@@ -178,8 +185,14 @@ impl Stepwell {
         Ok(ScheduleReport::new(self.schedule(name).await?, clock::now()))
     }
 
+    async fn reached_schedules(&self) -> Result<Vec<Schedule>> {
+        let mut schedules = self.store.schedules().await?;
+        schedules.retain(|schedule| self.reaches(&schedule.terms.plan_name));
+        Ok(schedules)
+    }
+
     async fn schedule(&self, name: &str) -> Result<Schedule> {
-        let schedules = self.store.schedules().await?;
+        let schedules = self.reached_schedules().await?;
         let help = || names::suggest(name, schedules.iter().map(|schedule| schedule.name.as_str()));
         let found = schedules.iter().find(|schedule| schedule.name == name).cloned();
         Ok(found.ok_or_else(|| {

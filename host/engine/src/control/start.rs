@@ -118,9 +118,16 @@ impl Stepwell {
 
     async fn existing(&self, plan: &str, wanted: &Admitted) -> Result<Option<RunId>> {
         let Some(name) = &wanted.name else { return Ok(None) };
-        let Some(run) = self.store.runs(RunFilter::Named(name.clone()), 1).await?.pop() else {
+        // All plans share the names.
+        let all = self.store.limited_to(None);
+        let Some(run) = all.runs(RunFilter::Named(name.clone()), 1).await?.pop() else {
             return Ok(None);
         };
+        if !self.reaches(&run.plan_name) {
+            bail!(Objection::Forbidden(format!(
+                "the name `{name}` is in use; choose another name"
+            )));
+        }
         let difference = if run.plan_name != plan {
             format!("of the plan `{}`", run.plan_name)
         } else if !self.store.snapshot(run.id).await?.input.is_equivalent(&wanted.input) {

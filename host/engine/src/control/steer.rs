@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use stepwell_rules::base::names;
 use stepwell_rules::run::{
-    Act, Awaited, Change, Message, Objection, Run, RunId, Signal, Snapshot, Step, StepStatus, Verb,
+    Act, Actor, Awaited, Change, Message, Objection, Run, RunId, Signal, Snapshot, Step,
+    StepStatus, Verb,
 };
 
 use super::{Stepwell, Verdict};
@@ -54,8 +55,38 @@ impl Stepwell {
     }
 
     /// Approves or denies a step that is held, if the hash of its input starts with `expected`.
-    /// Gives the step as it was held.
+    /// Gives the step as it was held. Anyone may deny, since that lets nothing happen.
     pub async fn decide(
+        &self,
+        id: RunId,
+        path: &str,
+        expected: &str,
+        approves: bool,
+    ) -> Result<Verdict<Step>> {
+        if approves && let Err(objection) = self.may_approve(id, path).await? {
+            return Ok(Err(objection));
+        }
+        self.post_decision(id, path, expected, approves).await
+    }
+
+    async fn may_approve(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
+        let snapshot = self.store.snapshot(id).await?;
+        let call = match snapshot.plan.is_one_call {
+            true => self.store.acts(Some(id), usize::MAX).await?.pop(),
+            false => None,
+        };
+        let caller = call.as_ref().map(|call| Actor::parse(&call.item.actor));
+        // A step that is not held yet must not be approved unchecked a moment later.
+        let held = snapshot.step_at(path).and_then(|step| {
+            takes_messages(&snapshot.run).and_then(|()| held_step(step, path, ""))
+        });
+        Ok(held.and_then(|step| {
+            Actor::parse(&self.actor).may_approve(path, snapshot.approvers(&step), caller)
+        }))
+    }
+
+    /// The same as [`decide`](Self::decide), whoever acts.
+    pub(crate) async fn post_decision(
         &self,
         id: RunId,
         path: &str,

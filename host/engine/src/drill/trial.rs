@@ -243,7 +243,7 @@ impl Trial {
             match step.trouble.as_ref().filter(|_| step.status.is_trouble() && !step.is_over()) {
                 None if step.awaits() == Some(Awaited::Approval) => {
                     injector.state().checker.approved.insert(step.path.clone());
-                    stepwell.decide(id, &step.path, "", true).await?.ok();
+                    stepwell.post_decision(id, &step.path, "", true).await?.ok();
                 }
                 None => {}
                 Some(trouble) if trouble.reason == Reason::LeaseExpired && has_expired => {

@@ -40,6 +40,18 @@ pub fn check_label(name: &str) -> Result<(), String> {
     Err(format!("a name takes 1 to {LONGEST} bytes, with no control character and no `-` first"))
 }
 
+/// Refuses a name of a token or an approver that could be mistaken for another.
+pub fn check_person(name: &str) -> Result<(), String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-+@".contains(c);
+    match check_label(name).is_ok() && name.chars().all(is_plain) {
+        true => Ok(()),
+        false => {
+            Err("this name takes 1 to 200 ASCII letters, digits and `._-+@`, with no `-` first"
+                .to_owned())
+        }
+    }
+}
+
 /// A lane that is named after its plan and step may be longer than a name that is chosen.
 pub fn check_lane(name: &str) -> Result<(), String> {
     if (1..=1024).contains(&name.len()) && !name.chars().any(text::is_unprintable) {

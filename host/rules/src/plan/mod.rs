@@ -3,6 +3,7 @@
 //! [`Draft::parse`] reads the text. The caller loads the plugins that it names, and
 //! [`Draft::link`] checks the steps against them. [`Checked::admit`] then tests each input.
 
+mod approvers;
 mod catalogue;
 mod check;
 mod code;

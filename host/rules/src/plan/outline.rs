@@ -53,6 +53,7 @@ impl<'a> Outline<'a> {
             "lane",
             "requires",
             "approve",
+            "approvers",
             "undo",
             "tools",
             "output",
@@ -204,9 +205,19 @@ impl Reader<'_> {
         // However a plan reaches a server's tool, its approval and its lane are the same.
         let is_held = server.is_some_and(|server| server.needs_approval(&task.export));
         let lane = self.lane(table, &server.map_or(id.to_owned(), |_| task.uses()))?;
+        let approve = table.optional("approve", Node::boolean)?.unwrap_or(false) || is_held;
+        let of_server = server.map(|server| server.approvers_of(&task.export)).unwrap_or_default();
+        let approvers = match table.get("approvers") {
+            _ if of_server.is_empty() => super::approvers::read(table, approve)?,
+            None => of_server,
+            Some(own) => {
+                return Err(own.flaw("this tool's server names its approvers; remove these"));
+            }
+        };
         Ok(StepPlan {
             requires: self.requires(table)?,
-            approve: table.optional("approve", Node::boolean)?.unwrap_or(false) || is_held,
+            approve,
+            approvers,
             ..StepPlan::new(id.to_owned(), lane, task)
         })
     }
@@ -267,6 +278,7 @@ impl Reader<'_> {
             "lane",
             "requires",
             "approve",
+            "approvers",
             "once",
             "once-for",
             "tools",

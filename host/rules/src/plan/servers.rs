@@ -22,6 +22,7 @@ pub struct Server {
     pub grant: McpGrant,
     only: Option<Vec<Glob>>,
     approve: Approve,
+    approvers: Vec<String>,
     sha256: Option<(Digest, Span)>,
     /// Those of `only`, `reads` and `approve`.
     globs: Vec<(Glob, Span)>,
@@ -43,7 +44,8 @@ impl Server {
         defaults: Limits,
     ) -> Result<Self, Flaw> {
         check_name(node.key, &node.key_span)?;
-        let grant = McpGrant::read(node, &["only", "approve", "sha256"], vars, folder)?;
+        let grant =
+            McpGrant::read(node, &["only", "approve", "approvers", "sha256"], vars, folder)?;
         let (table, mut globs) = (node.table()?, Vec::new());
         let mut read_globs = |node: &Node<'_>| {
             node.list(|node| {
@@ -59,12 +61,15 @@ impl Server {
             Some(false) => Ok(Approve::Named(Vec::new())),
             None => read_globs(node).map(Approve::Named),
         })?;
+        let approve = approve.unwrap_or(Approve::Named(Vec::new()));
+        let holds_any = !matches!(&approve, Approve::Named(globs) if globs.is_empty());
         // A round must outlast its one call, or a longer `timeout` would count for nothing.
         let timeout = defaults.timeout.max(grant.start_timeout + grant.delivery().timeout);
         Ok(Self {
             name: node.key.to_owned(),
             only,
-            approve: approve.unwrap_or(Approve::Named(Vec::new())),
+            approve,
+            approvers: super::approvers::read(&table, holds_any)?,
             sha256: table.optional("sha256", |node| Ok((node.digest()?, node.span.clone())))?,
             globs,
             limits: Limits { timeout, ..defaults },
@@ -78,6 +83,10 @@ impl Server {
             Approve::Writes => !self.grant.only_reads(tool),
             Approve::Named(globs) => globs.iter().any(|glob| glob.matches(tool)),
         }
+    }
+
+    pub(super) fn approvers_of(&self, tool: &str) -> Vec<String> {
+        if self.needs_approval(tool) { self.approvers.clone() } else { Vec::new() }
     }
 
     /// Those of its tasks, unless they say otherwise.
@@ -151,6 +160,7 @@ impl Server {
             let id = task.uses();
             let step = StepPlan {
                 approve: self.needs_approval(name),
+                approvers: self.approvers_of(name),
                 ..StepPlan::new(id.clone(), format!("{}/{id}", plan.name), Arc::new(task))
             };
             let alias = name_for_models(&id, &taken);

@@ -23,6 +23,9 @@ pub struct StepPlan {
     /// The checks that must pass, by name and in order.
     pub requires: Vec<String>,
     pub approve: bool,
+    /// Who may approve it. If there are none, anyone may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
     pub undo: Option<UndoPlan>,
     /// With this, all else but `needs` describes each of its items.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -54,6 +57,7 @@ impl StepPlan {
             needs: Vec::new(),
             requires: Vec::new(),
             approve: false,
+            approvers: Vec::new(),
             undo: None,
             each: None,
             optional: false,

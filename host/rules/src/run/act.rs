@@ -22,7 +22,7 @@ words! {
         Lane = "lane",
         Prune = "prune",
         Schedule = "schedule",
-        Once = "once",
+        Once = "once", Token = "token",
         Depose = "depose",
     }
 }

@@ -5,6 +5,7 @@
 //! has no owner, a [`Resumption`] applies what an operator has decided.
 
 mod act;
+mod actor;
 mod agenda;
 mod amend;
 mod attempt;
@@ -43,6 +44,7 @@ mod verdict;
 mod waits;
 
 pub use act::{Act, Verb};
+pub use actor::Actor;
 pub use attempt::{Attempt, Ending};
 pub use call::{CallFailure, CallResult, ToolCall};
 pub use change::{Change, Level, LogLine, Output, Round, Standing};

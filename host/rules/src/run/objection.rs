@@ -6,6 +6,9 @@ pub enum Objection {
     /// The state of the run forbids it, or another run has the name.
     #[error("{0}")]
     Forbidden(String),
+    /// It is not for this actor to do.
+    #[error("{0}")]
+    NotAllowed(String),
     /// It is malformed, names a part that the run lacks, or contradicts what has happened.
     #[error("{0}")]
     Invalid(String),

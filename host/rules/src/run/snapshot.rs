@@ -7,7 +7,7 @@ use super::change::Change;
 use super::effect::Effect;
 use super::record::Run;
 use super::status::StepStatus;
-use super::{Leases, Message, Objection, Overrides, Step};
+use super::{Leases, Message, Objection, Overrides, Role, Step};
 use crate::base::{Digest, Json, names};
 use crate::plan::Plan;
 
@@ -38,6 +38,21 @@ impl Snapshot {
     pub(super) fn recover_orphan(&self) -> Option<Change> {
         let is_orphan = self.steps.iter().any(|step| step.status == StepStatus::Running);
         is_orphan.then_some(Change::DoubtStarted(Effect::WORKER_LOST))
+    }
+
+    /// Who may approve a step. If there are none, anyone may.
+    pub fn approvers(&self, step: &Step) -> &[String] {
+        let with_id = |id: &str| self.plan.steps.iter().find(|planned| planned.id == id);
+        let planned = match &step.role {
+            Role::Planned => with_id(&step.path),
+            Role::Call { tool, .. } => self.plan.tools.get(tool).map(|tool| &tool.step),
+            Role::Item { .. } => {
+                let parent = self.steps.iter().find(|it| Some(it.number) == step.parent_number());
+                parent.and_then(|parent| with_id(&parent.path))
+            }
+            Role::Check { .. } | Role::Undo { .. } => None,
+        };
+        planned.map_or(&[], |planned| &planned.approvers)
     }
 
     /// The children of the step with this number, and theirs, without checks.

@@ -122,7 +122,7 @@ fn outline(loaded: &LoadedPlan) -> Value {
         json!({
             "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs, "grants": step.task.grants,
             "each": step.each.is_some(), "optional": step.optional,
-            "tools": step.task.tools, "requires": step.requires, "approve": step.approve, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
+            "tools": step.task.tools, "requires": step.requires, "approve": step.approve, "approvers": step.approvers, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
         })
     };
     json!({

@@ -29,6 +29,7 @@ mod signal;
 mod skip;
 mod stop;
 mod store;
+mod token;
 mod transcript;
 mod types;
 mod undo;
@@ -130,6 +131,9 @@ pub enum Command {
     /// Execute runs as `worker` does, and serve the HTTP API, the console and metrics
     #[command(after_help = "Example: stepwell serve --plans plans --listen 127.0.0.1:8080")]
     Serve(serve::ServeArgs),
+    /// Add, list and revoke the named tokens that `serve` takes
+    #[command(subcommand, after_help = "Example: stepwell token add dana --role approver")]
+    Token(token::TokenCommand),
     /// List the live workers, and the runs that each has
     #[command(after_help = "Example: stepwell workers --json")]
     Workers,
@@ -204,6 +208,7 @@ impl Command {
             Self::Completions(args) => args.execute(syntax()),
             Self::Worker(args) => args.execute(context).await,
             Self::Serve(args) => args.execute(context).await,
+            Self::Token(command) => command.execute(context).await,
             Self::Workers => workers::execute(context).await,
             Self::Store(command) => command.execute(context).await,
             Self::Mcp(args) => args.execute(context).await,

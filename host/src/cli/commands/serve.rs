@@ -17,7 +17,7 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::signals::Interrupts;
 use crate::mcp::{Calls, Execution};
-use crate::server::{App, Metrics, Plans, Server, Tokens, keep_token};
+use crate::server::{App, Metrics, Plans, Server, Tokens, keep_token, tls_acceptor};
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -27,6 +27,12 @@ pub struct ServeArgs {
     /// The folder whose plans the API may start and /mcp/NAME serves: NAME.toml as NAME [default: none]
     #[arg(long, value_name = "DIR")]
     plans: Option<PathBuf>,
+    /// Serve HTTPS with this certificate, and any that vouch for it, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     #[command(flatten)]
     pending: Pending,
     #[command(flatten)]
@@ -37,12 +43,17 @@ impl ServeArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let mut interrupts = Interrupts::catch()?;
         let ((tokens, made_up), plans) = (Tokens::from_env()?, Plans::open(self.plans)?);
+        let files = self.tls_cert.zip(self.tls_key);
+        let tls = files.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose()?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let listener = TcpListener::bind(&self.listen).await.with_context(|| {
             format!("cannot listen on `{}`; give --listen a free HOST:PORT", self.listen)
         })?;
         let address = listener.local_addr()?;
-        if !address.ip().is_loopback() {
-            tracing::warn!("other machines can reach {address} without TLS; put a proxy in front");
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!(
+                "other machines can reach {address} without TLS; give --tls-cert, or put a proxy in front"
+            );
         }
 
         let metrics = Arc::new(Metrics::new());
@@ -60,13 +71,13 @@ impl ServeArgs {
         );
         let app =
             App { calls: calls.clone(), stepwell, worker: worker.clone(), plans, tokens, metrics };
-        let server = Server::start(listener, app);
+        let server = Server::start(listener, tls, app);
         if let Some(file) = &token_file {
             tracing::info!("the token is in {}", text::escape(&file.to_string_lossy()));
         }
         let shown = made_up.filter(|_| io::stderr().is_terminal());
         let fragment = shown.map(|token| format!("#token={token}")).unwrap_or_default();
-        tracing::info!("console: http://{address}/{fragment}");
+        tracing::info!("console: {scheme}://{address}/{fragment}");
 
         // The API stays up during the drain, which is when an operator may need it most.
         let worked = work(&worker, &mut interrupts, false).await;

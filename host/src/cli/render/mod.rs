@@ -5,12 +5,12 @@ mod evidence;
 mod lane;
 mod plan;
 mod recurring;
-mod transcript;
-
 mod run;
 mod shell;
 mod standing;
 mod table;
+mod tokens;
+mod transcript;
 mod undo;
 mod wait;
 
@@ -23,6 +23,7 @@ pub use run::{details, introduction, items, line, list};
 pub use shell::Shell;
 pub use standing::standing;
 pub use table::{count, table};
+pub use tokens::tokens;
 pub use transcript::conversation;
 pub use undo::{dry_run, undo, writes};
 pub use wait::{awaited, title, wait_advice};

@@ -8,7 +8,7 @@ use prometheus_client::encoding::prometheus_text;
 use schemars::JsonSchema;
 use serde::Serialize;
 use stepwell_engine::Stepwell;
-use stepwell_engine::operator::WorkerReport;
+use stepwell_engine::operator::{Role, WorkerReport};
 
 use crate::server::access::Access;
 use crate::server::app::Shared;
@@ -21,6 +21,11 @@ pub struct Health {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Session {
+    /// That of a named token.
+    name: Option<String>,
+    role: Role,
+    /// The only plans that the token reaches, if not all.
+    plans: Option<Vec<String>>,
     read_only: bool,
     store: String,
     version: &'static str,
@@ -36,7 +41,10 @@ pub async fn health(State(Shared { app, .. }): State<Shared>) -> Answer<Health> 
 
 pub async fn session(stepwell: Stepwell, Extension(access): Extension<Access>) -> Json<Session> {
     Json(Session {
-        read_only: access == Access::ReadOnly,
+        name: access.name,
+        role: access.role,
+        plans: stepwell.plans().map(<[_]>::to_vec),
+        read_only: access.role == Role::Viewer,
         store: stepwell.location().to_string(),
         version: env!("CARGO_PKG_VERSION"),
     })
@@ -47,12 +55,18 @@ pub async fn metrics(State(Shared { app, .. }): State<Shared>) -> Result<Respons
     Ok(([(http::header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
 }
 
-pub async fn events(State(Shared { feed, .. }): State<Shared>) -> Result<Response, ApiError> {
-    feed.stream().await
+pub async fn events(
+    State(Shared { feed, .. }): State<Shared>,
+    stepwell: Stepwell,
+) -> Result<Response, ApiError> {
+    feed.stream(stepwell).await
 }
 
-pub async fn plans(State(Shared { app, .. }): State<Shared>) -> Answer<Vec<String>> {
-    Ok(Json(app.plans.names()?))
+pub async fn plans(
+    State(Shared { app, .. }): State<Shared>,
+    stepwell: Stepwell,
+) -> Answer<Vec<String>> {
+    Ok(Json(app.plans.names(&stepwell)?))
 }
 
 pub async fn workers(stepwell: Stepwell) -> Answer<Vec<WorkerReport>> {

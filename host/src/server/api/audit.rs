@@ -34,7 +34,8 @@ pub async fn effects(
     uri: Uri,
     Query(Effects { run, plan, lane, since, writes, offset, limit }): Query<Effects>,
 ) -> Result<Page<ListedEffect>, ApiError> {
-    if let Some(lane) = &lane {
+    // The lanes that this suggests may be those of any plan.
+    if let (Some(lane), None) = (&lane, stepwell.plans()) {
         stepwell.find_lane(&lane.0, None, false).await?;
     }
     let filter = EffectFilter {

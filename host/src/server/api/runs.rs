@@ -44,7 +44,7 @@ pub async fn start(
     Body(Start { plan, input, name, labels, reason }): Body<Start>,
 ) -> Result<(StatusCode, Json<Report>), ApiError> {
     let stepwell = caller.because(reason);
-    let plan = app.plans.load(&plan, stepwell.loader()).await?;
+    let plan = app.plans.load(&plan, &stepwell).await?;
     let started =
         stepwell.start_labelled(&plan, &input, name.as_deref(), &Vec::from_iter(labels)).await?;
     let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };

@@ -59,7 +59,7 @@ pub async fn set(
         _ => return Err(ApiError::malformed("give `cron`, with or without `tz`, or else `every`")),
     };
     let stepwell = caller.because(body.reason);
-    let plan = app.plans.load(&body.plan, stepwell.loader()).await?;
+    let plan = app.plans.load(&body.plan, &stepwell).await?;
     let new = NewSchedule {
         name: body.name.0,
         timing,

@@ -78,7 +78,13 @@ function paintTop() {
     h("img", { src: "/console/icon.svg", alt: "", width: 22, height: 22 }),
     h("strong", { title: session && `${session.version}, on ${session.store}` }, "Stepwell"),
     session &&
-      h("nav", {}, tab("Runs", "#/runs", panes.runs), tab("Lanes", "#/lanes", panes.lanes)),
+      h(
+        "nav",
+        {},
+        tab("Runs", "#/runs", panes.runs),
+        !session.plans && tab("Lanes", "#/lanes", panes.lanes),
+      ),
+    session?.name && h("span.badge.calm", {}, `${session.name}, ${session.role}`),
     session?.read_only && h("span.badge.held", {}, "Read-only"),
     hasToken() && h(`span.connection.${tone}`, {}, connection),
   );
@@ -91,13 +97,14 @@ function paintTop() {
 
 /** Shows what the address names, and gives its pane. */
 function route() {
-  const canAct = session?.read_only === false;
+  const canAct = session?.role === "operator";
+  const canApprove = canAct || session?.role === "approver";
   const isLanes = location.hash === "#/lanes";
   const handle = decoded(location.hash.match(/^#\/runs\/(.+)/)?.[1] ?? "");
   view?.close();
   view = undefined;
   if (isLanes) view = new LanesView(panes.lanes, canAct);
-  else if (handle) view = new RunView(panes.run, handle, canAct);
+  else if (handle) view = new RunView(panes.run, handle, { canAct, canApprove });
   panes.lanes.hidden = !isLanes;
   panes.runs.hidden = isLanes;
   panes.run.hidden = !handle;

@@ -22,7 +22,7 @@ const LOG_LINES = 1000;
 export class RunView {
   #pane;
   #handle;
-  #canAct;
+  #rights;
   #isClosed = false;
   #isFull = false;
   /** @type {{ run: Run, spans: Timeline } | undefined} */
@@ -45,12 +45,12 @@ export class RunView {
   /**
    * @param {HTMLElement} pane
    * @param {string} handle A run's name or id.
-   * @param {boolean} canAct
+   * @param {{ canAct: boolean, canApprove: boolean }} rights
    */
-  constructor(pane, handle, canAct) {
+  constructor(pane, handle, rights) {
     this.#pane = pane;
     this.#handle = handle;
-    this.#canAct = canAct;
+    this.#rights = rights;
     this.#paint();
     this.reload();
   }
@@ -135,8 +135,8 @@ export class RunView {
       length >= LATEST &&
       note("These are the latest. ", button("Show all", showAll));
     return [
-      heading(run, this.#canAct),
-      standing(run, this.#canAct),
+      heading(run, this.#rights.canAct),
+      standing(run, this.#rights),
       run.pause && section("Last pause", pauseBar(run.pause)),
       section("Timeline", timeline(run, spans, this.#opened, onToggle), more(run.steps)),
       run.output !== null && section("Output", json("The run's output", run.output)),

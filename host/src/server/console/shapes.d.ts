@@ -288,6 +288,8 @@ export type ResumedRun = {
   worker: string | null;
 };
 
+export type Role = "viewer" | "starter" | "approver" | "operator";
+
 export type Run = {
   advice: Advice;
   created_at: Time;
@@ -380,7 +382,10 @@ export type ScheduleOrder = {
 };
 
 export type Session = {
+  name: string | null;
+  plans: Array<string> | null;
   read_only: boolean;
+  role: Role;
   store: string;
   version: string;
 };

@@ -13,16 +13,16 @@ const WAITS = 5;
 
 /**
  * @param {Run} run
- * @param {boolean} canAct
+ * @param {{ canAct: boolean, canApprove: boolean }} rights
  */
-export function standing(run, canAct) {
+export function standing(run, { canAct, canApprove }) {
   const doubts = doubtsOf(run);
   const isOver = isFinal(statusOf(run));
   const held = isOver ? [] : run.steps.filter((step) => step.input_hash);
   return [
     doubts.map((effect) => doubt(run, effect, canAct)),
     !isOver && !(run.reason === "in-doubt" && doubts.length > 0) && stop(run),
-    held.map((step) => approval(run, step, canAct)),
+    held.map((step) => approval(run, step, canApprove)),
     !isOver && waits(run),
     run.steps.map((step) => items(run, step)),
   ];
@@ -80,11 +80,11 @@ function stop({ reason, message, steps, advice }) {
 /**
  * @param {Run} run
  * @param {Step} step
- * @param {boolean} canAct
+ * @param {boolean} canApprove
  */
-function approval(run, step, canAct) {
+function approval(run, step, canApprove) {
   const title = `${stepName(step)} waits for approval`;
-  const buttons = canAct && [
+  const buttons = canApprove && [
     button("Approve", () => decide(run, step, "approve"), "primary"),
     button("Deny", () => decide(run, step, "deny")),
   ];

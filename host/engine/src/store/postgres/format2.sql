@@ -100,3 +100,12 @@ CREATE TABLE reservations (
     until      bigint NOT NULL
 );
 ALTER TABLE day_meters ADD dearest float8;
+
+CREATE TABLE tokens (
+    name       text COLLATE "C" PRIMARY KEY,
+    hash       bytea NOT NULL UNIQUE,
+    role       text NOT NULL,
+    plans      text,
+    created_at bigint NOT NULL,
+    expires_at bigint
+);

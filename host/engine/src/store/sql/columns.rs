@@ -14,6 +14,7 @@ use stepwell_rules::run::{
 use super::value::Value::{self, Blob, Integer, Real, Text};
 use super::value::{FromValue, ToValue};
 use crate::schedule::{Progress, Terms};
+use crate::token;
 
 /// A value that is stored as null while it is the default, as it mostly is.
 pub fn unless_default<T: Default + PartialEq>(value: &T) -> Option<&T> {
@@ -67,7 +68,7 @@ column!(RunId => Text: |id| id.to_string().into(), |text| text.parse().ok().map(
 
 column!(Json => Text: |json| json.as_str().into(), |text| Self::parse(&text).ok());
 
-column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, LaneState, Verb, Handover => Text:
+column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, LaneState, Verb, Handover, token::Role => Text:
     |word| word.as_str().into(),
     |text| text.parse().ok()
 );

@@ -38,6 +38,8 @@ use crate::store::query::{
 pub struct Store {
     pub(super) sql: Arc<Connections>,
     hook: Option<Arc<dyn CommitHook>>,
+    /// If set, what spans runs has only the runs, effects, acts and `once` values of these plans.
+    plans: Option<Vec<String>>,
 }
 
 /// Stands between a store and its callers, to watch them or to hold them up.
@@ -52,12 +54,25 @@ pub trait CommitHook: Send + Sync {
 
 impl Store {
     pub fn new(sql: Connections) -> Self {
-        Self { sql: sql.into(), hook: None }
+        Self { sql: sql.into(), hook: None, plans: None }
     }
 
     /// The same store, with this as its one hook.
     pub fn with_hook(&self, hook: Arc<dyn CommitHook>) -> Self {
-        Self { sql: self.sql.clone(), hook: Some(hook) }
+        Self { hook: Some(hook), ..self.clone() }
+    }
+
+    /// The same store, whose lists have only what is of these plans, or else of all.
+    pub fn limited_to(&self, plans: Option<Vec<String>>) -> Self {
+        Self { plans, ..self.clone() }
+    }
+
+    pub fn plans(&self) -> Option<&[String]> {
+        self.plans.as_deref()
+    }
+
+    pub fn reaches(&self, plan: &str) -> bool {
+        self.plans().is_none_or(|plans| plans.iter().any(|reached| reached == plan))
     }
 
     pub(super) async fn enter(&self) -> &Connections {
@@ -87,7 +102,9 @@ impl Store {
     pub async fn commit(&self, commit: Commit) -> Result<Receipt> {
         let sql = self.enter().await;
         match &self.hook {
-            Some(hook) => hook.commit(&Self { sql: self.sql.clone(), hook: None }, commit).await,
+            Some(hook) => {
+                hook.commit(&Self { sql: self.sql.clone(), hook: None, plans: None }, commit).await
+            }
             None => sql.commit(commit).await,
         }
     }
@@ -231,7 +248,8 @@ impl Store {
 
     /// The runs that a filter selects, newest first.
     pub async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>> {
-        self.enter().await.read(move |db| lists::runs(db, &filter, limit)).await
+        let plans = self.plans.clone();
+        self.enter().await.read(move |db| lists::runs(db, &plans, &filter, limit)).await
     }
 
     /// How many runs have each status.
@@ -295,12 +313,14 @@ impl Store {
         filter: EffectFilter,
         limit: usize,
     ) -> Result<Vec<Listed<LaneEffect>>> {
-        self.enter().await.read(move |db| lists::effects(db, &filter, limit)).await
+        let plans = self.plans.clone();
+        self.enter().await.read(move |db| lists::effects(db, &plans, &filter, limit)).await
     }
 
     /// The acts on one run, or else on the store and all of its runs, newest first.
     pub async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
-        self.enter().await.read(move |db| lists::acts(db, run, limit)).await
+        let plans = self.plans.clone();
+        self.enter().await.read(move |db| lists::acts(db, &plans, run, limit)).await
     }
 
     /// A plan that a run has, or had before an amendment.
@@ -338,13 +358,15 @@ impl Store {
 
     /// The `once` values that a filter selects, the latest first.
     pub async fn once_values(&self, filter: OnceFilter, limit: usize) -> Result<Vec<OnceReport>> {
-        self.enter().await.read(move |db| once::list(db, &filter, limit)).await
+        let plans = self.plans.clone();
+        self.enter().await.read(move |db| once::list(db, &plans, &filter, limit)).await
     }
 
     /// Frees those of them whose steps have ended, and says how many that were.
     pub async fn forget_once(&self, filter: OnceFilter, act: Act) -> Result<u64> {
+        let plans = self.plans.clone();
         let forget = move |tx: &mut Tx<'_>| {
-            put_act(tx.db, None, &act).and_then(|()| once::forget(tx.db, &filter))
+            put_act(tx.db, None, &act).and_then(|()| once::forget(tx.db, &plans, &filter))
         };
         self.enter().await.writer.write(forget).await
     }

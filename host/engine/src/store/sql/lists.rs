@@ -16,13 +16,28 @@ use crate::store::{EffectFilter, LaneEffect, Listed, RunFilter, Selection};
 /// the table small may go on walking all of it.
 const NEWEST_OF_FEW: &str = "seq + 0";
 
-pub fn runs(db: &dyn Db, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
+/// The plans that a query is limited to, if it is.
+pub type Plans = Option<Vec<String>>;
+
+/// The condition on `plan_name` for a limit. What it needs is added to `values`.
+pub fn within<'a>(db: &dyn Db, plans: &'a Plans, values: &mut Vec<&'a dyn ToValue>) -> String {
+    let Some(plans) = plans else { return "TRUE".to_owned() };
+    values.push(plans);
+    format!("plan_name {}", db.is_among(values.len()))
+}
+
+pub fn runs(db: &dyn Db, plans: &Plans, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
     let select = |source: &str, condition: &str, values: Params<'_>, order: &str| {
+        let mut values = values.to_vec();
+        let within = within(db, plans, &mut values);
         let sql = format!(
             "SELECT runs.*, run_data.labels, output_items, octet_length(output) AS output_bytes,
                     CASE WHEN octet_length(output) <= {LISTED_OUTPUT_BYTES} THEN output END AS output
-             FROM {source} JOIN run_data ON run_data.run = seq WHERE {condition} AND {VISIBLE} ORDER BY {order} DESC LIMIT ${}", values.len() + 1 );
-        db.all(&sql, &[values, params![limit]].concat())
+             FROM {source} JOIN run_data ON run_data.run = seq
+             WHERE {condition} AND {within} AND {VISIBLE} ORDER BY {order} DESC LIMIT ${}",
+            values.len() + 1
+        );
+        db.all(&sql, &[&values[..], params![limit]].concat())
     };
     let few =
         |condition: &str, values: Params<'_>| select("runs", condition, values, NEWEST_OF_FEW);
@@ -110,6 +125,7 @@ pub fn unsettled(db: &dyn Db, target: &str) -> Result<Vec<(RunId, Effect)>> {
 
 pub fn effects(
     db: &dyn Db,
+    plans: &Plans,
     filter: &EffectFilter,
     limit: usize,
 ) -> Result<Vec<Listed<LaneEffect>>> {
@@ -130,30 +146,40 @@ pub fn effects(
         ),
         (None, false) => "effects WHERE CAST($1 AS BIGINT) IS NULL",
     };
+    let run = run.map(|id| seq(db, id)).transpose()?;
+    let mut values: Vec<&dyn ToValue> = vec![&run, plan, lane, since, writes_only, &limit];
+    let within = within(db, plans, &mut values);
     let sql = format!(
         "SELECT effect.*, lane, id, name, plan_name
          FROM (SELECT seq, run, {EFFECT_HEAD}, {NO_EFFECT_TAIL} FROM {source}) AS effect
          CROSS JOIN runs CROSS JOIN steps
          WHERE runs.seq = effect.run AND (steps.run, number) = (effect.run, step) AND NOT continued
            AND (plan_name = $2 OR $2 IS NULL) AND (lane = $3 OR $3 IS NULL)
-           AND (at >= $4 OR answered_at >= $4 OR $4 IS NULL) AND (write OR NOT $5)
+           AND (at >= $4 OR answered_at >= $4 OR $4 IS NULL) AND (write OR NOT $5) AND {within}
          ORDER BY effect.seq DESC LIMIT $6"
     );
-    let run = run.map(|id| seq(db, id)).transpose()?;
-    db.all(&sql, params![run, plan, lane, since, writes_only, limit])
+    db.all(&sql, &values)
 }
 
-pub fn acts(db: &dyn Db, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
-    let sql = |condition: &str| {
-        format!(
-            "SELECT acts.*, id, name, plan_name FROM acts LEFT JOIN runs ON runs.seq = run
-             WHERE {condition} ORDER BY acts.seq DESC LIMIT $1"
-        )
-    };
-    match run {
-        Some(id) => db.all(&sql("run = (SELECT seq FROM runs WHERE id = $2)"), params![limit, id]),
-        None => {
-            db.all(&sql(&format!("run IS NULL OR (id IS NOT NULL AND {VISIBLE})")), params![limit])
+/// An act on the store as a whole is of no plan.
+pub fn acts(
+    db: &dyn Db,
+    plans: &Plans,
+    run: Option<RunId>,
+    limit: usize,
+) -> Result<Vec<Listed<Act>>> {
+    let mut values: Vec<&dyn ToValue> = vec![&limit];
+    let condition = match &run {
+        Some(id) => {
+            values.push(id);
+            "run = (SELECT seq FROM runs WHERE id = $2)".to_owned()
         }
-    }
+        None => format!("(run IS NULL OR (id IS NOT NULL AND {VISIBLE}))"),
+    };
+    let sql = format!(
+        "SELECT acts.*, id, name, plan_name FROM acts LEFT JOIN runs ON runs.seq = run
+         WHERE {condition} AND {} ORDER BY acts.seq DESC LIMIT $1",
+        within(db, plans, &mut values)
+    );
+    db.all(&sql, &values)
 }

@@ -30,6 +30,7 @@ mod records;
 mod row_write;
 mod schedules;
 pub mod tables;
+mod tokens;
 mod transcript;
 mod tx;
 mod value;

@@ -11,6 +11,7 @@ use stepwell_sandbox::clock;
 use super::children::{FAMILY, ancestors};
 use super::db::{Db, Need, RunSeq, params};
 use super::keys::{self, Holder};
+use super::lists::{Plans, within};
 use super::mail;
 use super::tx::Tx;
 use super::value::ToValue;
@@ -144,9 +145,14 @@ fn stands(db: &dyn Db, (run, step): StepId, result: &CallResult) -> Result<bool>
 }
 
 /// The latest first.
-pub fn list(db: &dyn Db, filter: &OnceFilter, limit: usize) -> Result<Vec<OnceReport>> {
+pub fn list(
+    db: &dyn Db,
+    plans: &Plans,
+    filter: &OnceFilter,
+    limit: usize,
+) -> Result<Vec<OnceReport>> {
     let now = clock::now();
-    let (condition, values) = condition_of(db, filter, &now);
+    let (condition, values) = condition_of(db, plans, filter, &now);
     let sql = format!(
         "SELECT key, plan_name, name, value, handle, result IS NULL, taken_at, expires_at FROM taken_keys
          WHERE {condition} ORDER BY coalesce(taken_at, 0) DESC, key LIMIT ${}",
@@ -167,24 +173,26 @@ pub fn list(db: &dyn Db, filter: &OnceFilter, limit: usize) -> Result<Vec<OnceRe
 }
 
 /// Frees the values whose steps have ended, and says how many those were.
-pub fn forget(db: &dyn Db, filter: &OnceFilter) -> Result<u64> {
+pub fn forget(db: &dyn Db, plans: &Plans, filter: &OnceFilter) -> Result<u64> {
     let now = clock::now();
-    let (condition, values) = condition_of(db, filter, &now);
+    let (condition, values) = condition_of(db, plans, filter, &now);
     db.execute(&format!("DELETE FROM taken_keys WHERE {condition} AND result IS NOT NULL"), &values)
 }
 
 fn condition_of<'a>(
     db: &dyn Db,
+    plans: &'a Plans,
     OnceFilter { keys, plan, name, values: texts }: &'a OnceFilter,
     now: &'a Timestamp,
 ) -> (String, Vec<&'a dyn ToValue>) {
     let mut values = Vec::new();
+    let within = within(db, plans, &mut values);
     let mut bind = |value: &'a dyn ToValue| {
         values.push(value);
         values.len()
     };
     let conditions = [
-        Some(format!("is_once AND coalesce(expires_at > ${}, TRUE)", bind(now))),
+        Some(format!("is_once AND {within} AND coalesce(expires_at > ${}, TRUE)", bind(now))),
         keys.as_ref().map(|(low, high)| format!("key BETWEEN ${} AND ${}", bind(low), bind(high))),
         plan.as_ref().map(|plan| format!("plan_name = ${}", bind(plan))),
         name.as_ref().map(|name| format!("name = ${}", bind(name))),

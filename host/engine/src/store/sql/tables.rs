@@ -24,7 +24,7 @@ pub const OF_RUNS: [(&str, &str); 16] = [
 ];
 
 /// Without `claimers`, which is about live processes alone.
-const OTHERS: [&str; 16] = [
+const OTHERS: [&str; 17] = [
     "open_batches",
     "runs",
     "pruned",
@@ -41,6 +41,7 @@ const OTHERS: [&str; 16] = [
     "once_waiters",
     "day_meters",
     "reservations",
+    "tokens",
 ];
 
 pub fn all() -> impl Iterator<Item = &'static str> {

@@ -115,3 +115,12 @@ CREATE TABLE reservations (
     until      INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 ALTER TABLE day_meters ADD dearest REAL;
+
+CREATE TABLE tokens (
+    name       TEXT PRIMARY KEY,
+    hash       BLOB NOT NULL UNIQUE,
+    role       TEXT NOT NULL,
+    plans      TEXT,  -- a JSON array, or null for all
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
+) STRICT;
