@@ -217,7 +217,7 @@ fn a_check_that_an_amendment_puts_first_is_run() {
     site.write("input.json", json!({ "ops": [], "rounds": 2, "sleep_ms": 61_000 }).to_string());
     site.stepwell("run plan.toml --input @input.json --name r --detach").exits(0);
     site.stepwell("worker --until-idle").exits(0);
-    site.sql("UPDATE steps SET wake_at = 1 WHERE wake_at > 0");
+    site.sql("UPDATE steps SET wake_at = 1, waits = replace(waits, CAST(wake_at AS TEXT), '1') WHERE wake_at > 0");
     let new =
         "checks.new = { uses = 'probe.exists', with = 'http://api.grant/new', grants = ['api'] }";
     site.write(
