@@ -103,7 +103,9 @@ fn a_token_is_shown_once_and_the_history_names_it() {
     let listed = site.stepwell("token list").exits(0).says("starter").all();
     let history = site.stepwell("history").says("token add ci --role starter --plan plan").all();
     site.stepwell("store backup copy").exits(0);
-    site.stepwell("token list --store copy").exits(0).says("starter");
+    site.stepwell("store copy copy trial").exits(0);
+    site.stepwell("list --store trial").exits(0).says("blocked");
+    site.stepwell("token list --store trial").exits(0).says("starter");
     let stored = std::fs::read(site.path("copy/stepwell.db")).unwrap();
     for text in [listed, history, api.job.notes(), String::from_utf8_lossy(&stored).into()] {
         assert!(!text.contains(&secret[4..]));
@@ -200,6 +202,11 @@ fn a_token_for_one_plan_learns_nothing_of_another() {
     told.extend(refusals.map(|refusal| refusal.body));
     assert!(!told.concat().contains("hidden"), "{told:#?}");
     assert_eq!(site.stepwell("show hidden-run --json").json()["waits_for"], "approval");
+
+    site.stepwell("schedule run yearly").exits(0);
+    site.stepwell("schedule set yearly plan.toml --cron @yearly").exits(0);
+    let schedules = api.get("/api/schedules").is(200).json();
+    assert_eq!(json!([schedules[0]["name"], schedules[0]["last_run"]]), json!(["yearly", null]));
 }
 
 #[test]
@@ -218,7 +225,7 @@ fn a_token_that_is_revoked_or_has_expired_ends_its_streams_and_calls_on_every_se
         api.get("/api/runs").is(401).says("has been revoked");
         stream.for_each(drop);
     }
-    Answer::read(call).is(401);
+    Answer::read(call).is(401).says("had begun goes on");
 
     let [api, _] = &mut servers;
     api.headers = add(&site, "ci", "--role viewer --expires 1h");
@@ -245,6 +252,7 @@ fn only_its_approvers_may_approve_a_step_an_item_or_a_call() {
     let [dana, other] = ["dana", "other"].map(|name| add(&site, name, "--role approver"));
     api.start("r", json!({}));
     site.set_env("USER", "mallory");
+    api.post("/api/runs/r/skip", json!({ "path": "b" })).is(403).says("or skipped only by");
     for step in ["a", "b/", "c/"] {
         let mut path = String::new();
         eventually("it waits for approval", || {

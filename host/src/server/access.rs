@@ -115,7 +115,7 @@ pub async fn guard(
     let mut lapse = Box::pin(lapse(stepwell, hash));
     let response = tokio::select! {
         response = next.run(request) => response,
-        refusal = &mut lapse => return Err(refusal),
+        refusal = &mut lapse => return Err(refusal.adding("what this request had begun goes on")),
     };
     Ok(response.map(|body| match body.size_hint().exact() {
         Some(_) => body,

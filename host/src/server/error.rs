@@ -30,6 +30,10 @@ impl ApiError {
         Self { status, message: text::clip(message.as_ref(), caps::MESSAGE_BYTES).into_owned() }
     }
 
+    pub fn adding(self, remark: &str) -> Self {
+        Self::new(self.status, format!("{}; {remark}", self.message))
+    }
+
     /// The request cannot be read.
     pub fn malformed(message: impl AsRef<str>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)

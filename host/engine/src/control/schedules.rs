@@ -13,11 +13,12 @@ use stepwell_rules::plan::Labels;
 use stepwell_rules::run::{Objection, RunId, Status, Verb};
 use stepwell_sandbox::clock;
 
-use super::Stepwell;
 use super::start::random_seed;
+use super::{Stepwell, bulk};
 use crate::LoadedPlan;
 use crate::load::Admitted;
 use crate::schedule::{Overlap, Schedule, Terms, Timing};
+use crate::store::RunFilter;
 use crate::worker::run_of;
 
 /// How many of its next ticks a report has.
@@ -125,8 +126,7 @@ impl Stepwell {
 
     /// All schedules by name, with their ticks after a time.
     pub async fn schedules(&self, from: Timestamp) -> Result<Vec<ScheduleReport>> {
-        let schedules = self.reached_schedules().await?;
-        Ok(schedules.into_iter().map(|schedule| ScheduleReport::new(schedule, from)).collect())
+        bulk::each(self.reached_schedules().await?, |schedule| self.report_of(schedule, from)).await
     }
 
     /// Says so if there are schedules that no worker is alive to fire.
@@ -182,7 +182,17 @@ impl Stepwell {
     }
 
     async fn report_schedule(&self, name: &str) -> Result<ScheduleReport> {
-        Ok(ScheduleReport::new(self.schedule(name).await?, clock::now()))
+        self.report_of(self.schedule(name).await?, clock::now()).await
+    }
+
+    /// Its last run may be of a plan that it had before.
+    async fn report_of(&self, mut schedule: Schedule, from: Timestamp) -> Result<ScheduleReport> {
+        if let Some(id) = schedule.last_run.filter(|_| self.plans().is_some())
+            && self.store.runs(RunFilter::Ids(vec![id]), 1).await?.is_empty()
+        {
+            (schedule.last_run, schedule.last_status) = (None, None);
+        }
+        Ok(ScheduleReport::new(schedule, from))
     }
 
     async fn reached_schedules(&self) -> Result<Vec<Schedule>> {

@@ -81,7 +81,11 @@ impl Stepwell {
             takes_messages(&snapshot.run).and_then(|()| held_step(step, path, ""))
         });
         Ok(held.and_then(|step| {
-            Actor::parse(&self.actor).may_approve(path, snapshot.approvers(&step), caller)
+            Actor::parse(&self.actor).may_approve(
+                path,
+                snapshot.approvers(path, Some(&step)),
+                caller,
+            )
         }))
     }
 
@@ -122,6 +126,8 @@ impl Stepwell {
     pub async fn skip(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
         let is_attended = self.store.has_live_owner(&self.store.run(id).await?).await?;
         let draft = |snapshot: &Snapshot, step: Option<&Step>| {
+            // The steps after it go on, as they would after an approval.
+            Actor::parse(&self.actor).may_approve(path, snapshot.approvers(path, step), None)?;
             let mut calls = step.into_iter().flat_map(|step| snapshot.descendants(step.number));
             let is_running = |step: &&Step| step.status == StepStatus::Running && is_attended;
             match (step.filter(is_running).or_else(|| calls.find(is_running)), step) {

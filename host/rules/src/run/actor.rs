@@ -61,7 +61,7 @@ impl<'a> Actor<'a> {
             return Ok(());
         }
         Err(Objection::NotAllowed(format!(
-            "step {path} can be approved only by {}, and this is {who}",
+            "step {path} can be approved or skipped only by {}, and this is {who}",
             approvers.join(" or ")
         )))
     }

@@ -40,14 +40,18 @@ impl Snapshot {
         is_orphan.then_some(Change::DoubtStarted(Effect::WORKER_LOST))
     }
 
-    /// Who may approve a step. If there are none, anyone may.
-    pub fn approvers(&self, step: &Step) -> &[String] {
+    /// Who may approve the step at a path, which has no record while it is pending. If there are
+    /// none, anyone may.
+    pub fn approvers(&self, path: &str, step: Option<&Step>) -> &[String] {
         let with_id = |id: &str| self.plan.steps.iter().find(|planned| planned.id == id);
-        let planned = match &step.role {
-            Role::Planned => with_id(&step.path),
+        let planned = match step.map_or(&Role::Planned, |step| &step.role) {
+            Role::Planned => with_id(path),
             Role::Call { tool, .. } => self.plan.tools.get(tool).map(|tool| &tool.step),
             Role::Item { .. } => {
-                let parent = self.steps.iter().find(|it| Some(it.number) == step.parent_number());
+                let parent = self
+                    .steps
+                    .iter()
+                    .find(|it| Some(it.number) == step.and_then(Step::parent_number));
                 parent.and_then(|parent| with_id(&parent.path))
             }
             Role::Check { .. } | Role::Undo { .. } => None,
