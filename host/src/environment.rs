@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stepwell_engine::os::files;
-use stepwell_engine::{Helper, Settings};
+use stepwell_engine::{Helper, Settings, Tracer};
 use stepwell_rules::base::caps::{Cap, HostCaps, VARIABLE_PREFIX};
 use stepwell_rules::base::units;
 
@@ -44,6 +44,26 @@ pub fn variable(name: &str) -> Option<OsString> {
         "HOME" => dirs::home_dir().map(Into::into),
         _ => env::var_os(name).filter(|value| !value.is_empty()),
     }
+}
+
+/// There is one if a collector is named.
+pub fn tracer() -> Result<Option<Tracer>> {
+    let otlp = |key: &str| {
+        let of_traces = variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{key}"));
+        of_traces.or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{key}")))
+    };
+    let is = |name, value: &str| variable(name).is_some_and(|set| set.eq_ignore_ascii_case(value));
+    if otlp("ENDPOINT").is_none()
+        || is("OTEL_SDK_DISABLED", "true")
+        || is("OTEL_TRACES_EXPORTER", "none")
+    {
+        return Ok(None);
+    }
+    ensure!(
+        otlp("PROTOCOL").is_none_or(|protocol| protocol == "http/protobuf"),
+        "set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, which collectors take on port 4318"
+    );
+    Tracer::from_env().context("check the OTEL_ variables").map(Some)
 }
 
 fn caps() -> Result<HostCaps> {

@@ -75,7 +75,7 @@ async function fitsAPhone(page) {
 
 async function offersNoActToAReader(page) {
   await page.goto(link.replace(/token=.*/, "token=wrong"));
-  await page.getByText("does not take that token").waitFor();
+  await page.getByText("the token is wrong").waitFor();
   await page.getByLabel("Token").fill(readToken);
   await button(page, "Sign in").click();
   await page.getByText("Read-only").waitFor();

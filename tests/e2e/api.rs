@@ -123,12 +123,16 @@ fn every_operation_of_the_document_works_as_it_says() {
     assert_eq!(api.get("/api/session").is(200).json()["read_only"], false);
     api.get("/api/runs/r/logs").is(200).says("not today");
     assert_eq!(api.get("/api/runs/r/transcript").is(200).json(), json!([]));
-    for path in ["/api/runs/r/timeline", "/api/openapi.json", "/metrics", "/healthz"] {
+    for path in
+        ["/api/runs/r/timeline", "/api/openapi.json", "/metrics", "/healthz", "/api/sign-in"]
+    {
         api.get(path).is(200);
     }
     let (kept, all) = (api.contract.kept.lock().unwrap(), api.contract.operations());
-    let untried: Vec<_> = all.map(|(name, _)| name).filter(|name| !kept.contains(name)).collect();
-    assert_eq!(untried, ["GET /api/events"], "only the stream has tests of its own");
+    let mut untried: Vec<_> =
+        all.map(|(name, _)| name).filter(|name| !kept.contains(name)).collect();
+    untried.sort();
+    assert_eq!(untried, ["GET /api/events", "POST /api/sign-in"], "these have tests of their own");
 }
 
 #[test]

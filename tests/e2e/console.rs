@@ -33,19 +33,24 @@ impl<'a> Console<'a> {
     }
 
     fn play(&self, scenario: &str, arguments: &[&str]) -> Scenario<'a> {
-        let mut node = self.site.program("node");
-        node.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.site.path("home"));
-        node.arg(repo("tests/browser").join(scenario)).arg(&self.link).args(arguments);
-        Scenario { site: self.site, job: Job::spawn(&mut node) }
+        Scenario::play(self.site, scenario, &[&[&*self.link], arguments].concat())
     }
 }
 
-struct Scenario<'a> {
+pub struct Scenario<'a> {
     site: &'a Site,
     job: Job,
 }
 
-impl Scenario<'_> {
+impl<'a> Scenario<'a> {
+    /// The first argument is the link to the console.
+    pub fn play(site: &'a Site, scenario: &str, arguments: &[&str]) -> Self {
+        let mut node = site.program("node");
+        node.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", site.path("home"));
+        node.arg(repo("tests/browser").join(scenario)).args(arguments);
+        Self { site, job: Job::spawn(&mut node) }
+    }
+
     /// Waits until the scenario has come to a point, and fails with its error if it ends before.
     #[track_caller]
     fn reach(mut self, point: &str) -> Self {
@@ -56,7 +61,7 @@ impl Scenario<'_> {
     }
 
     #[track_caller]
-    fn finish(self) {
+    pub fn finish(self) {
         self.job.finish().exits(0);
     }
 }

@@ -11,6 +11,9 @@ use crate::support::{Answer, Api, Site, eventually};
 
 const ALL: &str = "viewer starter approver operator";
 
+/// The routes that take no token.
+const OPEN: [&str; 3] = ["GET /healthz", "GET /api/sign-in", "POST /api/sign-in"];
+
 /// The roles that may call each route, and whether a token with `--plan` may.
 const ROUTES: &[(&str, &str, bool)] = &[
     ("GET /metrics", ALL, false),
@@ -62,7 +65,7 @@ fn add(site: &Site, name: &str, flags: &str) -> String {
     format!("Authorization: Bearer {}\r\n{FOR_MCP}", token.trim())
 }
 
-const FOR_MCP: &str = "Host: localhost\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n";
+pub const FOR_MCP: &str = "Host: localhost\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n";
 
 fn approve(api: &Api, run: &str, path: &str) -> Answer {
     api.post(&format!("/api/runs/{run}/approve"), json!({ "path": path }))
@@ -116,7 +119,8 @@ fn a_token_is_shown_once_and_the_history_names_it() {
 fn every_route_takes_the_roles_in_its_row_and_no_others() {
     let site = Site::scripted(None, "");
     let mut api = Api::serve(&site, "");
-    for (name, operation) in api.contract.operations().filter(|(name, _)| name != "GET /healthz") {
+    for (name, operation) in api.contract.operations().filter(|(name, _)| !OPEN.contains(&&**name))
+    {
         let row = ROUTES.iter().find(|row| row.0 == name);
         let (_, roles, takes_limited) = row.unwrap_or_else(|| panic!("{name} has no row"));
         assert_eq!(operation["x-roles"], json!(Vec::from_iter(roles.split(' '))), "{name}");

@@ -158,6 +158,7 @@ impl Scenario {
         let new = |&id: &RunId| {
             let (seed, standing) = (Digest::of(id.to_string()), Standing::queued(None, act.at));
             NewRun {
+                traceparent: None,
                 id,
                 name: None,
                 input: Json::null(),
@@ -193,6 +194,7 @@ impl Scenario {
         store
             .set_schedule("ticking".to_owned(), (plan, Vec::new()), terms, act.at + second, act)
             .await
+            .map(drop)
     }
 }
 

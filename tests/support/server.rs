@@ -20,6 +20,8 @@ pub struct Request {
     pub path: String,
     pub headers: Vec<(String, String)>,
     pub body: String,
+    /// The body as it was sent.
+    pub bytes: Vec<u8>,
 }
 
 impl Request {
@@ -285,10 +287,12 @@ fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
         path: parsed.path.unwrap().to_owned(),
         headers: parsed.headers.iter().map(header).collect(),
         body: String::new(),
+        bytes: Vec::new(),
     };
     let mut body =
         vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
     stream.read_exact(&mut body)?;
     request.body = String::from_utf8_lossy(&body).into_owned();
+    request.bytes = body;
     Ok(request)
 }

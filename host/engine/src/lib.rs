@@ -3,7 +3,8 @@
 //! Start with [`Settings`] and [`Stepwell`]. `examples/embed.rs` is a whole program.
 //!
 //! Inside, each module uses only those after it in this list: `drill`, `control`, `worker`, `load`,
-//! `ledger`, `effect`, `store`, `schedule`, `token`, `settings`, `json_rpc`, `os`.
+//! `ledger`, `effect`, `store`, `schedule`, `token`, `settings`, `trace`, `model_reply`,
+//! `json_rpc`, `os`.
 
 mod control;
 pub mod drill;
@@ -12,6 +13,7 @@ mod helper;
 pub mod json_rpc;
 mod ledger;
 mod load;
+mod model_reply;
 pub mod operator;
 pub mod os;
 mod schedule;
@@ -21,6 +23,7 @@ mod settings;
 mod simulation;
 mod store;
 mod token;
+mod trace;
 mod worker;
 
 pub use stepwell_rules::base::Json;
@@ -33,4 +36,5 @@ pub use self::helper::run_helper_if_asked;
 pub use self::load::{LoadedPlan, Loader};
 pub use self::settings::{Secrets, Settings};
 pub use self::store::Location;
+pub use self::trace::Tracer;
 pub use self::worker::{Worker, WorkerOptions};

@@ -9,6 +9,7 @@ use stepwell_rules::base::caps::HostCaps;
 use stepwell_sandbox::helper::Helper;
 
 use crate::os::suspension::Suspension;
+use crate::trace::Tracer;
 
 /// Gives the secret with a name, or says why there is none and how to set it. It is called at each
 /// send, for each secret of the plan, and should not block for long.
@@ -46,6 +47,8 @@ pub struct Settings {
     pub heartbeat_timeout: Duration,
     /// Lets the program wait for a safe moment to stop its process, as on Ctrl-Z.
     pub suspension: Suspension,
+    /// Where the spans of runs go, if anywhere.
+    pub tracer: Option<Arc<Tracer>>,
 }
 
 impl Settings {
@@ -70,6 +73,7 @@ impl Settings {
             uses_proxy_variables: false,
             heartbeat_timeout: Duration::from_secs(10),
             suspension: Suspension::default(),
+            tracer: None,
         }
     }
 }

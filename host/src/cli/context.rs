@@ -25,7 +25,7 @@ pub struct Flags {
     store: Option<OsString>,
     /// Print results as JSON, and the log of a worker or a server as JSON lines
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
 }
 
 /// What every command works with.
@@ -103,7 +103,8 @@ impl Context {
 
     async fn open_with(&self, reason: Option<String>, if_absent: IfAbsent) -> Result<Stepwell> {
         let opened = Stepwell::open_with(self.location()?, if_absent, self.loader.clone()).await?;
-        Ok(opened.acting_as(actor()).because(reason))
+        let traceparent = env::var("TRACEPARENT").ok();
+        Ok(opened.acting_as(actor()).because(reason).under_span(traceparent.as_deref()))
     }
 
     /// Writes commands that reach the same store as this one did.

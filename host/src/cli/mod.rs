@@ -19,6 +19,8 @@ mod signals;
 mod streams;
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 use stepwell_engine::Settings;
@@ -26,6 +28,10 @@ use stepwell_engine::Settings;
 use self::commands::Command;
 use self::context::{Context, Flags};
 use self::exit::Exit;
+use crate::environment;
+
+/// How long an exit waits for a collector.
+const LAST_SPANS: Duration = Duration::from_secs(1);
 
 /// Runs an agent's job as sandboxed steps that can be paused, killed and resumed without doing
 /// anything twice
@@ -42,10 +48,17 @@ pub fn main(mut settings: Settings) -> ExitCode {
     let Cli { command, flags } = Cli::parse();
     settings.concurrency = command.concurrency();
     let suspension = settings.suspension.clone();
-    let context = Context::new(flags, settings);
+
     let is_service = matches!(command, Command::Worker(_) | Command::Serve(_) | Command::Mcp(_));
-    log::start(is_service, context.json);
+    log::start(is_service, flags.json);
+    // No variable of a collector may keep an operator from stopping a run.
+    let tracer =
+        environment::tracer().inspect_err(|why| tracing::warn!("no traces are sent: {why:#}"));
+    let tracer = tracer.ok().flatten().map(Arc::new);
+    settings.tracer.clone_from(&tracer);
+    let context = Context::new(flags, settings);
     let done = runtime::run(suspension, command.execute(&context, Cli::command));
+    tracer.inspect(|tracer| tracer.close(LAST_SPANS));
     let done = done.and_then(|exit| out::flush(signals::has_come).map(|()| exit));
     let exit = done.unwrap_or_else(|error| {
         out::error(&error);

@@ -116,8 +116,9 @@ impl Calls {
         &self,
         request @ Request { exchange, offer, key, context }: &Request,
     ) -> Result<Reply> {
-        let (stepwell, untold) =
-            (&exchange.caller.stepwell, |members| Reply { members, receipt: None });
+        let traceparent = context.meta.get("traceparent").and_then(|value| value.as_str());
+        let stepwell = &exchange.caller.stepwell.clone().under_span(traceparent);
+        let untold = |members| Reply { members, receipt: None };
         // The model can mend its arguments, so this is a result and no error of the protocol.
         let input = match offer.input(exchange.arguments.as_deref()) {
             Ok(input) => input,

@@ -9,8 +9,8 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use futures_util::StreamExt;
-use http::StatusCode;
+use futures_util::future::{BoxFuture, pending};
+use futures_util::{FutureExt, StreamExt};
 use http::header::AUTHORIZATION;
 use stepwell_engine::Stepwell;
 use stepwell_engine::operator::{Role, Token};
@@ -20,6 +20,7 @@ use subtle::ConstantTimeEq;
 
 use super::app::App;
 use super::error::ApiError;
+use super::oidc::{Person, expired};
 
 const FULL: &str = "STEPWELL_TOKEN";
 const READ_ONLY: &str = "STEPWELL_READ_TOKEN";
@@ -30,13 +31,23 @@ const RECHECK: Duration = Duration::from_millis(400);
 /// What a request's token gives it.
 #[derive(Clone)]
 pub struct Access {
-    /// The server's own two tokens have none.
-    pub name: Option<String>,
-    pub role: Role,
+    pub holder: Holder,
+    /// At least one, and the widest last.
+    pub roles: Vec<Role>,
     /// Limited to the token's plans.
     pub stepwell: Stepwell,
     /// What tells one token's MCP calls from another's. It is the same after a restart.
     pub identity: String,
+}
+
+/// Whose a token is.
+#[derive(Clone)]
+pub enum Holder {
+    /// Anyone's who has one of the server's own two.
+    Unnamed,
+    Named(String),
+    /// The provider of sign-in vouches for the name.
+    SignedIn(String),
 }
 
 /// The server's own tokens. Only their hashes are compared, so that the time it takes does not even
@@ -94,25 +105,11 @@ pub async fn guard(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let secret = bearer(&request)
-        .ok_or_else(|| unauthorized("a token is needed; send `Authorization: Bearer TOKEN`"))?;
-    let (hash, stepwell) = (Digest::of(secret), app.stepwell.clone());
-    if let Some(role) = app.tokens.role_of(hash) {
-        let which = if app.tokens.is_made_up { "made up".to_owned() } else { hash.to_string() };
-        let identity = format!("token {which}");
-        request.extensions_mut().insert(Access { name: None, role, stepwell, identity });
-        return Ok(next.run(request).await);
-    }
-    if !secret.starts_with(Token::PREFIX) {
-        return Err(unauthorized(
-            "the token is wrong; use STEPWELL_TOKEN, the file that the server's log names, or one from `stepwell token add`",
-        ));
-    }
-    let Token { name, role, plans, .. } = working_token(&stepwell, hash).await?;
-    let (identity, limited) = (format!("named token {name}"), stepwell.clone().limited_to(plans));
-    request.extensions_mut().insert(Access { name: Some(name), role, stepwell: limited, identity });
-
-    let mut lapse = Box::pin(lapse(stepwell, hash));
+    let secret = bearer(&request).ok_or_else(|| {
+        ApiError::unauthorized("a token is needed; send `Authorization: Bearer TOKEN`")
+    })?;
+    let (access, mut lapse) = identify(&app, secret).await?;
+    request.extensions_mut().insert(access);
     let response = tokio::select! {
         response = next.run(request) => response,
         refusal = &mut lapse => return Err(refusal.adding("what this request had begun goes on")),
@@ -123,16 +120,57 @@ pub async fn guard(
     }))
 }
 
+/// Ends once a token does not work any more, with the cause.
+type Lapse = BoxFuture<'static, ApiError>;
+
+async fn identify(app: &App, secret: &str) -> Result<(Access, Lapse), ApiError> {
+    let (hash, stepwell) = (Digest::of(secret), app.stepwell.clone());
+    if let Some(role) = app.tokens.role_of(hash) {
+        let which = if app.tokens.is_made_up { "made up".to_owned() } else { hash.to_string() };
+        let identity = format!("token {which}");
+        Ok((
+            Access { holder: Holder::Unnamed, roles: vec![role], stepwell, identity },
+            pending().boxed(),
+        ))
+    } else if secret.starts_with(Token::PREFIX) {
+        let Token { name, role, plans, .. } = working_token(&stepwell, hash).await?;
+        let access = Access {
+            identity: format!("named token {name}"),
+            holder: Holder::Named(name),
+            roles: vec![role],
+            stepwell: stepwell.clone().limited_to(plans),
+        };
+        Ok((access, lapse(stepwell, hash).boxed()))
+    } else if let (Some(oidc), Ok(header)) = (&app.oidc, jsonwebtoken::decode_header(secret)) {
+        let Person { name, subject, roles, expires_at } = oidc.person(secret, header).await?;
+        // The check of a JWT allows for clocks that differ, and an expiry must not.
+        if expires_at <= clock::now() {
+            return Err(expired());
+        }
+        let access = Access {
+            holder: Holder::SignedIn(name),
+            roles,
+            stepwell,
+            identity: format!("subject {subject}"),
+        };
+        Ok((access, clock::sleep_until(expires_at).map(|()| expired()).boxed()))
+    } else {
+        Err(ApiError::unauthorized(
+            "the token is wrong; use STEPWELL_TOKEN, the file that the server's log names, or one from `stepwell token add`",
+        ))
+    }
+}
+
 async fn working_token(stepwell: &Stepwell, hash: Digest) -> Result<Token, ApiError> {
     let why = match stepwell.token(hash).await? {
         Some(token) if token.has_expired(clock::now()) => "has expired",
         Some(token) => return Ok(token),
         None => "is wrong, or has been revoked",
     };
-    Err(unauthorized(&format!("the token {why}; get another from `stepwell token add`")))
+    Err(ApiError::unauthorized(format!("the token {why}; get another from `stepwell token add`")))
 }
 
-/// Ends once a token does not work, or the store cannot say that it does.
+/// A named token also lapses if the store cannot say that it works.
 async fn lapse(stepwell: Stepwell, hash: Digest) -> ApiError {
     loop {
         tokio::time::sleep(RECHECK).await;
@@ -140,10 +178,6 @@ async fn lapse(stepwell: Stepwell, hash: Digest) -> ApiError {
             return refusal;
         }
     }
-}
-
-fn unauthorized(why: &str) -> ApiError {
-    ApiError::new(StatusCode::UNAUTHORIZED, why)
 }
 
 fn bearer(request: &Request) -> Option<&str> {

@@ -61,6 +61,18 @@ pub async fn detach(
     Ok(act.await.context("the act did not finish")?)
 }
 
+/// Receives the body of a request that needs no token, and so may take up little memory.
+pub async fn receive_short(
+    State(Acts { mut caps, .. }): State<Acts>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    const BYTES: usize = 16 << 10;
+    caps.api_body.amount = caps.api_body.amount.min(BYTES);
+    let (head, body) = request.into_parts();
+    Ok(next.run(Request::from_parts(head, receive(body, caps).await?.into())).await)
+}
+
 pub async fn receive(
     body: Body,
     HostCaps { api_body, api_wait, .. }: HostCaps,

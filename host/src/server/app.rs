@@ -9,6 +9,7 @@ use super::acts::Acts;
 use super::events::Feed;
 use super::gateway::Gateway;
 use super::metrics::Metrics;
+use super::oidc::Oidc;
 use super::plans::Plans;
 use crate::mcp::Calls;
 
@@ -20,6 +21,7 @@ pub struct App {
     pub plans: Plans,
     pub calls: Arc<Calls>,
     pub tokens: Tokens,
+    pub oidc: Option<Oidc>,
     pub metrics: Arc<Metrics>,
 }
 

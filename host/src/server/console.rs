@@ -34,7 +34,7 @@ const FILES: &[(&str, &str, &str)] = files! {
         "console.css", "timeline.css", "views.css";
     "text/javascript; charset=utf-8":
         "acts.js", "api.js", "dialog.js", "dom.js", "format.js", "lanes.js", "live.js", "main.js",
-        "parts.js", "pause.js", "records.js", "run.js", "runs.js", "scale.js", "shelf.js",
+        "parts.js", "pause.js", "records.js", "run.js", "runs.js", "scale.js", "shelf.js", "sign_in.js",
         "standing.js", "timeline.js", "transcript.js";
 };
 

@@ -10,7 +10,7 @@ use stepwell_rules::base::caps::HostCaps;
 use stepwell_rules::base::names;
 use stepwell_rules::run::{Actor, RunId};
 
-use super::access::Access;
+use super::access::{Access, Holder};
 use super::app::Shared;
 use super::connection::Peer;
 use super::error::ApiError;
@@ -50,11 +50,13 @@ impl FromRequestParts<Shared> for Caller {
     async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self, ApiError> {
         let &Peer(address) = parts.extensions.get().context("the request has no peer")?;
         let access = access_of(parts)?;
-        let actor = match &access.name {
-            Some(name) => Actor::Token(name, address),
-            None => Actor::Shared(given_name(parts)?, address),
+        let actor = match &access.holder {
+            Holder::Named(name) => Actor::Token(name, address),
+            Holder::SignedIn(name) => Actor::Person(name, address),
+            Holder::Unnamed => Actor::Shared(given_name(parts)?, address),
         };
-        Ok(Self(access.stepwell.clone().acting_as(actor.to_string())))
+        let traceparent = parts.headers.get("traceparent").and_then(|value| value.to_str().ok());
+        Ok(Self(access.stepwell.clone().acting_as(actor.to_string()).under_span(traceparent)))
     }
 }
 

@@ -7,7 +7,7 @@ use axum::{Json, Router};
 use http::{Method, StatusCode, Uri};
 use serde_json::{Map, Value, json};
 
-use super::api::{about, audit, lanes, once, resume, runs, schedules, steer, stop};
+use super::api::{about, audit, lanes, once, resume, runs, schedules, sign_in, steer, stop};
 use super::app::Shared;
 use super::describe::{Schemas, Signature};
 use super::error::ApiError;
@@ -21,6 +21,8 @@ fn table() -> Vec<Route> {
         get("/healthz", about::health).open().is("health", "Says whether the server takes work"),
         get("/metrics", about::metrics).needs(Look).of_all_plans().gives_text("text/plain").is("metrics", "Gives metrics for Prometheus"),
         get("/api/openapi.json", document).needs(Look).is("openapi", "Gives this document"),
+        get("/api/sign-in", sign_in::offer).open().is("showSignIn", "Says where people sign in"),
+        post("/api/sign-in", sign_in::finish).open().is("signIn", "Exchanges the provider's code for a token"),
         get("/api/session", about::session).needs(Look).is("session", "Says what the token may do"),
         get("/api/plans", about::plans).needs(Look).is("listPlans", "Lists the plans that can be started"),
         get("/api/workers", about::workers).needs(Look).of_all_plans().is("listWorkers", "Lists the workers, with their runs"),
@@ -193,7 +195,10 @@ pub fn router(shared: Shared) -> Router {
         // It speaks MCP, which the document cannot describe, and must see its client leave.
         .route("/mcp/{plan}", behind(to_call, routing::post(gateway::post)).fallback(no_method))
         .layer(from_fn_with_state(shared.app.clone(), access::guard))
-        .merge(open.method_not_allowed_fallback(no_method))
+        .merge(
+            open.method_not_allowed_fallback(no_method)
+                .layer(from_fn_with_state(shared.acts.clone(), acts::receive_short)),
+        )
         .layer(map_response(console::confine))
         .with_state(shared)
 }

@@ -8,6 +8,7 @@ use stepwell_sandbox::clock;
 
 use crate::effect::Files;
 use crate::store::{self, Commit, IfAbsent, Store};
+use crate::trace::span_named_by;
 use crate::{Loader, Location, Settings};
 
 /// A store, with all that can be done to its runs. It is cheap to clone.
@@ -20,6 +21,7 @@ pub struct Stepwell {
     pub(crate) files: Arc<Files>,
     pub(super) actor: String,
     pub(super) reason: Option<String>,
+    pub(super) traceparent: Option<String>,
 }
 
 /// What comes of an act, unless the store fails. An objection is an answer, and no fault.
@@ -47,7 +49,7 @@ impl Stepwell {
 
     pub(crate) fn on(store: Store, loader: Loader) -> Self {
         let files = Files::new(store.location(), &loader.settings).into();
-        Self { store, loader, files, actor: "library".to_owned(), reason: None }
+        Self { store, loader, files, actor: "library".to_owned(), reason: None, traceparent: None }
     }
 
     /// Names who acts through this handle, for the history of runs.
@@ -60,6 +62,17 @@ impl Stepwell {
     #[must_use]
     pub fn because(self, reason: Option<String>) -> Self {
         Self { reason, ..self }
+    }
+
+    /// Makes the span that a W3C `traceparent` names the parent of the runs that this handle starts.
+    /// One that is malformed is ignored, as the standard asks.
+    #[must_use]
+    pub fn under_span(self, traceparent: Option<&str>) -> Self {
+        /// That of version 0. What a later version adds is of no use here.
+        const LENGTH: usize = 55;
+        let valid = traceparent.filter(|text| span_named_by(text).is_some());
+        let valid = valid.and_then(|text| text.trim().get(..LENGTH));
+        Self { traceparent: valid.map(str::to_owned).or(self.traceparent), ..self }
     }
 
     /// Keeps this handle to some plans. It then finds, lists and selects only their runs, effects,

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
 use stepwell_rules::base::units::Span;
@@ -13,12 +13,12 @@ use stepwell_rules::plan::Labels;
 use stepwell_rules::run::{Objection, RunId, Status, Verb};
 use stepwell_sandbox::clock;
 
-use super::start::random_seed;
-use super::{Stepwell, bulk};
+use super::Stepwell;
+use super::start::{name_in_use, random_seed};
 use crate::LoadedPlan;
 use crate::load::Admitted;
 use crate::schedule::{Overlap, Schedule, Terms, Timing};
-use crate::store::RunFilter;
+
 use crate::worker::run_of;
 
 /// How many of its next ticks a report has.
@@ -103,13 +103,6 @@ impl Stepwell {
         let NewSchedule { name, timing, overlap, catch_up, run: Admitted { input, labels, .. } } =
             new;
         names::check_label(&name).map_err(Objection::Invalid)?;
-        let is_in_the_way =
-            |other: &Schedule| other.name == name && !self.reaches(&other.terms.plan_name);
-        if self.store.schedules().await?.iter().any(is_in_the_way) {
-            bail!(Objection::Forbidden(format!(
-                "the name `{name}` is in use; choose another name"
-            )));
-        }
         let act = self.act(Verb::Schedule, &format!("set {name}"));
         let Some(next_at) = timing.ticks().map_err(Objection::Invalid)?.after(act.at) else {
             bail!(Objection::Invalid(
@@ -120,18 +113,22 @@ impl Stepwell {
         let terms =
             Terms { timing, overlap, catch_up, plan_name, input, labels, seed: random_seed()? };
         let kept = (plan.plan().clone(), plan.plugins.clone());
-        self.store.set_schedule(name.clone(), kept, terms, next_at, act).await?;
+        ensure!(
+            self.store.set_schedule(name.clone(), kept, terms, next_at, act).await?,
+            name_in_use(&name)
+        );
         self.report_schedule(&name).await
     }
 
     /// All schedules by name, with their ticks after a time.
     pub async fn schedules(&self, from: Timestamp) -> Result<Vec<ScheduleReport>> {
-        bulk::each(self.reached_schedules().await?, |schedule| self.report_of(schedule, from)).await
+        let schedules = self.store.schedules().await?;
+        Ok(schedules.into_iter().map(|schedule| ScheduleReport::new(schedule, from)).collect())
     }
 
     /// Says so if there are schedules that no worker is alive to fire.
     pub async fn unfired_schedules(&self) -> Result<Option<String>> {
-        let mut schedules = self.reached_schedules().await?;
+        let mut schedules = self.store.schedules().await?;
         schedules.retain(|schedule| schedule.next_at.is_some());
         let what = match &schedules[..] {
             [] => return Ok(None),
@@ -182,27 +179,11 @@ impl Stepwell {
     }
 
     async fn report_schedule(&self, name: &str) -> Result<ScheduleReport> {
-        self.report_of(self.schedule(name).await?, clock::now()).await
-    }
-
-    /// Its last run may be of a plan that it had before.
-    async fn report_of(&self, mut schedule: Schedule, from: Timestamp) -> Result<ScheduleReport> {
-        if let Some(id) = schedule.last_run.filter(|_| self.plans().is_some())
-            && self.store.runs(RunFilter::Ids(vec![id]), 1).await?.is_empty()
-        {
-            (schedule.last_run, schedule.last_status) = (None, None);
-        }
-        Ok(ScheduleReport::new(schedule, from))
-    }
-
-    async fn reached_schedules(&self) -> Result<Vec<Schedule>> {
-        let mut schedules = self.store.schedules().await?;
-        schedules.retain(|schedule| self.reaches(&schedule.terms.plan_name));
-        Ok(schedules)
+        Ok(ScheduleReport::new(self.schedule(name).await?, clock::now()))
     }
 
     async fn schedule(&self, name: &str) -> Result<Schedule> {
-        let schedules = self.reached_schedules().await?;
+        let schedules = self.store.schedules().await?;
         let help = || names::suggest(name, schedules.iter().map(|schedule| schedule.name.as_str()));
         let found = schedules.iter().find(|schedule| schedule.name == name).cloned();
         Ok(found.ok_or_else(|| {

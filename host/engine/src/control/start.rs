@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use stepwell_rules::base::{Digest, Json};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Objection, RunId, Standing, Verb, WorkerId};
@@ -110,6 +110,7 @@ impl Stepwell {
             name: name.clone(),
             input: input.clone(),
             labels: labels.clone(),
+            traceparent: self.traceparent.clone(),
             seed: random_seed()?,
             standing: Standing::queued(owner.cloned(), act.at),
             act,
@@ -123,11 +124,7 @@ impl Stepwell {
         let Some(run) = all.runs(RunFilter::Named(name.clone()), 1).await?.pop() else {
             return Ok(None);
         };
-        if !self.reaches(&run.plan_name) {
-            bail!(Objection::Forbidden(format!(
-                "the name `{name}` is in use; choose another name"
-            )));
-        }
+        ensure!(self.reaches(&run.plan_name), name_in_use(name));
         let difference = if run.plan_name != plan {
             format!("of the plan `{}`", run.plan_name)
         } else if !self.store.snapshot(run.id).await?.input.is_equivalent(&wanted.input) {
@@ -140,6 +137,11 @@ impl Stepwell {
             run.id
         )))
     }
+}
+
+/// Tells nothing of what has the name, which is of a plan out of reach.
+pub(super) fn name_in_use(name: &str) -> Objection {
+    Objection::Forbidden(format!("the name `{name}` is in use; choose another name"))
 }
 
 pub(super) fn random_seed() -> Result<Digest> {

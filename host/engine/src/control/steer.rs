@@ -63,44 +63,32 @@ impl Stepwell {
         expected: &str,
         approves: bool,
     ) -> Result<Verdict<Step>> {
-        if approves && let Err(objection) = self.may_approve(id, path).await? {
-            return Ok(Err(objection));
-        }
-        self.post_decision(id, path, expected, approves).await
-    }
-
-    async fn may_approve(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
-        let snapshot = self.store.snapshot(id).await?;
-        let call = match snapshot.plan.is_one_call {
-            true => self.store.acts(Some(id), usize::MAX).await?.pop(),
-            false => None,
+        let starter = self.store.starter(id).await?;
+        let may_decide = |snapshot: &Snapshot, step: &Step| {
+            let caller = starter.as_deref().filter(|_| snapshot.plan.is_one_call).map(Actor::parse);
+            let approvers = snapshot.approvers(path, Some(step));
+            if approves {
+                Actor::parse(&self.actor).may_approve(path, approvers, caller)
+            } else {
+                Ok(())
+            }
         };
-        let caller = call.as_ref().map(|call| Actor::parse(&call.item.actor));
-        // A step that is not held yet must not be approved unchecked a moment later.
-        let held = snapshot.step_at(path).and_then(|step| {
-            takes_messages(&snapshot.run).and_then(|()| held_step(step, path, ""))
-        });
-        Ok(held.and_then(|step| {
-            Actor::parse(&self.actor).may_approve(
-                path,
-                snapshot.approvers(path, Some(&step)),
-                caller,
-            )
-        }))
+        self.post_decision(id, path, expected, approves, may_decide).await
     }
 
-    /// The same as [`decide`](Self::decide), whoever acts.
+    /// The same as [`decide`](Self::decide), with any rule for who may.
     pub(crate) async fn post_decision(
         &self,
         id: RunId,
         path: &str,
         expected: &str,
         approves: bool,
+        may_decide: impl Fn(&Snapshot, &Step) -> Verdict<()>,
     ) -> Result<Verdict<Step>> {
         let mut held = None;
         let draft = |snapshot: &Snapshot, step: Option<&Step>| {
             let step = held.insert(held_step(step, path, expected)?);
-            check_undecided(snapshot, step)?;
+            may_decide(snapshot, step).and_then(|()| check_undecided(snapshot, step))?;
             let (number, input) = (step.number, step.input_hash());
             let why = self.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             let (verb, message) = match approves {

@@ -21,12 +21,6 @@ words! {
     }
 }
 
-impl Fault {
-    /// Every kind.
-    pub const ALL: [Self; 5] =
-        [Self::Pause, Self::Crash, Self::Cancel, Self::Timeout, Self::Expiry];
-}
-
 words! {
     Event {
         /// A checkpoint that begins a round, and ends none.

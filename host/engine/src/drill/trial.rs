@@ -89,6 +89,7 @@ impl Trial {
         let act = self.injector.stepwell.act(Verb::Run, "");
         let standing = Standing::queued(None, act.at);
         let new = NewRun {
+            traceparent: None,
             id: run.id,
             name: run.name.clone(),
             input: input.clone(),
@@ -243,7 +244,7 @@ impl Trial {
             match step.trouble.as_ref().filter(|_| step.status.is_trouble() && !step.is_over()) {
                 None if step.awaits() == Some(Awaited::Approval) => {
                     injector.state().checker.approved.insert(step.path.clone());
-                    stepwell.post_decision(id, &step.path, "", true).await?.ok();
+                    stepwell.post_decision(id, &step.path, "", true, |_, _| Ok(())).await?.ok();
                 }
                 None => {}
                 Some(trouble) if trouble.reason == Reason::LeaseExpired && has_expired => {

@@ -82,6 +82,7 @@ pub struct Receipt {
     pub applied: bool,
     /// The run as the commit found it.
     pub found: Mark,
+    pub status: Status,
     /// The steps whose lanes had no room for them to begin.
     pub held: Vec<u32>,
     /// What each step that has asked for something is told, by its number.
@@ -97,6 +98,8 @@ pub struct NewRun {
     pub labels: Labels,
     pub seed: Digest,
     pub standing: Standing,
+    /// The span of whoever starts it.
+    pub traceparent: Option<String>,
     pub act: Act,
 }
 

@@ -18,8 +18,9 @@ pub async fn open(
     settings: Arc<Settings>,
 ) -> Result<Store> {
     let _under_way = settings.suspension.transactions.begin().await;
-    tokio::task::spawn_blocking(move || connect(&location, if_absent, &settings).map(Store::new))
-        .await?
+    let tracer = settings.tracer.clone();
+    let opening = tokio::task::spawn_blocking(move || connect(&location, if_absent, &settings));
+    Ok(Store::new(opening.await??).traced_by(tracer))
 }
 
 /// Copies all of a store into an empty one, or else nothing.

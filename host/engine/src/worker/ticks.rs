@@ -76,6 +76,7 @@ pub fn run_of(schedule: &Schedule, occasion: &[u8], act: Act) -> KeyedRun {
         term: KeyTerm::Until(act.at + terms.catch_up + CLOCK_ERROR),
         request: None,
         run: NewRun {
+            traceparent: None,
             id: RunId(id),
             name: None,
             input: schedule.input(),

@@ -11,6 +11,9 @@ macro_rules! words {
         }
 
         impl $name {
+            /// In the order of their declaration.
+            pub const ALL: [Self; [$($word),+].len()] = [$(Self::$variant),+];
+
             /// The word itself.
             pub fn as_str(self) -> &'static str {
                 match self {

@@ -113,6 +113,17 @@ impl Head {
         said.into_iter().flatten().any(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// Whether it says that the call has gone wrong.
+    pub fn is_error(&self) -> bool {
+        match *self {
+            Self::Http { status, .. } => status >= 400,
+            Self::Exit { status, .. } => status != 0,
+            Self::Tool { is_error } => is_error,
+            Self::Rpc { .. } | Self::Error { .. } => true,
+            Self::Done | Self::Entries(_) => false,
+        }
+    }
+
     /// The status or the error code, for people.
     pub fn brief(&self) -> String {
         match self {

@@ -46,6 +46,22 @@ pub enum TaskId<'a> {
     Tool(&'a str),
 }
 
+impl<'a> TaskId<'a> {
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Step(_) => "step",
+            Self::Undo(_) => "undo",
+            Self::Check(_) => "check",
+            Self::Tool(_) => "tool",
+        }
+    }
+
+    pub fn name(self) -> &'a str {
+        let (Self::Step(name) | Self::Undo(name) | Self::Check(name) | Self::Tool(name)) = self;
+        name
+    }
+}
+
 impl Task {
     /// `PLUGIN.STEP`.
     pub fn uses(&self) -> String {

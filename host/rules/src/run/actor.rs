@@ -10,6 +10,8 @@ use super::Objection;
 pub enum Actor<'a> {
     /// The holder of a named token.
     Token(&'a str, IpAddr),
+    /// Someone whom the provider of sign-in vouches for.
+    Person(&'a str, IpAddr),
     /// Anyone with the server's own token. The name is their own word.
     Shared(&'a str, IpAddr),
     /// `USER@HOST` for a command, or what a program with the library has chosen.
@@ -23,6 +25,7 @@ impl<'a> Actor<'a> {
             let (name, place) = text.rsplit_once('@')?;
             match place.split_once(':')? {
                 ("token", address) => Some(Self::Token(name, address.parse().ok()?)),
+                ("oidc", address) => Some(Self::Person(name, address.parse().ok()?)),
                 ("api", address) => Some(Self::Shared(name, address.parse().ok()?)),
                 _ => None,
             }
@@ -39,7 +42,10 @@ impl<'a> Actor<'a> {
         caller: Option<Actor<'_>>,
     ) -> Result<(), Objection> {
         let is_own_call = match (self, caller) {
-            (Self::Token(name, _), Some(Actor::Token(caller, _))) => name == caller,
+            (
+                Self::Token(name, _) | Self::Person(name, _),
+                Some(Actor::Token(caller, _) | Actor::Person(caller, _)),
+            ) => name == caller,
             (Self::Shared(..), Some(Actor::Shared(..))) => true,
             _ => false,
         };
@@ -51,6 +57,7 @@ impl<'a> Actor<'a> {
         }
         let (name, who) = match self {
             Self::Token(name, _) => (Some(name), format!("the token `{name}`")),
+            Self::Person(name, _) => (Some(name), format!("`{name}`")),
             Self::Shared(..) => (None, "a token without a name".to_owned()),
             Self::Local(text) => {
                 let user = text.rsplit_once('@').map_or(text, |(user, _)| user);
@@ -71,6 +78,7 @@ impl fmt::Display for Actor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Token(name, address) => write!(f, "{name}@token:{address}"),
+            Self::Person(name, address) => write!(f, "{name}@oidc:{address}"),
             Self::Shared(name, address) => write!(f, "{name}@api:{address}"),
             Self::Local(text) => f.write_str(text),
         }

@@ -169,6 +169,8 @@ impl Resumption {
                 restarts,
                 fuel: step.fuel,
                 start: step.start,
+                stops: step.stops
+                    + u32::from(step.status.is_trouble() || step.status.is_finished()),
                 ..fresh
             };
         });

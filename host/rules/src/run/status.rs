@@ -39,6 +39,11 @@ impl Status {
         self.is_final() || self == Self::Failed
     }
 
+    /// Whether the run has come to something by itself, and was not only paused.
+    pub fn is_outcome(self) -> bool {
+        self.has_ended() || self == Self::Blocked
+    }
+
     /// Whether the run will go no further without an operator, or at all.
     pub fn is_stopped(self) -> bool {
         match self {

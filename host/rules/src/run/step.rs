@@ -55,6 +55,10 @@ pub struct Step {
     pub wake_at: Option<Timestamp>,
     /// The calls for which its round was last parked, with the earliest first.
     pub delays: Vec<Delay>,
+    /// When it first had its turn, since the latest of its `stops`.
+    pub began_at: Option<Timestamp>,
+    /// How often it has gone on from having failed, blocked or finished.
+    pub stops: u32,
     /// When it ended, if it is a call. Its caller hears of calls in that order.
     pub ended_at: Option<Timestamp>,
     pub clearance: Clearance,
@@ -141,6 +145,8 @@ impl Step {
             waits: Waits::default(),
             wake_at: None,
             delays: Vec::new(),
+            began_at: None,
+            stops: 0,
             ended_at: None,
             clearance: Clearance::default(),
             has_open_writes: false,
@@ -239,6 +245,9 @@ impl Step {
 
     /// Ends any wait, and gives the step a status that has none.
     pub(super) fn set_status(&mut self, status: StepStatus) {
+        if (self.status.is_trouble() || self.status.is_finished()) && !status.is_trouble() {
+            (self.began_at, self.stops) = (None, self.stops.saturating_add(1));
+        }
         (self.status, self.wait, self.wake_at, self.trouble) = (status, None, None, None);
     }
 

@@ -17,7 +17,9 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::signals::Interrupts;
 use crate::mcp::{Calls, Execution};
-use crate::server::{App, Metrics, Plans, Server, Tokens, keep_token, tls_acceptor};
+use crate::server::{
+    App, Metrics, Oidc, OidcArgs, Plans, Server, Tokens, keep_token, tls_acceptor,
+};
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -37,12 +39,15 @@ pub struct ServeArgs {
     pending: Pending,
     #[command(flatten)]
     pub capacity: Capacity,
+    #[command(flatten)]
+    oidc: OidcArgs,
 }
 
 impl ServeArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
         let mut interrupts = Interrupts::catch()?;
         let ((tokens, made_up), plans) = (Tokens::from_env()?, Plans::open(self.plans)?);
+        let oidc = Oidc::start(self.oidc)?;
         let files = self.tls_cert.zip(self.tls_key);
         let tls = files.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
@@ -69,8 +74,15 @@ impl ServeArgs {
             Execution::Serves,
             self.pending.pending_after,
         );
-        let app =
-            App { calls: calls.clone(), stepwell, worker: worker.clone(), plans, tokens, metrics };
+        let app = App {
+            calls: calls.clone(),
+            stepwell,
+            worker: worker.clone(),
+            plans,
+            tokens,
+            oidc,
+            metrics,
+        };
         let server = Server::start(listener, tls, app);
         if let Some(file) = &token_file {
             tracing::info!("the token is in {}", text::escape(&file.to_string_lossy()));

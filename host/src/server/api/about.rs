@@ -10,9 +10,10 @@ use serde::Serialize;
 use stepwell_engine::Stepwell;
 use stepwell_engine::operator::{Role, WorkerReport};
 
-use crate::server::access::Access;
+use crate::server::access::{Access, Holder};
 use crate::server::app::Shared;
 use crate::server::error::{Answer, ApiError};
+use crate::server::permission::Permission;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Health {
@@ -21,9 +22,12 @@ pub struct Health {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Session {
-    /// That of a named token.
+    /// That of a named token, or of a person who has signed in.
     name: Option<String>,
+    /// The widest, for a person who has several.
     role: Role,
+    /// What all of the roles allow.
+    may: Vec<Permission>,
     /// The only plans that the token reaches, if not all.
     plans: Option<Vec<String>>,
     read_only: bool,
@@ -40,11 +44,16 @@ pub async fn health(State(Shared { app, .. }): State<Shared>) -> Answer<Health> 
 }
 
 pub async fn session(stepwell: Stepwell, Extension(access): Extension<Access>) -> Json<Session> {
+    let role = access.roles.last().copied().unwrap_or(Role::Viewer);
     Json(Session {
-        name: access.name,
-        role: access.role,
+        name: match access.holder {
+            Holder::Named(name) | Holder::SignedIn(name) => Some(name),
+            Holder::Unnamed => None,
+        },
+        role,
+        may: Permission::ALL.into_iter().filter(|it| it.is_given_by(&access.roles)).collect(),
         plans: stepwell.plans().map(<[_]>::to_vec),
-        read_only: access.role == Role::Viewer,
+        read_only: role == Role::Viewer,
         store: stepwell.location().to_string(),
         version: env!("CARGO_PKG_VERSION"),
     })

@@ -8,5 +8,6 @@ pub mod resume;
 pub mod runs;
 pub mod schedules;
 mod select;
+pub mod sign_in;
 pub mod steer;
 pub mod stop;

@@ -4,7 +4,7 @@
 const TOKEN = "stepwell-token";
 const ACTOR = "stepwell-actor";
 
-/** Sends `refused` when the server does not take the token. */
+/** Sends `refused` with the cause, when the server does not take the token. */
 export const door = new EventTarget();
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
@@ -31,9 +31,12 @@ export async function request(path, init = {}) {
   if (response.ok) return response;
   // A late refusal must not throw out a token that was given since.
   const isCurrent = token === sessionStorage.getItem(TOKEN);
-  if (response.status === 401 && isCurrent) door.dispatchEvent(new Event("refused"));
   const body = await response.json().catch(() => null);
-  throw new Error(body?.error ?? `The server answered ${response.status}.`);
+  const message = body?.error ?? `The server answered ${response.status}.`;
+  if (response.status === 401 && token !== null && isCurrent) {
+    door.dispatchEvent(new CustomEvent("refused", { detail: `You are signed out: ${message}.` }));
+  }
+  throw new Error(message);
 }
 
 /** @param {string} path */

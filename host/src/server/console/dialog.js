@@ -12,6 +12,15 @@ const NOTICE_MS = 8000;
 export const acts = new EventTarget();
 
 let noticeTimer = 0;
+let isNamed = false;
+
+/**
+ * Only someone whose token has no name is asked for one.
+ * @param {{ name: string | null }} session
+ */
+export function identify({ name }) {
+  isNamed = name !== null;
+}
 
 /**
  * @typedef {object} Question
@@ -63,7 +72,7 @@ export function ask({ title, body, verb, isGrave, perform }) {
     );
     const record = [
       field("Reason (optional)", { name: "reason" }),
-      field("Your name (optional)", { name: "actor", value: actor(), maxlength: 64 }),
+      !isNamed && field("Your name (optional)", { name: "actor", value: actor(), maxlength: 64 }),
     ];
     draw(
       dialog,

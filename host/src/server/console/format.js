@@ -111,3 +111,15 @@ export function needsPerson(run) {
   if (status === "waiting") return run.waits_for === "approval";
   return status === "blocked" || status === "failed";
 }
+
+/**
+ * A part of the address. One that is not well encoded stands as it is.
+ * @param {string} text
+ */
+export function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}

@@ -1,13 +1,15 @@
 // Signs in, and shows the view that the address names: #/runs, #/runs/RUN or #/lanes.
 
-import { door, forgetToken, get, hasToken, keepToken } from "./api.js";
-import { acts, field } from "./dialog.js";
+import { door, forgetToken, get, hasToken, messageOf } from "./api.js";
+import { acts, identify } from "./dialog.js";
 import { byId, draw, h } from "./dom.js";
+import { decoded } from "./format.js";
 import { LanesView } from "./lanes.js";
 import { follow, paced } from "./live.js";
-import { note, problem } from "./parts.js";
+import { button } from "./parts.js";
 import { RunView } from "./run.js";
 import { RunsView } from "./runs.js";
+import { askToSignIn, takeCode, takeToken } from "./sign_in.js";
 
 /** @import { Content } from "./dom.js" */
 /** @import { Session } from "./shapes.d.ts" */
@@ -23,48 +25,13 @@ let view;
 /** @type {"Connecting" | "Live" | "Offline"} */
 let connection = "Connecting";
 
-/** Moves a token out of the address, where it would be shared with a link or a screen. */
-function takeToken() {
-  const token = location.hash.match(/^#token=(.+)/)?.[1];
-  if (!token) return false;
-  keepToken(decoded(token));
-  history.replaceState(null, "", "#/runs");
-  return true;
-}
-
-/** @param {string} text */
-function decoded(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
-
 /** @param {string | null} complaint */
 function signIn(complaint) {
   forgetToken();
   session = undefined;
   view?.close();
   document.querySelector("dialog")?.close();
-  /** @param {SubmitEvent & { target: HTMLFormElement }} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    keepToken(String(new FormData(event.target).get("token")).trim());
-    location.reload();
-  };
-  const form = h(
-    "form.card.sign-in",
-    { onsubmit },
-    h("h1", {}, "Sign in"),
-    note("Open the link that stepwell serve has printed, or give its token."),
-    problem(complaint),
-    field("Token", { name: "token", type: "password", required: true }),
-    h("button.primary", {}, "Sign in"),
-  );
-  const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-  draw(main, form);
-  main.querySelector("input")?.focus();
+  askToSignIn(complaint);
   paintTop();
 }
 
@@ -87,6 +54,7 @@ function paintTop() {
     session?.name && h("span.badge.calm", {}, `${session.name}, ${session.role}`),
     session?.read_only && h("span.badge.held", {}, "Read-only"),
     hasToken() && h(`span.connection.${tone}`, {}, connection),
+    session && button("Sign out", () => signIn(null)),
   );
   const isLost = hasToken() && connection === "Offline";
   draw(
@@ -97,8 +65,8 @@ function paintTop() {
 
 /** Shows what the address names, and gives its pane. */
 function route() {
-  const canAct = session?.role === "operator";
-  const canApprove = canAct || session?.role === "approver";
+  const canAct = Boolean(session?.may.includes("operate"));
+  const canApprove = Boolean(session?.may.includes("approve"));
   const isLanes = location.hash === "#/lanes";
   const handle = decoded(location.hash.match(/^#\/runs\/(.+)/)?.[1] ?? "");
   view?.close();
@@ -118,6 +86,7 @@ const reload = paced(250, async () => {
   if (!session) {
     session = await get("/session").catch(() => undefined);
     if (!session) return;
+    identify(session);
     route();
   }
   view?.reload();
@@ -145,13 +114,14 @@ addEventListener("hashchange", () => {
   if (takeToken()) location.reload();
   else if (session) route().focus();
 });
-door.addEventListener("refused", () => signIn("The server does not take that token."));
+door.addEventListener("refused", (event) => signIn(/** @type {CustomEvent} */ (event).detail));
 acts.addEventListener("acted", () => view?.reload());
 setInterval(poll, POLL_MS);
 
 takeToken();
+const complaint = await takeCode().then(() => null, messageOf);
 if (hasToken()) reload();
-else signIn(null);
+else signIn(complaint);
 paintTop();
 follow({
   onReset: reload,

@@ -20,6 +20,12 @@ export type Choice = {
   why: string;
 };
 
+export type Code = {
+  code: string;
+  code_verifier: string;
+  redirect_uri: string;
+};
+
 export type Conversation = {
   earlier_turns: number;
   is_continued: boolean;
@@ -239,6 +245,14 @@ export type PauseReport = {
   total_ms: number;
 };
 
+export type Permission = "look" | "start" | "approve" | "operate";
+
+export type Provider = {
+  authorization_endpoint: string;
+  client_id: string;
+  scope: string;
+};
+
 export type Reason = "error" | "trap" | "bad-input" | "bad-output" | "denied" | "out-of-fuel" | "timeout" | "memory" | "limit" | "budget" | "crashed" | "in-doubt" | "diverged" | "precondition" | "lease-expired" | "missing-secret" | "resolved" | "restored" | "deadlock" | "shortage";
 
 export type Resolve = {
@@ -382,6 +396,7 @@ export type ScheduleOrder = {
 };
 
 export type Session = {
+  may: Array<Permission>;
   name: string | null;
   plans: Array<string> | null;
   read_only: boolean;
@@ -390,11 +405,19 @@ export type Session = {
   version: string;
 };
 
+export type SignIn = {
+  provider: Provider | null;
+};
+
 export type Signal = {
   id?: string | null;
   name: string;
   payload?: unknown;
   reason?: string | null;
+};
+
+export type SignedIn = {
+  token: string;
 };
 
 export type Skip = {

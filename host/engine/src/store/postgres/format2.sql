@@ -85,7 +85,8 @@ CREATE TABLE schedules (
     last_run text COLLATE "C",
     plan     bytea NOT NULL,
     progress text NOT NULL,
-    terms    text NOT NULL
+    terms    text NOT NULL,
+    plan_name text COLLATE "C" NOT NULL
 );
 
 -- What each metered call in flight counts for, and the most that an answer has reported on a meter's
@@ -109,3 +110,8 @@ CREATE TABLE tokens (
     created_at bigint NOT NULL,
     expires_at bigint
 );
+
+ALTER TABLE run_data ADD traceparent text;
+ALTER TABLE runs ADD resumed_at bigint;
+ALTER TABLE steps ADD began_at bigint;
+ALTER TABLE steps ADD stops bigint NOT NULL DEFAULT 0;

@@ -192,12 +192,12 @@ pub fn insert_runs(
     let created =
         db.all(&format!("SELECT id, seq FROM runs WHERE id {}", db.is_among(1)), params![ids])?;
     let created: HashMap<RunId, RunSeq> = created.into_iter().collect();
-    for NewRun { id, input, labels, seed, act, .. } in runs {
+    for NewRun { id, input, labels, seed, act, traceparent, .. } in runs {
         let (run, own) = (created[id], unless_default(labels));
         db.insert(
             run,
-            "run_data (run, plan, seed, input, labels)",
-            params![run, plan, seed, input, own],
+            "run_data (run, plan, seed, input, labels, traceparent)",
+            params![run, plan, seed, input, own, traceparent],
         )?;
         labels::add(db, run, labels)?;
         put_act(db, Some(run), act)?;

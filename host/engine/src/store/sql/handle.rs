@@ -29,6 +29,7 @@ use crate::store::query::{
     Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, OnceFilter, OnceReport, Pruned,
     Reading, RunFilter, WorkerReport,
 };
+use crate::trace::Tracer;
 
 /// A store of runs, shared by any number of processes.
 ///
@@ -40,6 +41,7 @@ pub struct Store {
     hook: Option<Arc<dyn CommitHook>>,
     /// If set, what spans runs has only the runs, effects, acts and `once` values of these plans.
     plans: Option<Vec<String>>,
+    tracer: Option<Arc<Tracer>>,
 }
 
 /// Stands between a store and its callers, to watch them or to hold them up.
@@ -54,7 +56,12 @@ pub trait CommitHook: Send + Sync {
 
 impl Store {
     pub fn new(sql: Connections) -> Self {
-        Self { sql: sql.into(), hook: None, plans: None }
+        Self { sql: sql.into(), hook: None, plans: None, tracer: None }
+    }
+
+    /// The same store, whose commits are traced if there is a `tracer`.
+    pub fn traced_by(self, tracer: Option<Arc<Tracer>>) -> Self {
+        Self { tracer, ..self }
     }
 
     /// The same store, with this as its one hook.
@@ -101,11 +108,12 @@ impl Store {
     /// a lane, steps that the lane holds get a message.
     pub async fn commit(&self, commit: Commit) -> Result<Receipt> {
         let sql = self.enter().await;
-        match &self.hook {
-            Some(hook) => {
-                hook.commit(&Self { sql: self.sql.clone(), hook: None, plans: None }, commit).await
+        match (&self.hook, &self.tracer) {
+            (Some(hook), _) => {
+                hook.commit(&Self { hook: None, plans: None, ..self.clone() }, commit).await
             }
-            None => sql.commit(commit).await,
+            (None, Some(tracer)) => Box::pin(sql.commit_traced(commit, tracer)).await,
+            (None, None) => sql.commit(commit).await,
         }
     }
 
@@ -321,6 +329,11 @@ impl Store {
     pub async fn acts(&self, run: Option<RunId>, limit: usize) -> Result<Vec<Listed<Act>>> {
         let plans = self.plans.clone();
         self.enter().await.read(move |db| lists::acts(db, &plans, run, limit)).await
+    }
+
+    /// The actor who has started a run.
+    pub async fn starter(&self, id: RunId) -> Result<Option<String>> {
+        self.enter().await.read(move |db| read::starter(db, id)).await
     }
 
     /// A plan that a run has, or had before an amendment.

@@ -56,7 +56,7 @@ pub fn runs(db: &dyn Db, plans: &Plans, filter: &RunFilter, limit: usize) -> Res
         RunFilter::LatelyChanged => select("runs", "TRUE", params![], "changed_at"),
         RunFilter::Matching(selection) => {
             let leading = labels::rarest(db, &selection.labels)?.filter(|_| !selection.needs_person);
-            let (condition, values) = condition_of(db, selection, leading);
+            let (condition, values) = condition_of(db, plans, selection, leading);
             let (source, order) = match leading {
                 // The key of `labels` has the runs of each in order.
                 Some(_) => ("labels AS leading_label CROSS JOIN runs".to_owned(), "leading_label.run"),
@@ -70,6 +70,7 @@ pub fn runs(db: &dyn Db, plans: &Plans, filter: &RunFilter, limit: usize) -> Res
 
 fn condition_of<'a>(
     db: &dyn Db,
+    plans: &'a Plans,
     selection: &'a Selection,
     leading: Option<&(String, String)>,
 ) -> (String, Vec<&'a dyn ToValue>) {
@@ -104,9 +105,10 @@ false => format!("EXISTS (SELECT 1 FROM labels WHERE key = ${key} AND value = ${
         conditions
             .push("(status = 'blocked' OR status = 'failed' OR awaits = 'approval')".to_owned());
     }
-    conditions.extend(
-        before.as_ref().map(|id| format!("seq < (SELECT seq FROM runs WHERE id = ${})", bind(id))),
-    );
+    if let Some(id) = before {
+        let (id, within) = (bind(id), within(db, plans, &mut values));
+        conditions.push(format!("seq < (SELECT seq FROM runs WHERE id = ${id} AND {within})"));
+    }
     (conditions.join(" AND "), values)
 }
 

@@ -31,6 +31,7 @@ mod row_write;
 mod schedules;
 pub mod tables;
 mod tokens;
+mod traces;
 mod transcript;
 mod tx;
 mod value;

@@ -48,6 +48,8 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
         unless_default(&step.labels),
         step.ended_at,
         step.parent.map(|parent| parent.handover),
+        step.began_at,
+        step.stops,
     ];
     // In SQLite, to set a column rewrites its indexes, even if the value is the same. So a step
     // that goes from one round straight to the next sets only what a round can change.
@@ -66,7 +68,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
             "parent",
             "round, clock, take, retries, crashes, restarts, has_open_writes, fuel, clearance, cue, state,
              deltas, waits, delay, lane, path, start, status, seat, spent, wait, wake_at, reason, message,
-             data, output, role, once, items, labels, ended_at, handover",
+             data, output, role, once, items, labels, ended_at, handover, began_at, stops",
         )
     });
     db.write_row(run, &WHOLE, values)

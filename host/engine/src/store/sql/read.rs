@@ -140,3 +140,7 @@ pub fn logs(db: &dyn Db, id: RunId, after: u64, limit: usize) -> Result<Vec<(u64
         Ok((row.get("seq")?, LogLine::from_row(row)?))
     })
 }
+
+pub fn starter(db: &dyn Db, id: RunId) -> Result<Option<String>> {
+    db.optional("SELECT actor FROM acts WHERE run = $1 ORDER BY seq LIMIT 1", params![seq(db, id)?])
+}

@@ -69,6 +69,8 @@ impl FromRow for Step {
             delays: row.get::<Option<_>>("delay")?.unwrap_or_default(),
             heap: Default::default(),
             ended_at: row.get("ended_at")?,
+            began_at: row.get("began_at")?,
+            stops: row.get("stops")?,
             status: row.get("status")?,
             trouble,
             input: row.get("input")?,

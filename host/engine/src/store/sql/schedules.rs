@@ -11,13 +11,19 @@ use stepwell_rules::run::Act;
 use super::acts::put_act;
 use super::create::PlanRow;
 use super::db::{Db, params};
+use super::lists::within;
 use super::tx::Tx;
-use super::value::{FromRow, Row};
+use super::value::{FromRow, Row, ToValue};
 use super::{Store, keys, plans};
 use crate::schedule::{Progress, Schedule, Terms};
 use crate::store::KeyedRun;
 
-const SELECT: &str = "SELECT schedules.*, runs.status AS last_status FROM schedules LEFT JOIN runs ON runs.id = last_run";
+/// A schedule's last run may be of a plan that it had before, so `within` holds for that too.
+fn select(within: &str) -> String {
+    format!(
+        "SELECT *, (SELECT status FROM runs WHERE id = last_run AND {within}) AS last_status FROM schedules WHERE {within}"
+    )
+}
 
 impl FromRow for Schedule {
     fn from_row(row: &dyn Row) -> Result<Self> {
@@ -37,10 +43,19 @@ impl FromRow for Schedule {
 impl Store {
     /// All schedules, by name.
     pub async fn schedules(&self) -> Result<Vec<Schedule>> {
-        self.enter()
-            .await
-            .read(|db| db.all(&format!("{SELECT} ORDER BY schedules.name"), params![]))
-            .await
+        let plans = self.plans().map(<[_]>::to_vec);
+        let list = move |db: &dyn Db| {
+            let mut values = Vec::new();
+            let sql = format!("{} ORDER BY name", select(&within(db, &plans, &mut values)));
+            let mut schedules: Vec<Schedule> = db.all(&sql, &values)?;
+            for schedule in
+                schedules.iter_mut().filter(|it| plans.is_some() && it.last_status.is_none())
+            {
+                schedule.last_run = None;
+            }
+            Ok(schedules)
+        };
+        self.enter().await.read(list).await
     }
 
     /// The schedules that may have a run to start by now, and when the next of the others ticks.
@@ -49,7 +64,7 @@ impl Store {
         now: Timestamp,
     ) -> Result<(Vec<Schedule>, Option<Timestamp>)> {
         let look = move |db: &dyn Db| {
-            let due = format!("{SELECT} WHERE next_at <= $1 OR is_owing ORDER BY schedules.name");
+            let due = format!("{} AND (next_at <= $1 OR is_owing) ORDER BY name", select("TRUE"));
             let next = "SELECT min(next_at) FROM schedules WHERE next_at > $1";
             Ok((db.all(&due, params![now])?, db.one(next, params![now])?))
         };
@@ -57,7 +72,7 @@ impl Store {
     }
 
     /// Creates a schedule, or gives one other terms. That keeps its pause and its progress, and
-    /// also a tick that is due.
+    /// also a tick that is due. Gives `false` if the name is that of a schedule out of reach.
     pub async fn set_schedule(
         &self,
         name: String,
@@ -65,14 +80,18 @@ impl Store {
         terms: Terms,
         next_at: Timestamp,
         act: Act,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        let reached = self.plans().map(<[_]>::to_vec);
         let set = move |&mut Tx { db, .. }: &mut Tx<'_>| {
-            let sql = "INSERT INTO schedules AS old VALUES ($1, 0, $2, FALSE, NULL, $3, $4, $5)
-                ON CONFLICT (name) DO UPDATE SET revision = old.revision + 1, plan = $3, terms = $5,
-                    next_at = CASE WHEN old.next_at IS NULL OR old.next_at <= $6 THEN old.next_at ELSE $2 END";
-            let plan = plans::keep(db, &plan, &plugins)?;
-            db.execute(sql, params![name, next_at, plan, Progress::default(), terms, act.at])?;
-            put_act(db, None, &act)
+            let (plan, progress) = (plans::keep(db, &plan, &plugins)?, Progress::default());
+            let mut values: Vec<&dyn ToValue> =
+                vec![&name, &next_at, &plan, &progress, &terms, &act.at, &terms.plan_name];
+            let sql = format!("INSERT INTO schedules AS old VALUES ($1, 0, $2, FALSE, NULL, $3, $4, $5, $7)
+                 ON CONFLICT (name) DO UPDATE SET revision = old.revision + 1, plan = $3, terms = $5, plan_name = $7,
+                     next_at = CASE WHEN old.next_at IS NULL OR old.next_at <= $6 THEN old.next_at ELSE $2 END
+                 WHERE {}", within(db, &reached, &mut values).replace("plan_name", "old.plan_name"));
+            let is_set = db.execute(&sql, &values)? > 0;
+            is_set.then(|| put_act(db, None, &act)).transpose().map(|_| is_set)
         };
         self.enter().await.writer.write(set).await
     }

@@ -18,7 +18,13 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
     let Held { seq: run, mark: found, status, ref mut revision, ref mut totals } =
         *tx.hold(commit.run)?;
     if !commit.guard.holds(found, *revision, status) {
-        return Ok(Receipt { applied: false, found, held: Vec::new(), rulings: Vec::new() });
+        return Ok(Receipt {
+            applied: false,
+            found,
+            status,
+            held: Vec::new(),
+            rulings: Vec::new(),
+        });
     }
     if commit.changes.iter().any(Change::revises) || commit.spent != Default::default() {
         *revision += 1;
@@ -45,6 +51,13 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
                 rulings.push((items.parent, Ruling::Gathered(children::gather(db, run, *items)?)))
             }
             &Change::Request(request) => add_request(tx, run, request, found)?,
+            Change::Transfer(standing) => {
+                if status.is_outcome() && !standing.status.is_outcome() {
+                    let update = RowWrite::update("runs", "seq", "resumed_at");
+                    db.write_row(run, &update, params![run, clock::now()])?;
+                }
+                transfer(tx, run, standing)?
+            }
             change => apply(tx, run, change)?,
         }
     }
@@ -53,7 +66,7 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
         _ => None,
     });
     lanes::refill(tx, vacated)?;
-    Ok(Receipt { applied: true, found, held, rulings })
+    Ok(Receipt { applied: true, found, status, held, rulings })
 }
 
 fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
@@ -63,7 +76,7 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
         db.write_row(run, &RowWrite::update(table, key, column), params![run, value])
     };
     match change {
-        Change::Transfer(standing) => transfer(tx, run, standing),
+
         Change::Activity(status, awaits) => db.write_row(run, &RowWrite::update("runs", "seq", "status, awaits, changed_at").only_if("request IS NULL"),
             params![run, status, awaits, clock::now()],
         ),
@@ -108,7 +121,7 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             params![run, numbers.start, numbers.end],
         ),
         // `commit` deals with these.
-Change::Claim { .. } | Change::Gather(_) | Change::Request(_) => Ok(()),
+Change::Claim { .. } | Change::Gather(_) | Change::Request(_) | Change::Transfer(_) => Ok(()),
         Change::Settle { step, value, result } => once::settle(tx, (run, *step), value, result),
         Change::Free { step, key } => once::end_claim(tx, (run, *step), *key, None),
         Change::Delta { step, index, bytes } => deltas::put(db, run, *step, *index, bytes),

@@ -100,7 +100,8 @@ CREATE TABLE schedules (
     last_run TEXT,
     plan     BLOB NOT NULL,
     progress TEXT NOT NULL,
-    terms    TEXT NOT NULL
+    terms    TEXT NOT NULL,
+    plan_name TEXT NOT NULL
 ) STRICT;
 
 -- What each metered call in flight counts for, and the most that an answer has reported on a meter's
@@ -124,3 +125,9 @@ CREATE TABLE tokens (
     created_at INTEGER NOT NULL,
     expires_at INTEGER
 ) STRICT;
+
+-- For traces: the span of a run's caller, and where the current span of a run or a step begins.
+ALTER TABLE run_data ADD traceparent TEXT;
+ALTER TABLE runs ADD resumed_at INTEGER;
+ALTER TABLE steps ADD began_at INTEGER;
+ALTER TABLE steps ADD stops INTEGER NOT NULL DEFAULT 0;

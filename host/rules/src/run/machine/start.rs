@@ -32,6 +32,7 @@ impl Machine {
             };
             if let Some(mut step) = step {
                 step.set_status(StepStatus::Queued);
+                step.began_at.get_or_insert(now);
                 if let Err(trouble) = self.start_step(&mut step, now) {
                     step.stop(trouble);
                 }

@@ -1,8 +1,6 @@
 //! `transcript`: the conversations of a run's agents, put together from their ledgers.
 #![allow(missing_docs, reason = "a plain field goes by its name")]
 
-mod reply;
-
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
@@ -13,8 +11,8 @@ use stepwell_rules::base::{Json, Timestamp, names, text};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Awaited, LogLine, Objection, RunId, Step, StepStatus, call_path};
 
-use self::reply::Reply;
 use super::Stepwell;
+use crate::model_reply::Reply;
 
 /// Unless all is asked for: how many turns, bytes of each text, and calls under one call.
 const TURNS: u32 = 100;
@@ -154,7 +152,7 @@ impl Reader<'_> {
             let notes = warnings.iter().filter(|line| line.round == round);
             let notes: Vec<_> = notes.map(|LogLine { message, .. }| self.cut(message)).collect();
             let Some(answer) = answer else { continue };
-            let Reply { reasoning, text, calls: asked, input_tokens, output_tokens } =
+            let Reply { reasoning, text, calls: asked, input_tokens, output_tokens, .. } =
                 Reply::read(&answer.body).unwrap_or_default();
             let mut made = Vec::new();
             for (index, (tool, arguments)) in (0..).zip(asked) {

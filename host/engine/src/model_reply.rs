@@ -5,6 +5,9 @@ use stepwell_rules::base::json::Part;
 
 #[derive(Default)]
 pub struct Reply {
+    pub model: Option<String>,
+    /// Whose API it has the shape of.
+    pub provider: &'static str,
     pub reasoning: String,
     pub text: String,
     /// Each is a tool and its arguments.
@@ -28,6 +31,8 @@ impl Reply {
                 .into_iter()
                 .for_each(|part| reply.take_in(part)),
         }
+        reply.model = body.member("model").and_then(Part::string);
+        reply.provider = if body.member("content").is_some() { "anthropic" } else { "openai" };
         let count = |keys: &[&str]| {
             let counts = keys
                 .iter()
