@@ -34,6 +34,7 @@ pub fn settings(helper: Helper) -> Result<Settings> {
     settings.server_variables = inherited.collect();
     settings.open_files_of_commands = raise_open_files();
     settings.uses_proxy_variables = true;
+    settings.console_url = console_url().unwrap_or(settings.console_url);
     settings.heartbeat_timeout = heartbeat_timeout()?.unwrap_or(settings.heartbeat_timeout);
     Ok(settings)
 }
@@ -44,6 +45,10 @@ pub fn variable(name: &str) -> Option<OsString> {
         "HOME" => dirs::home_dir().map(Into::into),
         _ => env::var_os(name).filter(|value| !value.is_empty()),
     }
+}
+
+pub fn console_url() -> Option<String> {
+    variable("STEPWELL_CONSOLE_URL")?.into_string().ok()
 }
 
 /// There is one if a collector is named.

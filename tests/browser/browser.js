@@ -76,6 +76,31 @@ export async function confirm(page, verb, reason = "") {
   await page.locator("dialog").waitFor({ state: "detached" });
 }
 
+export const tab = (page, name) => page.getByRole("navigation").getByRole("link", { name });
+
+/** Waits until the page has told what came of an act. */
+export function announced(page, text) {
+  return page.getByRole("status").getByText(text).waitFor();
+}
+
+export async function tabTo(page, target) {
+  await target.waitFor();
+  for (let presses = 0; !(await hasFocus(target)); presses++) {
+    assert.ok(presses < 60, `Tab never comes to ${target}`);
+    await page.keyboard.press("Tab");
+  }
+}
+
+/** Fails if the page, a pane or a dialog would have to be scrolled sideways. */
+export async function assertFits(page) {
+  const overflowing = await page
+    .locator("html, #top, main > section, dialog")
+    .evaluateAll((all) =>
+      all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.id || it.tagName),
+    );
+  assert.deepEqual(overflowing, []);
+}
+
 export function hasFocus(locator) {
   return locator.evaluate((element) => element.matches(":focus"));
 }

@@ -6,7 +6,6 @@ import process from "node:process";
 import {
   button,
   confirm,
-  hasFocus,
   link,
   open,
   play,
@@ -14,28 +13,21 @@ import {
   region,
   row,
   statusIs,
+  tabTo,
 } from "./browser.js";
 
 const [inputHash] = process.argv.slice(3);
 
-async function tabTo(page, target) {
-  await target.waitFor();
-  for (let presses = 0; !(await hasFocus(target)); presses++) {
-    assert.ok(presses < 40, `Tab never comes to ${target}`);
-    await page.keyboard.press("Tab");
-  }
-}
-
 await play(async (page) => {
   const dialog = page.getByRole("dialog");
-  const needy = region(page, "Needs a person");
+
   await page.goto(link);
-  for (const name of ["wanted", "unwanted", "doubtful"]) await row(needy, name).waitFor();
+  await page.getByRole("link", { name: "3 runs need a person" }).waitFor();
 
   await page.keyboard.press("/");
   await page.keyboard.type("wanted");
   await row(page, "doubtful").waitFor({ state: "detached" });
-  await tabTo(page, row(needy, "wanted"));
+  await tabTo(page, row(page, "wanted"));
   await page.keyboard.press("Enter");
   await tabTo(page, button(page, "Approve"));
   await page.keyboard.press("Enter");
@@ -54,7 +46,7 @@ await play(async (page) => {
   ]);
   assert.equal(approval.postDataJSON().input_hash, inputHash);
   await statusIs(page, "done");
-  await row(region(page, "Other runs"), "wanted").waitFor();
+  await row(page, "wanted").getByText("done").waitFor();
   await page.locator("#run:focus").waitFor();
 
   await page.getByRole("searchbox").clear();
@@ -67,12 +59,22 @@ await play(async (page) => {
   await row(page, "unwanted").waitFor({ state: "detached" });
   await open(page, "doubtful");
   await statusIs(page, "blocked: in-doubt");
+  assert.equal(await button(page, "Resume").count(), 0, "it would only block again");
   await button(page, "Resolve").click();
   assert.equal(await dialog.getByRole("radio", { checked: true }).count(), 0, "nothing is assumed");
+  assert.match(
+    await dialog.getByRole("group", { name: "Request" }).innerText(),
+    /^POST .*doubtful$/s,
+  );
+  await dialog.getByLabel("It did not: fail it").check();
+  await confirm(page, "Resolve");
+  await button(page, "Correct").click();
   await dialog.getByLabel("It happened").check();
+  await dialog.getByText("With an empty body").waitFor();
   await dialog.getByLabel("Status").fill("201");
   await dialog.getByLabel("Body of the answer").fill("created");
-  await confirm(page, "Resolve", "it is there");
+  await dialog.getByText("With an empty body").waitFor({ state: "hidden" });
+  await confirm(page, "Correct", "it is there");
   await region(page, "Nothing is in doubt any more").waitFor();
   await button(page, "Resume").click();
   await confirm(page, "Resume");

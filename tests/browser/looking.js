@@ -3,7 +3,19 @@
 import assert from "node:assert/strict";
 import process from "node:process";
 
-import { button, hasFocus, link, open, play, reached, region, row, statusIs } from "./browser.js";
+import {
+  assertFits,
+  button,
+  hasFocus,
+  link,
+  open,
+  play,
+  reached,
+  region,
+  row,
+  statusIs,
+  tab,
+} from "./browser.js";
 
 const [readToken, markup] = process.argv.slice(3);
 
@@ -18,7 +30,9 @@ await play(async (page) => {
 async function showsMarkupAsText(page) {
   const policy = (await page.goto(link)).headers()["content-security-policy"];
   assert.match(policy, /default-src 'none'.*require-trusted-types-for 'script'/);
-  await open(page, "hostile");
+  await tab(page, "Inbox").click();
+  await region(page, "Inbox").getByText(`${markup}\\u{202e}`).waitFor();
+  await page.getByRole("link", { name: "hostile" }).click();
   assert.doesNotMatch(page.url(), /token/);
 
   const step = page.locator("summary", { hasText: "speak" });
@@ -42,47 +56,50 @@ async function pagesThroughOlderRuns(page) {
   const before = await page.locator("a.row").count();
   await button(page, "Show older").click();
   await button(page, "Show older").waitFor({ state: "detached" });
-  assert.deepEqual([before, await page.locator("a.row").count()], [51, 56]);
+  assert.deepEqual([before, await page.locator("a.row").count()], [50, 56]);
 }
 
 async function fitsAPhone(page) {
-  const assertFits = async () => {
-    const overflowing = await page
-      .locator("html, #top, main > section, dialog")
-      .evaluateAll((all) =>
-        all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.id || it.tagName),
-      );
-    assert.deepEqual(overflowing, []);
-  };
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await background();
   await page.emulateMedia({ colorScheme: "dark" });
   assert.notEqual(await background(), light);
 
   await page.setViewportSize({ width: 340, height: 700 });
-  await assertFits();
+  await assertFits(page);
   await button(page, "Approve").click();
   await page.getByRole("dialog").waitFor();
-  await assertFits();
+  await assertFits(page);
   await page.keyboard.press("Escape");
   await page.getByRole("link", { name: "Lanes" }).click();
-  await page.getByRole("switch").first().waitFor();
-  await assertFits();
-  await page.getByRole("link", { name: "Runs" }).click();
-  await row(page, "hostile").waitFor();
-  await assertFits();
+  const { width, height } = await page.getByRole("switch").first().boundingBox();
+  assert.ok(width >= 44 && height >= 44, "a finger can hit a switch");
+  await assertFits(page);
+  for (const name of ["Inbox", "Schedules", "Workers", "History"]) {
+    await tab(page, name).click();
+    await region(page, name).getByText("Loading…").waitFor({ state: "detached" });
+    await assertFits(page);
+  }
+  await tab(page, "Runs").click();
+  await row(page, "filler").first().waitFor();
+  await assertFits(page);
 }
 
 async function offersNoActToAReader(page) {
   await page.goto(link.replace(/token=.*/, "token=wrong"));
-  await page.getByText("the token is wrong").waitFor();
+  await page.getByText("makes up a new one each time it starts").waitFor();
   await page.getByLabel("Token").fill(readToken);
   await button(page, "Sign in").click();
   await page.getByText("Read-only").waitFor();
 
+  await page.getByRole("searchbox").fill("hostile");
+  assert.equal(await button(page, "Start a run").count(), 0);
   await open(page, "hostile");
   await statusIs(page, "waiting: approval");
   assert.deepEqual(await region(page, "Run").getByRole("button").allInnerTexts(), []);
+  await tab(page, "Inbox").click();
+  await region(page, "Waiting for approval").waitFor();
+  assert.equal(await page.getByRole("checkbox").count(), 0);
   await page.getByRole("link", { name: "Lanes" }).click();
   await region(page, "Lanes").getByText("plan/guarded").waitFor();
   assert.equal(await page.getByRole("switch").count(), 0);
@@ -97,6 +114,6 @@ async function tellsOfALostConnection(page) {
   await page.unroute("**/api/events");
   await alarm.waitFor({ state: "detached" });
 
-  reached("the server may die");
+  reached("the server may freeze");
   await alarm.waitFor();
 }

@@ -13,6 +13,7 @@ await play(async (page) => {
   const transcript = region(page, "Transcript");
   await transcript.getByText("first/0.0/0.0").waitFor();
   await transcript.getByRole("heading", { name: /Turn 1.*20 tokens in, 10 out/ }).waitFor();
+  await region(page, "Timeline").getByRole("heading", { name: "first, turn 1" }).waitFor();
   reached("the call is shown as waiting");
   await transcript.getByText(markup, { exact: true }).waitFor();
   assert.equal(await page.locator("main :is(img, script, b)").count(), 0);

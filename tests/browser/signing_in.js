@@ -29,11 +29,8 @@ await play(async (page) => {
   assert.equal(page.url(), `${link}#/runs/r`);
   await signOut();
 
-  assert.deepEqual(await offered("olga"), [1, 1]);
-  await button(page, "Approve").click();
-  await button(page.getByRole("dialog"), "Approve").click();
-  await page.getByRole("alert").getByText("only by dana@team.test").waitFor();
-  await page.keyboard.press("Escape");
+  assert.deepEqual(await offered("olga"), [0, 1]);
+  await page.getByText("Only dana@team.test may approve this.").waitFor();
   await signOut();
 
   assert.deepEqual(await offered("dana"), [1, 0]);

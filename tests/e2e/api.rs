@@ -46,6 +46,25 @@ fn every_operation_of_the_document_works_as_it_says() {
     let blocked = api.await_run("r", "status", "blocked");
     assert_stopped(&blocked, "blocked", "in-doubt");
     let key = &blocked["effects"][0]["key"];
+    assert_eq!(
+        api.get(&format!("/api/runs/r/effect?key={}", key.as_str().unwrap())).is(200).json()["request"]
+            ["body"],
+        "a"
+    );
+    assert_eq!(api.get("/api/inbox").is(200).json()[0]["effects"][0]["key"], *key);
+    assert_eq!(
+        column(&api.get("/api/runs/r/graph").is(200).json()["steps"], "needs"),
+        json!([[], [0], [1]])
+    );
+    api.post("/api/resolve?all=true", json!({ "as": "done", "dry_run": true })).is(200);
+    for (query, runs) in [
+        ("search=R", 1),
+        ("search=%25", 0),
+        ("since=2020-01-01T00:00:00Z", 1),
+        ("until=2020-01-01T00:00:00Z", 0),
+    ] {
+        assert_eq!(api.get(&format!("/api/count?{query}")).is(200).json()["runs"], runs, "{query}");
+    }
     let resolved = act("resolve", json!({ "key": key, "as": "done", "status": 201, "body": "ok" }));
     assert_eq!(resolved["effects"][0]["answer"], "201");
     act("resume", json!({}));

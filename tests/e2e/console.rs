@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::support::strict_model::{Says, strict_model};
-use crate::support::{Job, Reply, Server, Site, eventually, repo};
+use crate::support::{Job, Latch, Reply, Server, Site, eventually, repo};
 use crate::{assert_stopped, column, post, text};
 
 const READ_TOKEN: &str = "a-token-that-may-only-look";
@@ -19,7 +19,8 @@ struct Console<'a> {
 impl<'a> Console<'a> {
     fn serve(site: &'a Site) -> Self {
         site.set_env("STEPWELL_READ_TOKEN", READ_TOKEN);
-        let mut server = site.shell("exec stepwell serve --listen 127.0.0.1:0 2>serve.log");
+        let mut server =
+            site.shell("exec stepwell serve --listen 127.0.0.1:0 --plans . 2>serve.log");
         let printed_link = || {
             let log = site.read("serve.log");
             Some(log.split_once("console: ")?.1.split_once(char::is_whitespace)?.0.to_owned())
@@ -138,7 +139,7 @@ fn an_operator_approves_by_keyboard_denies_and_resolves() {
     assert_eq!(act(&unwanted["history"], "deny main")["reason"], "too risky");
     let doubtful = show(&site, "doubtful");
     assert_eq!(doubtful["output"], json!(["201 created"]));
-    assert_eq!(act(&doubtful["history"], "resolve")["reason"], "it is there");
+    assert_eq!(doubtful["history"][3]["reason"], "it is there");
 }
 
 #[test]
@@ -160,8 +161,8 @@ fn markup_stays_text_a_reader_cannot_act_and_a_phone_is_wide_enough() {
 
     let scenario = console.play("looking.js", &[READ_TOKEN, markup]).reach("the step is open");
     site.spawn_with(&["signal", "hostile", "any", "--reason", markup]).finish().exits(0);
-    let scenario = scenario.reach("the server may die");
-    console.server.kill();
+    let scenario = scenario.reach("the server may freeze");
+    console.server.freeze();
     scenario.finish();
 
     assert_eq!(column(&show(&site, "hostile")["history"], "action"), json!(["run", "signal any"]));
@@ -186,4 +187,122 @@ fn a_transcript_follows_its_run_and_shows_a_models_markup_as_text() {
     let scenario = console.play("reading.js", &[markup]).reach("the call is shown as waiting");
     site.stepwell("approve r first/0.0/0.0").exits(0);
     scenario.finish();
+}
+
+#[test]
+fn an_inbox_is_cleared_on_a_phone_with_acts_on_many_items() {
+    let target = Server::start(|sent| if sent.index < 3 { Reply::Drop } else { Reply::ok() });
+    let site = Site::scripted(Some((&target, "")), "retries = 0");
+    for number in 0..3 {
+        queue(
+            &site,
+            &format!("lost-{number}"),
+            json!({ "ops": [post(&format!("lost {number}"))] }),
+        );
+    }
+    queue(&site, "failing", json!({ "ops": [{ "http-ok": ["GET", "http://other.grant/", ""] }] }));
+    site.edit_plan("[grants.dir]", "approve = true\n[grants.dir]");
+    let long = format!("<b>{}</b>", "x".repeat(5000));
+    queue(&site, "held-0", json!({ "ops": [post(&long)] }));
+    queue(&site, "held-1", json!({ "ops": [post("never")] }));
+    site.stepwell("worker --until-idle").exits(0);
+
+    let console = Console::serve(&site);
+    console.play("inbox.js", &[]).finish();
+
+    ["lost-0", "lost-1", "held-0"]
+        .iter()
+        .for_each(|run| drop(site.stepwell(&format!("wait {run}")).exits(0)));
+    let mut sent = target.bodies().split_off(3);
+    sent.sort();
+    assert_eq!(sent, [&long, "lost 0", "lost 1"]);
+    let statuses = ["lost-2", "held-1", "failing"].map(|run| show(&site, run)["status"].clone());
+    assert_eq!(statuses, ["blocked", "cancelled", "cancelled"]);
+}
+
+#[test]
+fn an_incident_needs_no_terminal() {
+    let target =
+        Server::start(
+            |sent| if sent.index == 0 { Reply::new(400, "<i>no</i>") } else { Reply::ok() },
+        );
+    let send = |body| {
+        format!(
+            "uses = 'std.http', grants = ['api'], with = {{ url = 'http://api.grant/', body = '{body}' }}"
+        )
+    };
+    let steps = [
+        "id = 'think', uses = 'std.echo', with = '${input}', fuel = 1000".to_owned(),
+        format!(
+            "id = 'send', {}, undo = {{ {} }}",
+            send("${steps.think.id} sent"),
+            send("taken back")
+        ),
+        "id = 'listen', uses = 'std.await-signal', with.name = 'go'".to_owned(),
+        "id = 'extra', uses = 'std.echo', approve = true".to_owned(),
+        "id = 'end', uses = 'std.echo', with = '${steps.listen}'".to_owned(),
+    ];
+    let site = Site::with_plan(&crate::plan_with(&target, &steps));
+    let console = Console::serve(&site);
+
+    let scenario = console.play("steering.js", &[]).reach("the run is undone");
+    site.stepwell("lane pause plan/think").exits(0);
+    queue(&site, "parked", json!({ "id": 2 }));
+    site.stepwell("lane pause plan/think --run parked").exits(0);
+    scenario.finish();
+
+    assert_eq!(target.bodies(), ["9007199254740993 sent", "9007199254740993 sent", "taken back"]);
+    assert_ne!(target.keys()[0], target.keys()[1]);
+    assert_eq!(show(&site, "r")["labels"], json!({ "customer": "acme" }));
+}
+
+#[test]
+fn the_server_searches_100_000_runs_and_a_run_of_10_000_steps_can_be_read() {
+    let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]").on_sqlite();
+    let steps: String =
+        (0..10_000).map(|number| format!("{{ id = 's{number}', uses = 'std.echo' }},")).collect();
+    site.write("long.toml", format!("steps = [{steps}]"));
+    site.stepwell("run plan.toml --name original").exits(0);
+    site.stepwell("run long.toml --name long --label size=large").exits(0);
+    site.sql(
+        "WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 99999)
+         INSERT INTO runs (id, id_reversed, name, plan_name, created_at, changed_at, status, epoch, steps)
+         SELECT printf('00000000-0000-7000-8000-%012d', n), n, 'copy-' || n, 'plan', n, n, 'paused', 1, 1 FROM numbers;
+         INSERT INTO run_data (run, plan, seed, input) SELECT seq, plan, seed, input FROM runs, run_data WHERE run = 1 AND seq > 2",
+    );
+    let console = Console::serve(&site);
+
+    let scenario = console.play("searching.js", &[]).reach("the run may be pruned");
+    site.stepwell("prune --older-than 0s").exits(0);
+    scenario.finish();
+}
+
+#[test]
+fn a_long_conversation_keeps_its_agent_its_meter_and_what_is_open() {
+    let second = Latch::default();
+    let held = second.clone();
+    let model = strict_model("anthropic", move |turn, _| {
+        if turn == 1 {
+            held.pass();
+        }
+        if turn < 120 {
+            Says::Call("odd_write", json!({ "text": turn.to_string() }))
+        } else {
+            Says::Text("done".to_owned())
+        }
+    });
+    let site =
+        crate::agent_apis::site("anthropic", &model, "task = 'Write.', max-turns = 200", None);
+    site.edit_plan(
+        "repeat = 'safe'",
+        "repeat = 'safe', meter = { field = 'usage.output_tokens', per-run = 1000000 }",
+    );
+    site.set_env("STEPWELL_TOKEN", "");
+    queue(&site, "r", json!({}));
+    let console = Console::serve(&site);
+
+    let scenario = console.play("following.js", &[]).reach("the dialog is open");
+    second.open();
+    scenario.finish();
+    site.stepwell("wait r").exits(0);
 }

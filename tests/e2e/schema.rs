@@ -38,6 +38,8 @@ fn each_table_has_the_keys_that_the_parser_knows() {
         ("/properties/defaults", "defaults = { @ }"),
         ("/definitions/step", "steps = [{ @ }]"),
         ("/definitions/undo", "steps = [{ id = 'a', uses = 'std.echo', undo = { @ } }]"),
+        ("/definitions/confirm", "steps = [{ id = 'a', uses = 'std.echo', confirm = { @ } }]"),
+        ("/definitions/notify", "tools.t.uses = 'std.echo'\nnotify = [{ @ }]"),
         ("/definitions/check", "tools.t.uses = 'std.echo'\nchecks.c = { @ }"),
         ("/definitions/tool", "tools.t = { @ }"),
         ("/definitions/server", "servers.s = { @ }"),

@@ -23,7 +23,11 @@ const ROUTES: &[(&str, &str, bool)] = &[
     ("GET /api/workers", ALL, false),
     ("GET /api/events", ALL, true),
     ("GET /api/runs", ALL, true),
+    ("GET /api/count", ALL, true),
+    ("GET /api/inbox", ALL, true),
     ("GET /api/runs/{run}", ALL, true),
+    ("GET /api/runs/{run}/graph", ALL, true),
+    ("GET /api/runs/{run}/effect", ALL, true),
     ("GET /api/runs/{run}/output", ALL, true),
     ("GET /api/runs/{run}/logs", ALL, true),
     ("GET /api/runs/{run}/timeline", ALL, true),
@@ -45,6 +49,7 @@ const ROUTES: &[(&str, &str, bool)] = &[
     ("POST /api/runs/{run}/skip", "operator", true),
     ("POST /api/runs/{run}/resolve", "operator", true),
     ("POST /api/runs/{run}/undo", "operator", true),
+    ("POST /api/resolve", "operator", true),
     ("POST /api/pause", "operator", true),
     ("POST /api/cancel", "operator", true),
     ("POST /api/resume", "operator", true),
@@ -177,13 +182,22 @@ fn a_token_for_one_plan_learns_nothing_of_another() {
     start(&api, "plan", "own").is(201);
     let mut told = vec![events.find(|(kind, _)| kind == "run").unwrap().1.to_string()];
     api.await_run("own", "waits_for", "approval");
-    for (list, count) in [("runs", 1), ("effects", 1), ("history", 1), ("once", 1), ("plans", 2)] {
+    for (list, count) in
+        [("runs", 1), ("inbox", 1), ("effects", 1), ("history", 1), ("once", 1), ("plans", 2)]
+    {
         let answer = api.get(&format!("/api/{list}")).is(200);
         assert_eq!(answer.json().as_array().unwrap().len(), count, "{list}");
         told.push(answer.body);
     }
-    for empty in ["runs?plan=hidden", "effects?lane=hidden/b", "effects?lane=hiden/a", "schedules"]
-    {
+    told.push(api.get("/api/count").is(200).body);
+    for empty in [
+        "runs?search=hidden",
+        &format!("runs?before={hidden}"),
+        "runs?plan=hidden",
+        "effects?lane=hidden/b",
+        "effects?lane=hiden/a",
+        "schedules",
+    ] {
         assert_eq!(api.get(&format!("/api/{empty}")).is(200).json(), json!([]), "{empty}");
     }
     for (name, ..) in ROUTES.iter().filter(|row| row.0.contains("{run}")) {

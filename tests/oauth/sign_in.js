@@ -4,6 +4,7 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
+import { URLSearchParams } from "node:url";
 
 import Provider from "oidc-provider";
 
@@ -31,7 +32,11 @@ function withNewKey() {
     pkce: { required: () => true },
     findAccount: (_, accountId) => ({
       accountId,
-      claims: () => ({ sub: accountId, email: `${accountId}@team.test`, groups: GROUPS[accountId] }),
+      claims: () => ({
+        sub: accountId,
+        email: `${accountId}@team.test`,
+        groups: GROUPS[accountId],
+      }),
     }),
   });
 }
@@ -46,7 +51,10 @@ async function interact(request, response) {
   const accountId = new URLSearchParams(await text(request)).get("who");
   const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
-  const result = { login: { accountId, remember: false }, consent: { grantId: await grant.save() } };
+  const result = {
+    login: { accountId, remember: false },
+    consent: { grantId: await grant.save() },
+  };
   await provider.interactionFinished(request, response, result);
 }
 

@@ -47,6 +47,8 @@ pub struct Settings {
     pub heartbeat_timeout: Duration,
     /// Lets the program wait for a safe moment to stop its process, as on Ctrl-Z.
     pub suspension: Suspension,
+    /// Where people reach the console, for the links in notifications.
+    pub console_url: String,
     /// Where the spans of runs go, if anywhere.
     pub tracer: Option<Arc<Tracer>>,
 }
@@ -73,6 +75,7 @@ impl Settings {
             uses_proxy_variables: false,
             heartbeat_timeout: Duration::from_secs(10),
             suspension: Suspension::default(),
+            console_url: "http://127.0.0.1:7411".to_owned(),
             tracer: None,
         }
     }

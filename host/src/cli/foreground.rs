@@ -1,12 +1,13 @@
 //! Executing runs in this process, for `run` and `resume`.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
 use stepwell_engine::drill::live;
-use stepwell_engine::operator::stop_request;
+use stepwell_engine::operator::{Notifier, stop_request};
 use stepwell_engine::{Started, Stepwell, Summary, Worker, WorkerOptions};
 use stepwell_rules::base::text;
 use stepwell_rules::run::{Change, Goal, RunId, Status, StopRequest, WorkerId};
@@ -23,6 +24,9 @@ pub struct Foreground {
     stepwell: Stepwell,
     worker: Arc<Worker>,
     interrupts: Interrupts,
+    notifier: Notifier,
+    /// Whether a signal has asked this process to end.
+    is_interrupted: bool,
     /// Set once the run whose steps are to be shown is known.
     shown: Arc<OnceLock<Arc<Progress>>>,
     attending: VecDeque<(RunId, JoinHandle<Result<Summary>>)>,
@@ -60,6 +64,8 @@ impl Foreground {
         };
         Ok(Self {
             stepwell: stepwell.clone(),
+            notifier: Notifier::start(worker.clone()),
+            is_interrupted: false,
             worker,
             interrupts: Interrupts::catch()?,
             shown,
@@ -91,7 +97,7 @@ impl Foreground {
         self.attend(run);
         let stopped = self.next_stopped(&progress).await;
         progress.finish();
-        self.failure.map_or(Ok(stopped.unwrap_or(report.summary)), Err)
+        self.close().await.map(|()| stopped.unwrap_or(report.summary))
     }
 
     /// Stays with many runs, and hands each to `print` once it and those before it have stopped.
@@ -128,7 +134,17 @@ impl Foreground {
             let resume = shell.command("resume --plan", &plan, "--status paused");
             out::note(format_args!("To go on with the paused runs:\n  {}", text::escape(&resume)));
         }
-        self.failure.map_or(Ok(exit), Err)
+        self.close().await.map(|()| exit)
+    }
+
+    /// Waits for the runs' notifications, and gives the first error.
+    async fn close(self) -> Result<()> {
+        let Self { notifier, worker, mut interrupts, is_interrupted, failure, .. } = self;
+        if is_interrupted || failure.is_some() {
+            worker.leave(stop_request(Goal::HandBack, None, false));
+        }
+        finish_notifying(notifier, &worker, &mut interrupts).await;
+        failure.map_or(Ok(()), Err)
     }
 
     fn attend(&mut self, run: Started) {
@@ -177,6 +193,7 @@ impl Foreground {
             false => "pausing: rounds in flight may finish; interrupt again to cut them",
             true => "pausing now: effects in flight may finish",
         });
+        self.is_interrupted = true;
         self.pause_all(request, "(signal)");
     }
 
@@ -192,6 +209,18 @@ impl Foreground {
         let unfinished = self.attending.iter().filter(|(_, task)| !task.is_finished());
         let (stepwell, ids) = (self.stepwell.clone(), unfinished.map(|(id, _)| *id).collect());
         self.pauses.spawn(async move { stepwell.stop_listed(ids, request, cause).await });
+    }
+}
+
+/// Waits until a worker's notifications are sent, or a signal has had them left for another.
+pub async fn finish_notifying(notifier: Notifier, worker: &Worker, interrupts: &mut Interrupts) {
+    let mut finishing = pin!(notifier.finish());
+    loop {
+        tokio::select! {
+            complaints = &mut finishing => return complaints.iter().for_each(|why| out::warning(why)),
+            interrupt = interrupts.next(Goal::HandBack) => worker.leave(interrupt.request),
+            () = worker.overstayed() => return,
+        }
     }
 }
 

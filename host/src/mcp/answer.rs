@@ -57,9 +57,9 @@ pub async fn of(
 
 /// Whether it waits for something outside of itself.
 pub fn is_held(run: &Summary) -> bool {
-    use Awaited::{Approval, Lane, Once, Rate, Signal, Timer};
+    use Awaited::{Approval, Confirm, Lane, Once, Rate, Signal, Timer};
     matches!(run.status, Status::Paused | Status::Blocked)
-        || matches!(run.waits_for, Some(Approval | Lane | Once | Rate | Signal | Timer))
+        || matches!(run.waits_for, Some(Approval | Confirm | Lane | Once | Rate | Signal | Timer))
 }
 
 pub fn standing(Summary { id, status, reason, waits_for, message, .. }: &Summary) -> String {
@@ -73,6 +73,9 @@ pub fn standing(Summary { id, status, reason, waits_for, message, .. }: &Summary
         }
         (_, Some(Awaited::Signal)) => "held until it gets a signal.".to_owned(),
         (_, Some(Awaited::Once)) => "held until the same call in another run has ended.".to_owned(),
+        (_, Some(Awaited::Confirm)) => {
+            "held until it is known whether its write has happened.".to_owned()
+        }
         (_, Some(Awaited::Rate)) => "held by a rate limit.".to_owned(),
         _ => format!("{status}."),
     };

@@ -155,9 +155,12 @@ async fn identify(app: &App, secret: &str) -> Result<(Access, Lapse), ApiError> 
         };
         Ok((access, clock::sleep_until(expires_at).map(|()| expired()).boxed()))
     } else {
-        Err(ApiError::unauthorized(
-            "the token is wrong; use STEPWELL_TOKEN, the file that the server's log names, or one from `stepwell token add`",
-        ))
+        Err(ApiError::unauthorized(match app.tokens.is_made_up {
+            true => {
+                "the token is wrong; this server makes up a new one each time it starts, so use the file that its log names, or set STEPWELL_TOKEN"
+            }
+            false => "the token is wrong; use STEPWELL_TOKEN, or one from `stepwell token add`",
+        }))
     }
 }
 

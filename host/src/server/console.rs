@@ -33,9 +33,12 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/css; charset=utf-8":
         "console.css", "timeline.css", "views.css";
     "text/javascript; charset=utf-8":
-        "acts.js", "api.js", "dialog.js", "dom.js", "format.js", "lanes.js", "live.js", "main.js",
-        "parts.js", "pause.js", "records.js", "run.js", "runs.js", "scale.js", "shelf.js", "sign_in.js",
-        "standing.js", "timeline.js", "transcript.js";
+        "acts.js", "address.js", "api.js", "approvals.js", "bulk.js", "dialog.js", "dom.js",
+        "doubts.js", "exchange.js", "filters.js", "format.js", "graph.js", "inbox.js",
+        "lanes.js", "live.js", "main.js", "parts.js", "pause.js", "records.js",
+        "resume.js", "run.js", "runs.js", "scale.js", "schedules.js", "session.js",
+        "sign_in.js", "standing.js", "start.js", "store.js", "timeline.js",
+        "transcript.js", "view.js";
 };
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -116,7 +116,7 @@ impl<T: JsonSchema> Part for Query<T> {
             let description = schema["description"].as_str().unwrap_or_default();
             add_parameter(
                 operation,
-                json!({ "name": name, "in": "query", "description": description, "schema": schema }),
+                json!({ "name": name, "in": "query", "required": query["required"].as_array().is_some_and(|all| all.contains(&json!(name))), "description": description, "schema": schema }),
             );
         }
     }

@@ -34,8 +34,9 @@ const WINDOW: usize = 256;
 /// How many batches a client may fall behind. With the next, this bounds the feed's memory.
 const BACKLOG: usize = 8;
 const BATCH_BYTES: usize = 1 << 20;
-/// Proxies close a connection that stays silent, and a client that is gone shows only on a write.
-const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+/// Proxies close a connection that stays silent, a client that is gone shows only on a write, and a
+/// client must be able to tell a server that is frozen.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 
 const RESET: Bytes = Bytes::from_static(b"event: reset\ndata: {}\n\n");
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
@@ -77,7 +78,7 @@ impl Feed {
         if let Some(sender) = senders.get(&plans) {
             return Ok(sender.subscribe());
         }
-        let mut watch = Watch { stepwell, seen: HashMap::new() };
+        let mut watch = Watch { stepwell, seen: HashMap::new(), prune_mark: None };
         watch.changes().await?;
         tokio::spawn(self.clone().run(plans.clone(), watch));
         Ok(senders.entry(plans).or_insert(broadcast::channel(BACKLOG).0).subscribe())
@@ -120,9 +121,24 @@ struct Watch {
     stepwell: Stepwell,
     /// A hash of each summary in the window.
     seen: HashMap<RunId, Digest>,
+    /// With when it was read.
+    prune_mark: Option<(i64, Instant)>,
 }
 
 impl Watch {
+    /// Whether runs were pruned since the last time that this has looked. That takes a count of all
+    /// runs, so it does not look each time.
+    async fn has_lost_runs(&mut self) -> Result<bool> {
+        if self.prune_mark.is_some_and(|(_, at)| at.elapsed() < SLOWEST_POLL) {
+            return Ok(false);
+        }
+        let mark = self.stepwell.prune_mark().await?;
+        Ok(self
+            .prune_mark
+            .replace((mark, Instant::now()))
+            .is_some_and(|(before, _)| before != mark))
+    }
+
     /// The events since the last call, oldest first.
     async fn changes(&mut self) -> Result<Bytes> {
         let runs = self.stepwell.list(RunFilter::LatelyChanged, WINDOW).await?;
@@ -138,8 +154,9 @@ impl Watch {
                 }
             }
         }
-        // If all in the window have changed, so may others have. If it shrinks, runs were pruned.
-        let is_whole = changed < WINDOW && seen.len() >= self.seen.len();
+        // If all in the window have changed, so may others have.
+        let is_whole =
+            !self.has_lost_runs().await? && changed < WINDOW && seen.len() >= self.seen.len();
         self.seen = seen;
         Ok(if is_whole && events.len() <= BATCH_BYTES { events.into() } else { RESET })
     }

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use stepwell_engine::operator::{self, check_input_hash};
 use stepwell_rules::base::units::{self, MAX_COUNT, positive};
-use stepwell_rules::base::{caps, names};
+use stepwell_rules::base::{Timestamp, caps, names};
 use stepwell_rules::plan::check_label_pair;
 use stepwell_rules::run::{Goal, RunId, Status, StopRequest};
 use uuid::Uuid;
@@ -55,6 +55,11 @@ fields! {
     Id(RunId) = |text: String| Uuid::try_parse(&text).map(RunId).map_err(|_| format!("`{text}` is not a run's whole id"));
     Statuses(Vec<Status>) = |text: String| text.split(',').map(str::parse).collect();
     Labels(Vec<(String, String)>) = |text: String| labels(&text);
+    SearchText(String) = |text: String| match text.len() <= 200 && !text.contains('\0') {
+        true => Ok(text),
+        false => Err("a search takes up to 200 bytes, with no NUL".to_owned()),
+    };
+    Time(Timestamp) = |text: String| operator::parse_time(&text);
     Span(Duration) = |text: String| units::duration(&text);
     Count(u64) = |count: u64| Ok(count.min(MAX_COUNT));
     Fuel(u64) = |count: Count| positive(count.0);

@@ -67,7 +67,7 @@ impl TryFrom<usize> for Offset {
 }
 
 pub struct Page<T> {
-    items: Vec<T>,
+    pub items: Vec<T>,
     next: Option<String>,
 }
 

@@ -7,7 +7,9 @@ use axum::{Json, Router};
 use http::{Method, StatusCode, Uri};
 use serde_json::{Map, Value, json};
 
-use super::api::{about, audit, lanes, once, resume, runs, schedules, sign_in, steer, stop};
+use super::api::{
+    about, audit, lanes, once, resolve, resume, runs, schedules, search, sign_in, steer, stop,
+};
 use super::app::Shared;
 use super::describe::{Schemas, Signature};
 use super::error::ApiError;
@@ -28,12 +30,16 @@ fn table() -> Vec<Route> {
         get("/api/workers", about::workers).needs(Look).of_all_plans().is("listWorkers", "Lists the workers, with their runs"),
         get("/api/events", about::events).needs(Look).gives_text(events::CONTENT_TYPE).is("events", "Streams `run` and `reset` events"),
 
-        get("/api/runs", runs::list).needs(Look).is("listRuns", "Lists runs, newest first"),
+        get("/api/runs", search::list).needs(Look).is("listRuns", "Lists runs, newest first"),
+        get("/api/count", search::count).needs(Look).is("countRuns", "Counts runs, in all and by plan"),
+        get("/api/inbox", search::inbox).needs(Look).is("listInbox", "Lists the runs that need a person, with the steps and writes that do"),
         post("/api/runs", runs::start).needs(Start).is("startRun", "Starts a run, or finds it by its name"),
         get("/api/runs/{run}", runs::show).needs(Look).is("showRun", "Shows a run"),
         get("/api/runs/{run}/output", runs::output).needs(Look).gives_any_json().is("showOutput", "Gives the output of a run that is done, however large"),
         get("/api/runs/{run}/logs", runs::logs).needs(Look).is("listLogs", "Lists what a run's steps logged, oldest first"),
         get("/api/runs/{run}/timeline", runs::timeline).needs(Look).is("showTimeline", "Lays out a run's latest rounds and effects in time"),
+        get("/api/runs/{run}/graph", runs::graph).needs(Look).is("showGraph", "Gives up to 100 of a run's steps, with what each needs"),
+        get("/api/runs/{run}/effect", runs::effect).needs(Look).is("showEffect", "Gives what one effect has sent, and what came back"),
         get("/api/runs/{run}/transcript", runs::transcript).needs(Look).is("showTranscript", "Gives the conversations of a run's agents"),
 
         post("/api/runs/{run}/pause", stop::pause).needs(Operate).is("pauseRun", "Stops a run so that it can be resumed"),
@@ -43,10 +49,11 @@ fn table() -> Vec<Route> {
         post("/api/cancel", stop::cancel_selected).needs(Operate).is("cancelRuns", "Cancels the selected runs"),
         post("/api/resume", resume::selected).needs(Operate).is("resumeRuns", "Resumes the selected runs"),
 
-        post("/api/runs/{run}/approve", steer::approve).needs(Approve).is("approveStep", "Lets a step go on that waits for approval"),
-        post("/api/runs/{run}/deny", steer::deny).needs(Approve).is("denyStep", "Fails a step that waits for approval"),
+        post("/api/runs/{run}/approve", steer::approve).needs(Approve).is("approveStep", "Lets a step or a write go on that waits for approval"),
+        post("/api/runs/{run}/deny", steer::deny).needs(Approve).is("denyStep", "Fails a step or a write that waits for approval"),
         post("/api/runs/{run}/skip", steer::skip).needs(Operate).is("skipStep", "Drops a step that is not executing"),
-        post("/api/runs/{run}/resolve", steer::resolve).needs(Operate).is("resolveEffect", "Says what became of an effect in doubt"),
+        post("/api/runs/{run}/resolve", resolve::one).needs(Operate).is("resolveEffect", "Says what became of an effect in doubt"),
+        post("/api/resolve", resolve::many).needs(Operate).is("resolveEffects", "Says what became of many writes in doubt"),
         post("/api/runs/{run}/signal", steer::signal).needs(Start).is("signalRun", "Queues a signal"),
         get("/api/runs/{run}/undo", steer::preview_undo).needs(Look).is("previewUndo", "Lists what an undo would do"),
         post("/api/runs/{run}/undo", steer::undo).needs(Operate).is("undoRun", "Leaves a final run's undo for any worker"),

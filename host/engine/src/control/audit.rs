@@ -12,11 +12,13 @@ use stepwell_rules::base::units::Span;
 use stepwell_rules::run::{Act, Effect, EffectStatus, LogLine, RunId, Verb};
 use stepwell_sandbox::clock;
 
-use super::{EffectReport, Stepwell, Summary};
-use crate::store::{EffectFilter, LaneEffect, Listed, Pruned, RunFilter, RunLabel, WorkerReport};
+use super::{EffectReport, RequestReport, Stepwell, Summary};
+use crate::store::{
+    EffectFilter, EffectSet, LaneEffect, Listed, Pruned, RunFilter, RunLabel, WorkerReport,
+};
 
 /// An effect in a list that spans runs.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ListedEffect {
     pub run: Option<RunLabel>,
     pub lane: String,
@@ -25,7 +27,7 @@ pub struct ListedEffect {
 }
 
 impl ListedEffect {
-    fn run_id(&self) -> Option<RunId> {
+    pub(super) fn run_id(&self) -> Option<RunId> {
         self.run.as_ref().map(|run| run.id)
     }
 }
@@ -66,10 +68,44 @@ impl Stepwell {
 
     /// The effects in doubt, among those that a filter selects.
     pub async fn doubts(&self, among: EffectFilter) -> Result<Vec<ListedEffect>> {
-        let mut effects =
-            self.effects(EffectFilter { unsettled_only: true, ..among }, usize::MAX).await?;
-        effects.retain(|listed| listed.effect.status == EffectStatus::InDoubt);
-        Ok(effects)
+        self.effects_with(Some(EffectStatus::InDoubt), among, usize::MAX).await
+    }
+
+    /// The same as [`effects`](Self::effects), but only those with a status, if one is given.
+    pub async fn effects_with(
+        &self,
+        status: Option<EffectStatus>,
+        filter: EffectFilter,
+        limit: usize,
+    ) -> Result<Vec<ListedEffect>> {
+        // Whether an unsettled one is in doubt depends on its worker's life too.
+        let (among, most) = match status {
+            None => (filter.among, limit),
+            Some(EffectStatus::Started | EffectStatus::InDoubt) => {
+                (EffectSet::Unsettled, usize::MAX)
+            }
+            Some(EffectStatus::Held) => (EffectSet::Held, limit),
+            Some(EffectStatus::Done) => (EffectSet::Done, limit),
+            Some(EffectStatus::Failed) => (EffectSet::Failed, limit),
+        };
+        let effects = self.effects(EffectFilter { among, ..filter }, most).await?.into_iter();
+        Ok(effects
+            .filter(|listed| status.is_none_or(|status| status == listed.effect.status))
+            .take(limit)
+            .collect())
+    }
+
+    /// Gives each of some effects its request.
+    pub async fn add_requests(&self, effects: &mut [ListedEffect]) -> Result<()> {
+        for listed in effects {
+            if let Some(id) = listed.run_id() {
+                listed.effect.request = Some(RequestReport::of(
+                    &self.store.effect(id, listed.effect.id).await?,
+                    usize::MAX,
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Those of a run's writes that `is_wanted` and may have taken effect, oldest first.

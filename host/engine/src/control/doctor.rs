@@ -140,7 +140,7 @@ impl Doctor<'_> {
         let steps = plan.steps.iter().filter(|step| is_to_come(&step.id)).map(|step| &step.task);
         let undos = plan.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
         let tools = plan.tools.values().map(|tool| &tool.step.task);
-        for task in steps.chain(undos).chain(tools).chain(plan.checks.values()) {
+        for task in steps.chain(undos).chain(tools).chain(plan.side_tasks()) {
             let hash = plan
                 .code_of(task)
                 .with_context(|| format!("its plan has no plugin `{}`", task.plugin))?;

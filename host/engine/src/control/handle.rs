@@ -82,6 +82,12 @@ impl Stepwell {
         Self { store: self.store.limited_to(plans), ..self }
     }
 
+    /// Has notifications link to the console at a URL.
+    #[must_use]
+    pub fn linking_to(self, console_url: &str) -> Self {
+        Self { store: self.store.linking_to(console_url), ..self }
+    }
+
     /// The plans that it is limited to, if it is.
     pub fn plans(&self) -> Option<&[String]> {
         self.store.plans()

@@ -6,17 +6,20 @@ use anyhow::Result;
 use stepwell_rules::effect::Head;
 use stepwell_rules::plan::{Limits, Plan};
 use stepwell_rules::run::{
-    Awaited, Effect, EffectStatus, Leases, Message, Overrides, Role, Run, RunId, Step, StepStatus,
-    Wait, step_key,
+    Effect, EffectStatus, Leases, Message, Overrides, Role, Run, RunId, Step, StepStatus, Wait,
+    step_key,
 };
 use stepwell_sandbox::clock;
 
 use super::shapes::{Advice, EffectReport, LeaseReport, Report, RunTotals, StepReport, Summary};
-use super::{Stepwell, advice};
+use super::{RequestReport, Stepwell, advice};
 use crate::store::{Detail, Reading, RunFilter};
 
 /// How many settled steps and effects a report has, unless it is asked for in full.
 const LATEST: usize = 100;
+/// Of how many writes that need a person it has the request, and how much of each body.
+const REQUESTS: usize = 256;
+const BODY_BYTES: usize = 4096;
 
 impl Stepwell {
     /// A run with all that is unsettled, and its latest or else `full` steps and effects.
@@ -62,19 +65,26 @@ impl Stepwell {
         let signal = |(_, message)| {
             if let Message::Signal(signal) = message { Some(signal.name) } else { None }
         };
+        let of_steps = steps
+            .iter()
+            .filter(|step| step.is_held())
+            .map(|step| (step.path.clone(), plan.approvers(step.task_id()).to_vec()));
+        let held = effects.iter().filter(|effect| effect.status == EffectStatus::Held);
+        let of_writes = held.filter_map(|write| {
+            Some((write.key.to_string(), plan.held_grants.get(&write.grant)?.approvers.clone()))
+        });
+        let approvers = of_steps.chain(of_writes).filter(|(_, names)| !names.is_empty()).collect();
         let needs_worker = summary.worker.is_none() && !summary.progress().is_stopped();
         let report = Report {
             advice: Advice::default(),
             input,
             has_claimer: needs_worker && self.store.has_claimer().await?,
             steps: fold_items(StepReport::all(id, steps, &plan, overrides), full),
-            effects: effects
-                .into_iter()
-                .map(|effect| EffectReport::new(effect, summary.orphaned))
-                .collect(),
+            effects: self.report_effects(id, effects, summary.orphaned).await?,
             leases,
             queued_signals: mail.into_iter().filter_map(signal).collect(),
             meters,
+            approvers,
             history: acts,
             finished_steps,
             budget: overrides.budget.or(plan.budget),
@@ -83,6 +93,25 @@ impl Stepwell {
             summary,
         };
         Ok(Report { advice: advice::of(&report), ..report })
+    }
+
+    async fn report_effects(
+        &self,
+        id: RunId,
+        effects: Vec<Effect>,
+        is_orphaned: bool,
+    ) -> Result<Vec<EffectReport>> {
+        let mut reports: Vec<_> =
+            effects.into_iter().map(|effect| EffectReport::new(effect, is_orphaned)).collect();
+        let needs_person = |effect: &&mut EffectReport| {
+            effect.status == EffectStatus::Held
+                || (effect.write && effect.status == EffectStatus::InDoubt)
+        };
+        for effect in reports.iter_mut().filter(needs_person).take(REQUESTS) {
+            effect.request =
+                Some(RequestReport::of(&self.store.effect(id, effect.id).await?, BODY_BYTES));
+        }
+        Ok(reports)
     }
 
     /// The latest runs that a filter selects, newest first.
@@ -172,7 +201,8 @@ impl StepReport {
     pub fn of(run: RunId, step: Step) -> Self {
         let (trouble, waits_for) = (step.trouble.as_ref(), step.awaits());
         Self {
-            input_hash: (waits_for == Some(Awaited::Approval)).then(|| step.input_hash()),
+            input_hash: step.is_held().then(|| step.input_hash()),
+            held_writes: step.held_writes().map(|(write, _)| write).collect(),
             key: step_key(run, &step.path),
             attempts: step.attempts(),
             is_agent: false,
@@ -278,6 +308,9 @@ impl EffectReport {
         let head = effect.answer.as_ref().map(|answer| &answer.head);
         Self {
             lacks_answer: effect.has_stand_in_answer(),
+            is_resolved: effect.has_verdict(),
+            request: None,
+            id: effect.id,
             is_error: matches!(head, Some(Head::Http { status: 400.., .. })),
             key: effect.key,
             step: effect.path,

@@ -1,13 +1,23 @@
-//! `resolve`.
+//! `resolve`, for the effects of one run.
 
-use anyhow::{Context, Result, bail, ensure};
-use stepwell_rules::base::names;
-use stepwell_rules::run::{
-    Change, Effect, EffectId, Objection, Resolution, Resumption, RunId, Verb,
-};
+use std::collections::HashSet;
+
+use anyhow::Result;
+use stepwell_rules::base::Timestamp;
+use stepwell_rules::run::{Change, Effect, Objection, Resolution, Resumption, Run, RunId, Verb};
 use stepwell_sandbox::clock;
 
 use super::{Stepwell, Verdict};
+
+/// How to resolve.
+#[derive(Clone, Copy, Default)]
+pub struct ResolveOptions {
+    /// Only find out what would be refused.
+    pub is_dry_run: bool,
+    /// Lets a verdict be overruled, unless the run has had one since this time. Of two operators who
+    /// answer at once, the second then learns of the first.
+    pub corrects_before: Option<Timestamp>,
+}
 
 impl Stepwell {
     /// Settles the effect in doubt whose key starts with `key`, on the operator's word, or gives it
@@ -18,123 +28,124 @@ impl Stepwell {
         key: &str,
         resolution: Resolution,
     ) -> Result<Verdict<()>> {
+        let findings = [(key.to_owned(), resolution)];
+        Ok(self.resolve_with(id, &findings, ResolveOptions::default()).await?.remove(0))
+    }
+
+    /// The same for any number of a run's effects, in one commit. One that is refused does not keep
+    /// the others from being settled.
+    pub async fn resolve_with(
+        &self,
+        id: RunId,
+        findings: &[(String, Resolution)],
+        options: ResolveOptions,
+    ) -> Result<Vec<Verdict<()>>> {
         loop {
             // The run comes first, so that its revision covers all that is read after it.
             let snapshot = self.store.snapshot(id).await?;
-            let (run, unsettled) = (snapshot.run.clone(), self.store.detail(id, 0).await?.effects);
-            let effect = self.find_effect(id, key, &unsettled).await?;
-            check_status(&effect, &resolution)?;
-            if self.store.has_live_owner(&run).await? {
-                let (name, key, status) = (run.handle(), effect.key.short(), effect.status);
-                return Ok(Err(Objection::Forbidden(match effect.is_unsettled() {
-                    true => format!("run {name} is {}; pause it first", run.status),
-                    false => format!("effect {key} is {status}, not in doubt"),
-                })));
-            }
-            let says_absent = matches!(resolution, Resolution::Resend | Resolution::Fail);
-            if says_absent && let Some(why) = self.frozen_sender(id, Some(effect.id)).await? {
-                return Ok(Err(Objection::Forbidden(why)));
-            }
-
-            let act = self
-                .act(Verb::Resolve, &format!("{} {}", effect.key.short(), flag_of(&resolution)));
-            let is_last = unsettled
-                .iter()
-                .all(|other| other.id == effect.id || !other.write || other.is_aside);
+            let (run, open) = (snapshot.run.clone(), self.store.detail(id, 0).await?.effects);
+            let is_attended = self.store.has_live_owner(&run).await?;
+            let latest = self.store.acts(Some(id), 1).await?.pop().map(|listed| listed.item);
+            let may_overrule = options.corrects_before.is_some_and(|time| {
+                latest.is_none_or(|act| act.verb != Verb::Resolve || act.at < time)
+            });
             let open_ledgers = self.open_ledgers(&snapshot).await?;
             let mut resumption = Resumption::new(snapshot, &open_ledgers, clock::now());
-            let resolved = if effect.is_unsettled() {
-                resumption.resolve(effect, resolution.clone())
-            } else {
-                let round = self.store.rounds(id, effect.id.step, effect.id.round, 1).await?.pop();
-                resumption.correct(effect, resolution.clone(), round)
-            };
-            if resolved.is_err() {
-                return Ok(resolved);
+
+            let (mut verdicts, mut acts, mut settled) = (Vec::new(), Vec::new(), HashSet::new());
+            for (key, resolution) in findings {
+                let effect = self.find_effect(id, key, &open).await?;
+                let key = effect.key;
+                let verdict = match self
+                    .objection_to(&effect, resolution, is_attended.then_some(&run))
+                    .await?
+                {
+                    Some(objection) => Err(objection),
+                    None if effect.is_unsettled() => resumption.resolve(effect, resolution.clone()),
+                    None if may_overrule && resumption.can_overrule(&effect) => {
+                        resumption.overrule(effect, resolution.clone())
+                    }
+                    None => {
+                        let round =
+                            self.store.rounds(id, effect.id.step, effect.id.round, 1).await?.pop();
+                        resumption.correct(effect, resolution.clone(), round)
+                    }
+                };
+                if verdict.is_ok() {
+                    settled.insert(key);
+                    acts.push(Change::Act(
+                        self.act(
+                            Verb::Resolve,
+                            &format!("{} --{}", key.short(), resolution.word()),
+                        ),
+                    ));
+                }
+                verdicts.push(verdict);
             }
-            let mut changes = resumption.into_resolved(is_last);
-            changes.push(Change::Act(act));
+            if options.is_dry_run || acts.is_empty() {
+                return Ok(verdicts);
+            }
+            let is_left = |it: &Effect| {
+                it.write && it.is_unsettled() && !it.is_aside && !settled.contains(&it.key)
+            };
+            let mut changes = resumption.into_resolved(!open.iter().any(is_left));
+            changes.extend(acts);
             if self.try_commit(&run, changes).await? {
-                return Ok(Ok(()));
+                return Ok(verdicts);
             }
         }
     }
 
-    /// Why a write in doubt cannot be taken for one that did not happen: a worker that has lost the
-    /// run may yet send it. This looks at one effect of the run, or at all.
-    pub(super) async fn frozen_sender(
+    /// `attended` is the effect's run, if a live worker has that.
+    async fn objection_to(
         &self,
-        id: RunId,
-        only: Option<EffectId>,
-    ) -> Result<Option<String>> {
-        let unsettled = self.store.detail(id, 0).await?.effects;
-        for effect in unsettled.iter().filter(|effect| only.is_none_or(|only| only == effect.id)) {
-            if let Some(worker) = self.whole(id, effect).await?.sender
-                && self.store.may_wake(&worker).await?
-            {
-                return Ok(Some(format!(
-                    "worker {} has lost the run but not ended, and may still send write {}; \
-                     end its process or let it go on, look at the target again, and then repeat this",
-                    worker.0,
-                    effect.key.short()
-                )));
+        effect: &Effect,
+        resolution: &Resolution,
+        attended: Option<&Run>,
+    ) -> Result<Option<Objection>> {
+        let statuses = effect.kind.statuses();
+        Ok(match (resolution, attended) {
+            (Resolution::Done { status: Some(status), .. }, _) if !statuses.contains(status) => {
+                Some(Objection::Invalid(format!(
+                    "the status must be from {} to {} for this effect",
+                    statuses.start(),
+                    statuses.end()
+                )))
+            }
+            (_, Some(run)) => Some(Objection::Forbidden(match effect.is_unsettled() {
+                true => format!("run {} is {}; pause it first", run.handle(), run.status),
+                false => {
+                    format!("effect {} is {}, not in doubt", effect.key.short(), effect.status)
+                }
+            })),
+            (Resolution::Resend | Resolution::Fail, None) => {
+                self.frozen_sender(effect).await?.map(Objection::Forbidden)
+            }
+            (Resolution::Done { .. } | Resolution::Answered(..), None) => None,
+        })
+    }
+
+    /// Why none of a run's writes in doubt can be set aside.
+    pub(super) async fn any_frozen_sender(&self, id: RunId) -> Result<Option<String>> {
+        for listed in self.store.detail(id, 0).await?.effects {
+            if let Some(why) = self.frozen_sender(&self.store.effect(id, listed.id).await?).await? {
+                return Ok(Some(why));
             }
         }
         Ok(None)
     }
 
-    /// An effect in doubt comes before a settled one whose key starts alike.
-    async fn find_effect(&self, id: RunId, key: &str, unsettled: &[Effect]) -> Result<Effect> {
-        if let Some(effect) = by_key(unsettled, key)? {
-            return self.whole(id, effect).await;
-        }
-        let detail = self.store.detail(id, usize::MAX).await?;
-        if let Some(effect) = by_key(&detail.effects, key)? {
-            return self.whole(id, effect).await;
-        }
-        let keys: Vec<String> = unsettled.iter().map(|effect| effect.key.short()).collect();
-        let help = names::suggest(key, keys.iter().map(String::as_str));
-        let run = detail.run.handle();
-        bail!(Objection::Invalid(format!(
-            "run {run} has no effect `{key}`; of those in doubt, {help}"
-        )))
-    }
-
-    /// All of an effect, of which a list has only the head.
-    async fn whole(&self, id: RunId, listed: &Effect) -> Result<Effect> {
-        let ledger = self.store.ledger(id, listed.id.step, listed.id.round).await?;
-        ledger.into_iter().find(|effect| effect.id == listed.id).context("the effect has gone")
-    }
-}
-
-fn flag_of(resolution: &Resolution) -> &'static str {
-    match resolution {
-        Resolution::Done { .. } | Resolution::Answered(..) => "--done",
-        Resolution::Resend => "--resend",
-        Resolution::Fail => "--fail",
-    }
-}
-
-fn check_status(effect: &Effect, resolution: &Resolution) -> Result<()> {
-    if let Resolution::Done { status: Some(status), .. } = resolution {
-        let range = effect.kind.statuses();
-        let (least, most) = (range.start(), range.end());
-        let why = format!("--status must be from {least} to {most} for this effect");
-        ensure!(range.contains(status), Objection::Invalid(why));
-    }
-    Ok(())
-}
-
-fn by_key<'a>(effects: &'a [Effect], start: &str) -> Result<Option<&'a Effect>> {
-    let start = start.to_ascii_lowercase();
-    let mut matches = effects
-        .iter()
-        .filter(|effect| !start.is_empty() && effect.key.to_string().starts_with(&start));
-    match (matches.next(), matches.next()) {
-        (Some(_), Some(_)) => {
-            let why = format!("more than one effect's key starts with `{start}`; type more of it");
-            bail!(Objection::Invalid(why))
-        }
-        (found, _) => Ok(found),
+    /// Why a write cannot be taken for one that did not happen: a worker that has lost the run may
+    /// yet send it.
+    async fn frozen_sender(&self, write: &Effect) -> Result<Option<String>> {
+        let Some(worker) = &write.sender else { return Ok(None) };
+        Ok(self.store.may_wake(worker).await?.then(|| {
+            format!(
+                "worker {} has lost the run but not ended, and may still send write {}; \
+                 end its process or let it go on, look at the target again, and then repeat this",
+                worker.0,
+                write.key.short()
+            )
+        }))
     }
 }

@@ -139,7 +139,7 @@ impl Stepwell {
             }
 
             if !options.restart.is_empty()
-                && let Some(why) = self.frozen_sender(id, None).await?
+                && let Some(why) = self.any_frozen_sender(id).await?
             {
                 return Ok(Err(Objection::Forbidden(why)));
             }

@@ -11,10 +11,11 @@ use stepwell_rules::base::{Digest, Json, Timestamp, text};
 use stepwell_rules::effect::Kind;
 use stepwell_rules::plan::{Budget, Labels, Limits, Plan, Task};
 use stepwell_rules::run::{
-    Act, Awaited, EffectStatus, ItemCounts, PauseReport, Reason, Role, RunId, Status, StepStatus,
-    Totals, WorkerId,
+    Act, Awaited, EffectId, EffectStatus, HeldWrite, ItemCounts, PauseReport, Reason, Role, RunId,
+    Status, StepStatus, Totals, WorkerId,
 };
 
+use super::RequestReport;
 use crate::store::{LanePause, Reading};
 
 /// A run, as a list shows it.
@@ -82,6 +83,8 @@ pub struct Report {
     pub queued_signals: Vec<String>,
     /// By the name of each grant that has a meter.
     pub meters: BTreeMap<String, Reading>,
+    /// Who may approve what waits, if not anyone, by the step's path or the write's key.
+    pub approvers: BTreeMap<String, Vec<String>>,
     pub history: Vec<Act>,
     pub advice: Advice,
     /// Of the run's own steps, or of its undo's.
@@ -201,6 +204,8 @@ pub struct StepReport {
     pub waits_for_run: Option<String>,
     /// Of a step that waits for approval.
     pub input_hash: Option<Digest>,
+    /// Its writes that wait for approval.
+    pub held_writes: Vec<HeldWrite>,
     #[serde(skip)]
     pub number: u32,
     /// That of its `once` value.
@@ -224,6 +229,19 @@ pub struct StepReport {
 impl StepReport {
     /// The commands that end its wait for an approval or a signal. `run` is its run's handle.
     pub fn choices(&self, run: &str) -> Vec<Choice> {
+        if let Some(HeldWrite { key, seal }) = self.held_writes.first() {
+            let key = key.short();
+            return vec![
+                Choice::new("effect", run, &key, "see all that it would send"),
+                Choice::new(
+                    "approve",
+                    run,
+                    &format!("{key} --input-hash {}", seal.short()),
+                    "send those bytes",
+                ),
+                Choice::new("deny", run, &key, "give the step an error"),
+            ];
+        }
         match (self.input_hash, self.signals.first(), &self.waits_for_run) {
             (Some(hash), ..) => {
                 let approved = format!("{} --input-hash {}", self.path, hash.short());
@@ -298,6 +316,12 @@ pub struct EffectReport {
     pub note: Option<String>,
     /// Whether its round was restarted or dropped, so that the run no longer asks about it.
     pub set_aside: bool,
+    /// A run has the start of it for the writes that are held or in doubt.
+    pub request: Option<RequestReport>,
+    /// Whether it stands as an operator has resolved it.
+    pub is_resolved: bool,
+    #[serde(skip)]
+    pub id: EffectId,
     /// Whether `resolve --done --body` can give it an answer that a step lacks.
     #[serde(skip)]
     pub lacks_answer: bool,

@@ -5,13 +5,13 @@ use stepwell_rules::base::text;
 use stepwell_rules::run::{Change, Effect, RunId};
 
 use super::Stepwell;
-use crate::store::EffectFilter;
+use crate::store::{EffectFilter, EffectSet};
 
 impl Stepwell {
     /// Those of all runs, as far as they are on this machine. The act that has led here has been
     /// stored, so a failure is only warned of, and is left for the next such act.
     pub(super) async fn remove_staged_files(&self) {
-        let filter = EffectFilter { abandoned_files_only: true, ..EffectFilter::default() };
+        let filter = EffectFilter { among: EffectSet::AbandonedFiles, ..EffectFilter::default() };
         for listed in self.store.effects(filter, usize::MAX).await.into_iter().flatten() {
             let summary = listed.item.effect.summary.clone();
             if let Some(run) = listed.run

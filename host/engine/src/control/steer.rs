@@ -1,12 +1,11 @@
-//! `signal`, `approve`, `deny` and `skip`. Each is a message, so it works on a run in flight too.
+//! `signal` and `skip`. Like a decision, each is a message, so it works on a run in flight too.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use stepwell_rules::base::names;
 use stepwell_rules::run::{
-    Act, Actor, Awaited, Change, Message, Objection, Run, RunId, Signal, Snapshot, Step,
-    StepStatus, Verb,
+    Act, Actor, Change, Message, Objection, Run, RunId, Signal, Snapshot, Step, StepStatus, Verb,
 };
 
 use super::{Stepwell, Verdict};
@@ -54,62 +53,6 @@ impl Stepwell {
         }
     }
 
-    /// Approves or denies a step that is held, if the hash of its input starts with `expected`.
-    /// Gives the step as it was held. Anyone may deny, since that lets nothing happen.
-    pub async fn decide(
-        &self,
-        id: RunId,
-        path: &str,
-        expected: &str,
-        approves: bool,
-    ) -> Result<Verdict<Step>> {
-        let starter = self.store.starter(id).await?;
-        let may_decide = |snapshot: &Snapshot, step: &Step| {
-            let caller = starter.as_deref().filter(|_| snapshot.plan.is_one_call).map(Actor::parse);
-            let approvers = snapshot.approvers(path, Some(step));
-            if approves {
-                Actor::parse(&self.actor).may_approve(path, approvers, caller)
-            } else {
-                Ok(())
-            }
-        };
-        self.post_decision(id, path, expected, approves, may_decide).await
-    }
-
-    /// The same as [`decide`](Self::decide), with any rule for who may.
-    pub(crate) async fn post_decision(
-        &self,
-        id: RunId,
-        path: &str,
-        expected: &str,
-        approves: bool,
-        may_decide: impl Fn(&Snapshot, &Step) -> Verdict<()>,
-    ) -> Result<Verdict<Step>> {
-        let mut held = None;
-        let draft = |snapshot: &Snapshot, step: Option<&Step>| {
-            let step = held.insert(held_step(step, path, expected)?);
-            may_decide(snapshot, step).and_then(|()| check_undecided(snapshot, step))?;
-            let (number, input) = (step.number, step.input_hash());
-            let why = self.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            let (verb, message) = match approves {
-                true => (Verb::Approve, Message::Approve { step: number, input }),
-                false => (
-                    Verb::Deny,
-                    Message::Deny {
-                        step: number,
-                        input,
-                        message: format!("denied by {}{why}", self.actor),
-                    },
-                ),
-            };
-            Ok((message, self.act(verb, &format!("{path} --input-hash {}", input.short()))))
-        };
-        let took_hold =
-            |step: &Step| (step.clearance.approved == Some(step.input_hash())) == approves;
-        let verdict = self.write_to(id, path, draft, took_hold).await?;
-        Ok(verdict.and_then(|()| held.ok_or_else(|| overtaken(path))))
-    }
-
     /// Drops a step that is not executing.
     pub async fn skip(&self, id: RunId, path: &str) -> Result<Verdict<()>> {
         let is_attended = self.store.has_live_owner(&self.store.run(id).await?).await?;
@@ -135,7 +78,7 @@ impl Stepwell {
     }
 
     /// Posts a message about a step, has it read, and asks the step whether it `took_hold`.
-    async fn write_to(
+    pub(super) async fn write_to(
         &self,
         id: RunId,
         path: &str,
@@ -189,16 +132,6 @@ impl Stepwell {
     }
 }
 
-/// Checks the start of a hash that an operator has typed.
-///
-/// A shorter start would fit another input by chance, and an unset shell variable would fit all.
-pub fn check_input_hash(start: &str) -> Result<(), String> {
-    match start.len() >= 8 && start.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        true => Ok(()),
-        false => Err("give 8 or more hex digits of the hash, as `show` prints them".to_owned()),
-    }
-}
-
 fn takes_messages(run: &Run) -> Verdict<()> {
     match run.status.is_final() {
         true => Err(Objection::Forbidden(format!(
@@ -210,37 +143,6 @@ fn takes_messages(run: &Run) -> Verdict<()> {
     }
 }
 
-fn held_step(step: Option<&Step>, path: &str, expected: &str) -> Verdict<Step> {
-    match step {
-        Some(step) if step.awaits() != Some(Awaited::Approval) => Err(Objection::Forbidden(
-            format!("step {path} is {}, and is not waiting for approval", step.status),
-        )),
-        Some(step) if step.input_hash().to_string().starts_with(&expected.to_ascii_lowercase()) => {
-            Ok(step.clone())
-        }
-        Some(step) => Err(Objection::Forbidden(format!(
-            "the input of step {path} has the hash {} now, not {expected}; look at it again",
-            step.input_hash().short()
-        ))),
-        None => Err(Objection::Forbidden(format!(
-            "step {path} is pending, and can be approved or denied only once it waits with its input"
-        ))),
-    }
-}
-
-/// A decision that the run's worker has not read yet is as good as carried out.
-fn check_undecided(snapshot: &Snapshot, held: &Step) -> Verdict<()> {
-    let decision = snapshot.mail.iter().find_map(|(_, message)| match message {
-        Message::Approve { step, .. } if *step == held.number => Some("approved"),
-        Message::Deny { step, .. } if *step == held.number => Some("denied"),
-        Message::Skip { path } if *path == held.path => Some("skipped"),
-        _ => None,
-    });
-    decision.map_or(Ok(()), |what| {
-        Err(Objection::Forbidden(format!("step {} has just been {what}", held.path)))
-    })
-}
-
-fn overtaken(path: &str) -> Objection {
+pub(super) fn overtaken(path: &str) -> Objection {
     Objection::Forbidden(format!("step {path} had moved on before this took hold"))
 }

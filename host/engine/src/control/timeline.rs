@@ -82,7 +82,7 @@ impl Stepwell {
         };
 
         // A long step must not crowd out the others, so it gets only the room that they leave.
-        steps.sort_by_key(|step| (!step.status.is_finished(), step.number));
+        steps.sort_by_key(|step| (!step.status.is_finished(), step.parent.is_none(), step.number));
         let mut steps = steps.split_off(steps.len().saturating_sub(STEPS));
         steps.sort_by_key(|step| step.round);
         let (mut spans, mut room) = (Vec::new(), SPANS);
@@ -105,8 +105,9 @@ impl Stepwell {
 
 impl Span {
     fn effect(LaneEffect { lane, effect }: LaneEffect, is_orphaned: bool) -> Self {
-        let (round, answered_at) =
-            (effect.id.round, effect.answer.as_ref().map(|answer| answer.at));
+        // An answer with a note has come from an operator or a `confirm`, long after the send.
+        let own_answer = effect.answer.as_ref().filter(|_| effect.note.is_none());
+        let (round, answered_at) = (effect.id.round, own_answer.map(|answer| answer.at));
         let EffectReport { key, step, write, status, at, summary, .. } =
             EffectReport::new(effect, is_orphaned);
         Self {

@@ -89,7 +89,7 @@ impl Checker {
         } else if let Some(planned) = match step.task_id() {
             TaskId::Tool(name) => plan.tools.get(name).map(|tool| &tool.step),
             TaskId::Step(id) => plan.steps.iter().find(|planned| planned.id == id),
-            TaskId::Undo(_) | TaskId::Check(_) => None,
+            _ => None,
         } {
             let is_checked = planned.requires.is_empty() || self.checked.contains(&step.number);
             self.expect(is_checked || self.is_forced, || {

@@ -27,6 +27,8 @@ pub struct Recording {
     pub before_undo: Vec<Step>,
     /// The past rounds of each step. Of a check, those of the last sweep that it passed.
     steps: BTreeMap<String, Vec<RecordedRound>>,
+    /// The numbers of the steps that have a `confirm`.
+    pub confirmable: BTreeSet<u32>,
     /// What came of the steps that have ended with no round to say so.
     results: BTreeMap<String, CallResult>,
     /// The steps' inputs, if a restart or an amendment has left some that the plan would not make.
@@ -51,7 +53,10 @@ impl Recording {
         let (mut inputs, mut is_edited) = (BTreeMap::new(), false);
         let (mut before_undo, mut results, mut parents) =
             (Vec::new(), BTreeMap::new(), HashMap::new());
+        let (plan, mut confirmable) = (record.snapshot.plan.clone(), BTreeSet::new());
+        let task_of = plan.task_finder();
         while let Some(step) = record.next_step().await? {
+            confirmable.extend(step.task_id().confirm().and_then(&task_of).map(|_| step.number));
             if record.snapshot.run.undo.is_some() && matches!(step.task_id(), TaskId::Step(_)) {
                 let input = step.input.clone().filter(|_| step.cursor.is_some());
                 before_undo.push(Step { input, deltas: Default::default(), ..step.clone() });
@@ -94,6 +99,7 @@ impl Recording {
             before_undo,
             steps,
             results,
+            confirmable,
             edited_inputs: if is_edited { inputs } else { BTreeMap::new() },
         })
     }
@@ -170,6 +176,7 @@ fn played_as(
             let is_false = step.output.as_ref().is_some_and(|output| output.as_str() == "false");
             (step.status == StepStatus::Done && !is_false).then(|| format!("check.{name}"))?
         }
+        Role::Confirm { .. } => return None,
         _ => {
             let mut numbers = step.path.rsplit('/').next()?.split('.').flat_map(str::parse::<u32>);
             let (round, index, restarts) =

@@ -33,6 +33,8 @@ pub struct DrillReport {
     pub boundaries: Vec<Row>,
     pub failures: Vec<Failure>,
     pub needs_operator: Vec<DoubtfulWrite>,
+    /// Those that would, but for their step's `confirm`.
+    pub confirmed: Vec<DoubtfulWrite>,
     pub pause_budget: PauseBudget,
     /// The steps whose undo the run has not performed, so that there was nothing to play.
     pub undrilled_undos: Vec<String>,
@@ -137,6 +139,9 @@ impl DrillReport {
             grant: grant.clone(),
             summary: summary.clone(),
         };
+        let doubtful = recording.rounds().flat_map(|(_, take)| &take.ledger).filter(is_doubtful);
+        let (confirmed, unconfirmed): (Vec<_>, Vec<_>) =
+            doubtful.partition(|write| recording.confirmable.contains(&write.id.step));
         let row = |((event, side), faults)| Row { boundary: format!("{side}-{event}"), faults };
         let undoable = recording.snapshot.plan.steps.iter().filter(|step| step.undo.is_some());
         let is_undrilled = |of: &String| {
@@ -153,12 +158,8 @@ impl DrillReport {
             seed,
             boundaries: rows.into_iter().map(row).collect(),
             failures,
-            needs_operator: recording
-                .rounds()
-                .flat_map(|(_, take)| &take.ledger)
-                .filter(is_doubtful)
-                .map(write)
-                .collect(),
+            needs_operator: unconfirmed.into_iter().map(write).collect(),
+            confirmed: confirmed.into_iter().map(write).collect(),
             pause_budget: PauseBudget::new(recording, budget),
             undrilled_undos: undoable.map(|step| step.id.clone()).filter(is_undrilled).collect(),
             earlier_failure: None,

@@ -100,6 +100,7 @@ impl Trial {
         };
         let mut plan = Plan::clone(plan);
         plan.grants.values_mut().for_each(Grant::isolate);
+        plan.leave_to_operator();
         store.create(Arc::new(plan), Vec::new(), vec![new]).await?;
 
         let (mut overrides, mut leases, ample) = (*overrides, Leases::default(), Some(MAX_COUNT));
@@ -244,7 +245,7 @@ impl Trial {
             match step.trouble.as_ref().filter(|_| step.status.is_trouble() && !step.is_over()) {
                 None if step.awaits() == Some(Awaited::Approval) => {
                     injector.state().checker.approved.insert(step.path.clone());
-                    stepwell.post_decision(id, &step.path, "", true, |_, _| Ok(())).await?.ok();
+                    stepwell.decide_on_step(id, &step.path, "", true, |_, _| Ok(())).await?.ok();
                 }
                 None => {}
                 Some(trouble) if trouble.reason == Reason::LeaseExpired && has_expired => {

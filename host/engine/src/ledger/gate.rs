@@ -101,8 +101,13 @@ impl<'a> LedgerGate<'a> {
 
     fn permit(&self, request: Request) -> Result<Call, Refusal> {
         let call = self.plan.permits(&self.launch.task.grants).permit(request)?;
-        if call.is_write() && self.launch.step.role.is_check() {
-            let message = format!("a check may only read, and `{}` is a write", call.summary());
+        let is_held = call.needs_intent() && self.plan.held_grants.contains_key(&call.grant);
+        if (call.is_write() || is_held) && self.launch.step.role.is_check() {
+            let message = format!(
+                "a {} may only read, and `{}` is a write",
+                self.launch.step.task_id().kind(),
+                call.summary()
+            );
             return Err(Refusal::new(ErrorCode::Denied, message));
         }
         Ok(call)

@@ -91,8 +91,16 @@ impl Batch<'_> {
             let throttled = self.throttled.lock().remove(&request);
             let not_before = throttled.max(entry.effect.not_before).unwrap_or_default();
             let delay = parked.take().unwrap_or(Delay { ordinal, ..Delay::default() });
-            let mut sender =
-                EffectSender { run, deadlines, pending, call: &call, entry, delay, reserved: None };
+            let mut sender = EffectSender {
+                run,
+                deadlines,
+                pending,
+                call: &call,
+                decisions: &self.step.decisions,
+                entry,
+                delay,
+                reserved: None,
+            };
             sender.put_off(not_before, DelayCause::Backoff);
             let answer = sender.send().await.inspect_err(|_| {
                 let asked = sender.entry.effect.not_before.unwrap_or_default();

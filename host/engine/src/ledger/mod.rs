@@ -3,6 +3,7 @@
 //! For each request the `gate` checks the grant and looks at what earlier attempts recorded. If
 //! that has no answer, `send` commits an intent, makes the call, and commits its outcome.
 
+mod approval;
 mod deadlines;
 mod gate;
 mod live;

@@ -49,7 +49,9 @@ impl<'a> EffectSender<'a, '_> {
                     return Err(Halt::End(Ending::Parked(vec![delay])));
                 }
                 DelayCause::Backoff => self.deadlines.back_off(delay.until - now).await?,
-                DelayCause::Rate => self.deadlines.stand_by(delay.until - now).await?,
+                DelayCause::Rate | DelayCause::Approval(_) => {
+                    self.deadlines.stand_by(delay.until - now).await?
+                }
             }
         }
     }

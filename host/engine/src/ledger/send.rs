@@ -6,7 +6,8 @@ use std::time::Duration;
 use stepwell_rules::base::{Timestamp, text};
 use stepwell_rules::effect::{Answer, Call, ErrorCode, Head, Impact, Recovery, Refusal};
 use stepwell_rules::run::{
-    Change, Delay, DelayCause, Effect, EffectStatus, Ending, Entry, Level, Reason, Trouble,
+    Change, Decision, Delay, DelayCause, Effect, EffectStatus, Ending, Entry, Level, Reason,
+    Trouble,
 };
 use stepwell_sandbox::{Halt, clock};
 
@@ -31,6 +32,8 @@ pub struct EffectSender<'a, 'j> {
     pub deadlines: &'a Deadlines,
     pub pending: &'a mut PendingChanges<'j>,
     pub call: &'a Call,
+    /// Those on the held writes of its round.
+    pub decisions: &'a [Decision],
     pub entry: Entry,
     pub delay: Delay,
     /// Set from just before a metered send until it is counted.
@@ -79,6 +82,9 @@ impl EffectSender<'_, '_> {
     }
 
     async fn send_until_settled(&mut self) -> Result<Answer, Halt> {
+        if let Some(denial) = self.check_approval()? {
+            return self.settle(denial.answer(clock::now()), Impact::None).await;
+        }
         let (mut lost, mut shortages, mut late) = (0, 0, 0);
         loop {
             let last_chance = self.last_chance();
@@ -404,7 +410,7 @@ impl EffectSender<'_, '_> {
         Ok(())
     }
 
-    fn record(&mut self) {
+    pub(super) fn record(&mut self) {
         let Entry { effect, is_new, consequences, .. } = &mut self.entry;
         let changes = consequences.drain(..).chain([Change::Effect(effect.clone())]);
         self.pending.add(changes, u64::from(mem::take(is_new)));

@@ -87,6 +87,21 @@ pub struct Receipt {
     pub held: Vec<u32>,
     /// What each step that has asked for something is told, by its number.
     pub rulings: Vec<(u32, Ruling)>,
+    /// The runs that will send its notifications.
+    pub notifications: Vec<RunId>,
+}
+
+impl Receipt {
+    pub(super) fn refusal(found: Mark, status: Status) -> Self {
+        Self {
+            applied: false,
+            found,
+            status,
+            held: Vec::new(),
+            rulings: Vec::new(),
+            notifications: Vec::new(),
+        }
+    }
 }
 
 /// A run to create.

@@ -25,8 +25,8 @@ pub use self::location::Location;
 pub use self::open::{copy, open, scratch};
 pub use self::poller::Poller;
 pub use self::query::{
-    Backlog, Copied, Detail, Drilled, EffectFilter, LaneEffect, LanePause, Listed, OnceFilter,
-    OnceReport, Pruned, Reading, RunFilter, RunLabel, Selection, WorkerReport,
+    Backlog, Copied, Detail, Drilled, EffectFilter, EffectSet, LaneEffect, LanePause, Listed,
+    OnceFilter, OnceReport, Pruned, Reading, RunFilter, RunLabel, Selection, WorkerReport,
 };
 pub use self::sql::Reservation;
 pub use self::sql::{CommitHook, IfAbsent, Purpose, Registration, Store, WriteError};

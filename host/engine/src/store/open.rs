@@ -18,9 +18,9 @@ pub async fn open(
     settings: Arc<Settings>,
 ) -> Result<Store> {
     let _under_way = settings.suspension.transactions.begin().await;
-    let tracer = settings.tracer.clone();
+    let (tracer, console_url) = (settings.tracer.clone(), settings.console_url.clone());
     let opening = tokio::task::spawn_blocking(move || connect(&location, if_absent, &settings));
-    Ok(Store::new(opening.await??).traced_by(tracer))
+    Ok(Store::new(opening.await??).traced_by(tracer).linking_to(&console_url))
 }
 
 /// Copies all of a store into an empty one, or else nothing.

@@ -29,6 +29,8 @@ pub enum RunFilter {
 /// The runs that meet all conditions that are set.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
+    /// Any of these.
+    pub ids: Option<Vec<RunId>>,
     pub plan: Option<String>,
     /// Any of these.
     pub statuses: Option<Vec<Status>>,
@@ -40,6 +42,12 @@ pub struct Selection {
     pub needs_person: bool,
     /// Created before this one.
     pub before: Option<RunId>,
+    /// With this in its name or its id, whatever the case.
+    pub text: Option<String>,
+    /// Created from this time on.
+    pub since: Option<Timestamp>,
+    /// Created before this time.
+    pub until: Option<Timestamp>,
 }
 
 /// The effects that meet all conditions that are set.
@@ -51,9 +59,23 @@ pub struct EffectFilter {
     /// Sent or answered from this time on.
     pub since: Option<Timestamp>,
     pub writes_only: bool,
-    pub unsettled_only: bool,
+    pub among: EffectSet,
+}
+
+/// Effects by where they stand.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum EffectSet {
+    #[default]
+    All,
+    /// In flight or in doubt.
+    Unsettled,
+    Held,
+    Done,
+    Failed,
+    /// Those with a note, as a doubt and a verdict have.
+    Noted,
     /// File effects that will never be finished, and may have left a staged file.
-    pub abandoned_files_only: bool,
+    AbandonedFiles,
 }
 
 /// An item of a list that spans runs.

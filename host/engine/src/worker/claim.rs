@@ -42,7 +42,8 @@ impl Worker {
         tasks.spawn(listener.clone().listen(store.clone()));
         let (id, slots) =
             (listener.registration.id().clone(), Arc::new(Semaphore::new(concurrency)));
-        let executor = Executor { id, store, sandbox, outside, options, slots };
+        let executor =
+            Executor { id, store, sandbox, outside, options, slots, outbox: Default::default() };
         Ok(Arc::new(Self {
             executor,
             listener,

@@ -175,6 +175,7 @@ impl<'a> Driver<'a> {
         }
         let mut news = news_in(&changes);
         let receipt = self.owned.commit(changes, spent).await?;
+        receipt.iter().for_each(|receipt| self.executor.outbox.add(&receipt.notifications));
         let (held, rulings) = receipt.map(|r| (r.held, r.rulings)).unwrap_or_default();
         let is_settled = held.is_empty() && rulings.is_empty();
         for (step, ruling) in rulings {
@@ -261,6 +262,7 @@ impl<'a> Driver<'a> {
         }
         if receipt.applied {
             self.tell(&news);
+            self.executor.outbox.add(&receipt.notifications);
         }
 
         notices.pass_on(receipt.found);

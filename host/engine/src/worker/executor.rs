@@ -7,6 +7,7 @@ use stepwell_rules::run::{Change, RunId, WorkerId};
 use stepwell_sandbox::Sandbox;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::notifications::Outbox;
 use crate::effect::Outside;
 use crate::store::Store;
 
@@ -37,4 +38,5 @@ pub struct Executor {
     pub outside: Arc<dyn Outside>,
     pub options: WorkerOptions,
     pub slots: Arc<Semaphore>,
+    pub outbox: Outbox,
 }

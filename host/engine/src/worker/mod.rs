@@ -6,6 +6,7 @@ mod claim;
 mod driver;
 mod executor;
 mod listener;
+mod notifications;
 mod recover;
 mod running;
 mod serve;
@@ -13,4 +14,5 @@ mod ticks;
 
 pub use self::claim::Worker;
 pub use self::executor::WorkerOptions;
+pub use self::notifications::Notifier;
 pub use self::ticks::run_of;

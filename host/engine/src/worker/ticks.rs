@@ -67,8 +67,7 @@ async fn fire(store: &Store, mut schedule: Schedule, now: Timestamp) -> Result<O
 pub fn run_of(schedule: &Schedule, occasion: &[u8], act: Act) -> KeyedRun {
     let Schedule { name, terms, .. } = schedule;
     let drawn = |what: &[u8]| Digest::of_parts([&terms.seed.0, occasion, what]);
-    let [random @ .., _, _] = drawn(b"id").0.as_chunks::<12>().0[0];
-    let id = uuid::Builder::from_unix_timestamp_millis(act.at.0 as u64, &random).into_uuid();
+
     let mut labels = terms.labels.clone();
     labels.insert(LABEL.to_owned(), name.clone());
     KeyedRun {
@@ -77,7 +76,7 @@ pub fn run_of(schedule: &Schedule, occasion: &[u8], act: Act) -> KeyedRun {
         request: None,
         run: NewRun {
             traceparent: None,
-            id: RunId(id),
+            id: RunId::drawn(act.at, drawn(b"id")),
             name: None,
             input: schedule.input(),
             labels,

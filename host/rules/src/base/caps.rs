@@ -111,6 +111,9 @@ impl HostCaps {
 
 /// Bytes of one write's body that the ledger keeps as evidence.
 pub const KEPT_BODY_BYTES: usize = 64 * KIB;
+
+/// The same for a read, such as a call of a model, which repeats all that came before.
+pub const KEPT_READ_BYTES: usize = KIB;
 /// Bytes of a run's output that lists and event streams still carry.
 pub const LISTED_OUTPUT_BYTES: usize = 16 * KIB;
 /// Bytes of a log line or a failure's message. The rest is cut.

@@ -8,6 +8,7 @@ use super::file::FileCall;
 use super::http::{HttpCall, wildcard_of};
 use super::kind::{CallRules, Kind};
 use super::mcp::McpCall;
+use super::request_head::RequestHead;
 use crate::base::caps::Cap;
 use crate::base::{Digest, text};
 
@@ -75,6 +76,10 @@ impl Call {
         call.url
             .host_str()
             .filter(|_| call.grant.plain_url().is_some_and(|url| wildcard_of(&url).is_some()))
+    }
+
+    pub fn head(&self, key: Digest, body: &[u8]) -> RequestHead {
+        RequestHead { body_bytes: body.len(), ..self.rules().head(key) }
     }
 
     pub fn summary(&self) -> String {

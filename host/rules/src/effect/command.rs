@@ -16,6 +16,7 @@ use super::answer::{Head, Impact, Refusal};
 use super::delivery::Recovery;
 use super::held::Held;
 use super::kind::{CallRules, GrantRules, Kind};
+use super::request_head::RequestHead;
 use super::secret_text::SecretText;
 use super::{Delivery, read_path};
 use crate::base::{Digest, text};
@@ -229,6 +230,10 @@ impl CallRules for CommandCall {
 
     fn summary(&self) -> String {
         self.grant.line(&self.args)
+    }
+
+    fn head(&self, _: Digest) -> RequestHead {
+        RequestHead::new("run", self.summary())
     }
 }
 

@@ -11,6 +11,7 @@ use super::answer::{Head, Impact, Refusal};
 use super::delivery::{Delivery, Recovery};
 use super::held::Held;
 use super::kind::{CallRules, GrantRules, Kind};
+use super::request_head::RequestHead;
 use super::secret_text::{SecretText, read_path};
 use crate::base::Digest;
 use crate::syntax::source::Flaw;
@@ -123,6 +124,10 @@ impl CallRules for FileCall {
     fn fingerprint(&self, grant_name: &[u8]) -> Digest {
         let path = self.path.as_os_str().as_encoded_bytes();
         Digest::of_parts([b"file", grant_name, self.op.verb().as_bytes(), path, &self.op.data()])
+    }
+
+    fn head(&self, _: Digest) -> RequestHead {
+        RequestHead::new(self.op.verb(), self.grant.path.join(&self.path).display())
     }
 
     fn summary(&self) -> String {

@@ -13,7 +13,7 @@ use super::command::CommandGrant;
 use super::delivery::Delivery;
 use super::file::DirGrant;
 use super::http::HttpGrant;
-use super::kind::GrantRules;
+use super::kind::{GrantRules, Kind};
 use super::mcp::{McpGrant, Transport};
 use super::meter::Meter;
 use super::secret_text::SecretText;
@@ -83,6 +83,25 @@ impl Grant {
         self.http()?.oauth.as_deref()
     }
 
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Http(_) => Kind::Http,
+            Self::Dir(_) => Kind::File,
+            Self::Command(_) => Kind::Command,
+            Self::Mcp(_) => Kind::Mcp,
+        }
+    }
+
+    pub fn can_write(&self) -> bool {
+        match self {
+            Self::Http(grant) => {
+                grant.methods.iter().any(|method| !["GET", "HEAD"].contains(&&**method))
+            }
+            Self::Dir(grant) => grant.write,
+            Self::Command(_) | Self::Mcp(_) => true,
+        }
+    }
+
     /// The names of the secrets that this uses.
     pub fn secrets(&self) -> Vec<&str> {
         let own = self.rules().texts().into_iter().flat_map(SecretText::secrets);
@@ -93,7 +112,13 @@ impl Grant {
         self.rules().answer_given(status, body)
     }
 
-    pub(crate) fn read(node: &Node<'_>, vars: &Vars, folder: &Path) -> Result<Self, Flaw> {
+    /// Reads an entry of `[grants]`, which may also have `other_keys`.
+    pub(crate) fn read(
+        node: &Node<'_>,
+        other_keys: &[&str],
+        vars: &Vars,
+        folder: &Path,
+    ) -> Result<Self, Flaw> {
         let table = node.table()?;
         let place = format!("the grant `{}`", node.key);
         let mut kinds =
@@ -104,7 +129,7 @@ impl Grant {
                 second.flaw("a grant has one of `http`, `dir` and `command`; split this in two")
             );
         }
-        let allow = |keys: &[&[&str]]| table.allow(&place, &keys.concat());
+        let allow = |keys: &[&[&str]]| table.allow(&place, &[&keys.concat(), other_keys].concat());
         match kind {
             Some(url @ Node { key: "http", .. }) => {
                 allow(&[&HttpGrant::KEYS, &Delivery::KEYS])?;
@@ -115,7 +140,7 @@ impl Grant {
                 CommandGrant::read(&table, &argv, vars, folder).map(Self::Command)
             }
             Some(dir) => {
-                table.allow(&place, &DirGrant::KEYS)?;
+                allow(&[&DirGrant::KEYS])?;
                 DirGrant::read(&table, &dir, vars, folder).map(Self::Dir)
             }
             None => {

@@ -15,6 +15,7 @@ use super::answer::{Head, Impact, Refusal};
 use super::delivery::Recovery;
 use super::held::Held;
 use super::kind::{CallRules, GrantRules, Kind};
+use super::request_head::RequestHead;
 use super::secret_text::SecretText;
 use super::{Delivery, OAuth, read_path};
 use crate::base::{Digest, names};
@@ -22,6 +23,8 @@ use crate::syntax::source::Flaw;
 use crate::syntax::table::{Node, Table};
 use crate::syntax::vars::Vars;
 
+/// The headers of a grant whose values are shown as they are.
+const PLAIN_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
 const METHOD_OVERRIDES: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
 
@@ -226,12 +229,35 @@ impl CallRules for HttpCall {
     }
 
     fn summary(&self) -> String {
-        let url = self.grant.plain_url().map_or(self.url.clone(), |base| self.destination(&base));
-        format!("{} {url}", self.method)
+        format!("{} {}", self.method, self.shown_url())
+    }
+
+    fn head(&self, key: Digest) -> RequestHead {
+        let own = self.headers.iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        // A plan or a var may spell a credential out.
+        let granted = self.grant.headers.iter().map(|(name, value)| {
+            let is_hidden = value.plain().is_some() && !PLAIN_HEADERS.contains(&&**name);
+            (
+                name.clone(),
+                if is_hidden { RequestHead::HIDDEN.to_owned() } else { value.to_string() },
+            )
+        });
+        let key = self.carries_key().then(|| (self.grant.key_header.clone(), key.to_string()));
+        RequestHead {
+            headers: own.chain(granted).chain(key).collect(),
+            ..RequestHead::new(self.method.as_str(), self.shown_url())
+        }
     }
 }
 
 impl HttpCall {
+    /// Under a grant whose URL is a secret, that is the one that the step has given.
+    fn shown_url(&self) -> Url {
+        self.grant.plain_url().map_or(self.url.clone(), |base| self.destination(&base))
+    }
+
     pub fn carries_key(&self) -> bool {
         !matches!(self.method, Method::GET | Method::HEAD)
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::answer::{Head, Impact};
 use super::delivery::{Delivery, Recovery};
+use super::request_head::RequestHead;
 use super::secret_text::SecretText;
 use crate::base::Digest;
 use crate::words;
@@ -62,4 +63,7 @@ pub trait CallRules {
 
     /// The call in one line, with no secret in it.
     fn summary(&self) -> String;
+
+    /// What is sent under a key.
+    fn head(&self, key: Digest) -> RequestHead;
 }

@@ -11,6 +11,7 @@ use super::command::CommandGrant;
 use super::held::Held;
 use super::http::{HttpGrant, wildcard_of};
 use super::kind::{CallRules, GrantRules};
+use super::request_head::RequestHead;
 use super::secret_text::SecretText;
 use super::{Delivery, ErrorCode, Head, Impact, Kind, Recovery, Refusal};
 use crate::base::names::Glob;
@@ -188,6 +189,10 @@ impl CallRules for McpCall {
     fn fingerprint(&self, grant_name: &[u8]) -> Digest {
         let McpRequest { tool, arguments, .. } = &self.request;
         Digest::of_parts([b"mcp", grant_name, tool.as_bytes(), arguments.as_str().as_bytes()])
+    }
+
+    fn head(&self, _: Digest) -> RequestHead {
+        RequestHead::new("tools/call", self.summary())
     }
 
     fn summary(&self) -> String {

@@ -19,6 +19,7 @@ mod meter;
 mod oauth;
 mod permit;
 mod rate;
+mod request_head;
 mod secret_text;
 #[cfg(test)]
 mod tests;
@@ -33,4 +34,5 @@ pub use self::meter::{Allowance, Meter, Tally};
 pub use self::oauth::{ClientAuth, OAuth};
 pub use self::permit::{Permits, Request, secrets_of};
 pub use self::rate::{Admission, Rate, RateQueue};
+pub use self::request_head::RequestHead;
 pub(crate) use self::secret_text::read_path;

@@ -114,7 +114,9 @@ impl Checked {
         };
         self.placed
             .iter()
-            .filter(|placed| placed.tool.is_none() && self.may_run(placed, Scope::EMPTY))
+            .filter(|placed| {
+                placed.tool.is_none() && (placed.stands_alone || self.may_run(placed, Scope::EMPTY))
+            })
             .filter_map(objection)
             .collect()
     }
@@ -141,7 +143,7 @@ impl Checked {
                 self.plan.steps[*position].items(scope).map_err(|why| Flaw::new(each, why))?;
             }
             // A tool that no step lists can still be called on its own.
-            let is_callable = placed.tool.is_some() && input.is_none();
+            let is_callable = placed.stands_alone && input.is_none();
             if !is_callable && !self.may_run(placed, scope) {
                 continue;
             }
@@ -184,7 +186,13 @@ impl Checked {
                     Root::Call => {
                         self.tool_of(placed).and_then(|tool| not_in_call(tool, reference))
                     }
-                    Root::Input | Root::RunId | Root::State | Root::Item | Root::Index => None,
+                    Root::Input
+                    | Root::RunId
+                    | Root::State
+                    | Root::Item
+                    | Root::Index
+                    | Root::Effect
+                    | Root::Event => None,
                 };
                 objection.map_or(Ok(()), |why| Err(Flaw::new(span, why)))?;
             }

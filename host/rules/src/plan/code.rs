@@ -41,7 +41,11 @@ pub(super) fn add_tools(plan: &mut Plan) {
             _ if !agent.may_write_code() => return,
             TaskId::Step(id) => format!("{id}/run_code"),
             TaskId::Tool(name) => format!("{name}/tool/run_code"),
-            TaskId::Undo(_) | TaskId::Check(_) => return,
+            TaskId::Undo(_)
+            | TaskId::Check(_)
+            | TaskId::StepConfirm(_)
+            | TaskId::ToolConfirm(_)
+            | TaskId::Notify => return,
         };
         let task = Task {
             export: "js".to_owned(),

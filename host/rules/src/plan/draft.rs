@@ -10,7 +10,7 @@ use toml::de::DeTable;
 use super::limits::{Budget, Limits, read_caps};
 use super::outline::{Outline, Tasks};
 use super::task::{Placed, Surroundings, reference};
-use super::{Catalogue, Server};
+use super::{Approval, Catalogue, Notify, Server};
 use super::{LabelTemplates, Plan, STD, Task, code, graph};
 use crate::base::Json;
 use crate::base::{Digest, names, text};
@@ -128,9 +128,9 @@ impl Draft {
 }
 
 fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
-    const KEYS: [&str; 12] = [
+    const KEYS: [&str; 13] = [
         "name", "labels", "budget", "caps", "vars", "plugins", "grants", "servers", "defaults",
-        "checks", "tools", "steps",
+        "checks", "tools", "steps", "notify",
     ];
     let document = DeTable::parse(&source.text).map_err(|error| not_toml(&error, &source.text))?;
     let root = Table::root(&document);
@@ -145,13 +145,18 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
     let plugins = root.section("plugins")?.iter().map(plugin).collect::<Result<Vec<_>, _>>()?;
 
     let (mut grants, mut grant_spans) = (BTreeMap::<String, Grant>::new(), BTreeMap::new());
+    let mut held_grants = BTreeMap::new();
     for node in root.section("grants")? {
         check_name(node.key, &node.key_span)?;
         // `NAME.grant` is a host name, which has no case.
         if let Some(twin) = grants.keys().find(|name| name.eq_ignore_ascii_case(node.key)) {
             return Err(node.flaw(format!("this differs from `{twin}` in case alone; rename one")));
         }
-        grants.insert(node.key.to_owned(), Grant::read(&node, &vars, &source.folder)?);
+        let grant = Grant::read(&node, &Approval::KEYS, &vars, &source.folder)?;
+        held_grants.extend(
+            Approval::of_grant(&node.table()?, &grant)?.map(|it| (node.key.to_owned(), it)),
+        );
+        grants.insert(node.key.to_owned(), grant);
         grant_spans.insert(node.key.to_owned(), node.key_span);
     }
 
@@ -187,8 +192,11 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         tools,
         servers: &servers,
     };
-    let Tasks { steps, tools, checks, placed } =
+    let Tasks { steps, tools, checks, mut placed } =
         outline.tasks(&root.section("checks")?, &around)?;
+    let (notify, of_notify): (_, Vec<_>) =
+        Notify::read_all(&root, &held_grants, &around)?.into_iter().unzip();
+    placed.extend(of_notify);
     let plugin_names = || {
         plugins
             .iter()
@@ -230,6 +238,8 @@ fn read(source: &Source, given: Given<'_>) -> Result<Parts, Flaw> {
         checks,
         tools,
         steps,
+        held_grants,
+        notify,
         integer_schemas: BTreeMap::new(),
         is_one_call: false,
     };

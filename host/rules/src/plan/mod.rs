@@ -3,10 +3,11 @@
 //! [`Draft::parse`] reads the text. The caller loads the plugins that it names, and
 //! [`Draft::link`] checks the steps against them. [`Checked::admit`] then tests each input.
 
-mod approvers;
+mod approval;
 mod catalogue;
 mod check;
 mod code;
+mod confirm;
 mod declarations;
 mod draft;
 mod labels;
@@ -16,6 +17,7 @@ mod typescript;
 
 mod graph;
 mod limits;
+mod notify;
 mod outline;
 
 mod schema;
@@ -40,13 +42,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::approval::Approval;
 pub use self::catalogue::{Catalogue, Export};
 pub use self::check::Checked;
+pub use self::confirm::Confirm;
 pub use self::declarations::{declare_tools, indented};
 pub use self::draft::{Draft, Given};
 pub use self::graph::dependents;
 pub use self::labels::{LabelTemplates, Labels, check_label_pair};
 pub use self::limits::{Budget, Limits};
+pub use self::notify::{Notify, Occasion};
 pub use self::schema::Schema;
 pub use self::servers::Server;
 pub use self::step::{Each, OnceValue, StepPlan, undo_path};
@@ -86,21 +91,32 @@ pub struct Plan {
     pub labels: LabelTemplates,
     /// With those of the servers, under their names.
     pub grants: BTreeMap<String, Grant>,
+    /// The grants whose writes wait for approval.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub held_grants: BTreeMap<String, Approval>,
     pub checks: BTreeMap<String, Arc<Task>>,
     pub tools: BTreeMap<String, Tool>,
     /// The input schemas of the plugins' steps that take an integer, by `PLUGIN.STEP`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     integer_schemas: BTreeMap<String, Arc<Schema>>,
     pub steps: Vec<StepPlan>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<Notify>,
     /// Whether its one step is a call of the tool of that name.
     pub is_one_call: bool,
 }
 
 impl Plan {
-    /// Those of the steps, their undos, the tools and the checks.
+    /// Those of the steps, their undos, the tools, the checks, the confirms and the notifications.
     pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         let undos = self.steps.iter().filter_map(|step| Some(&step.undo.as_ref()?.task));
-        self.steps_and_tools().map(|step| &step.task).chain(undos).chain(self.checks.values())
+        self.steps_and_tools().map(|step| &step.task).chain(undos).chain(self.side_tasks())
+    }
+
+    /// Those of the checks, the confirms and the notifications.
+    pub fn side_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        let confirms = self.steps_and_tools().filter_map(|step| Some(&step.confirm.as_ref()?.task));
+        self.checks.values().chain(confirms).chain(self.notify.iter().map(|notify| &notify.task))
     }
 
     fn steps_and_tools(&self) -> impl Iterator<Item = &StepPlan> {
@@ -126,19 +142,40 @@ impl Plan {
             TaskId::Step(id) => Some(&step(id)?.task),
             TaskId::Undo(id) => Some(&step(id)?.undo.as_ref()?.task),
             TaskId::Check(name) => self.checks.get(name),
+            TaskId::StepConfirm(id) => Some(&step(id)?.confirm.as_ref()?.task),
+            TaskId::ToolConfirm(name) => Some(&self.tools.get(name)?.step.confirm.as_ref()?.task),
+            TaskId::Notify => None,
             TaskId::Tool(name) => Some(&self.tools.get(name)?.step.task),
         }
     }
 
+    /// Who may approve the step or the call that runs a task. If there are none, anyone may.
+    pub fn approvers(&self, task: TaskId<'_>) -> &[String] {
+        let planned = match task {
+            TaskId::Step(id) => self.steps.iter().find(|step| step.id == id),
+            TaskId::Tool(name) => self.tools.get(name).map(|tool| &tool.step),
+            _ => None,
+        };
+        planned.map_or(&[], |planned| &planned.approval.approvers)
+    }
+
     /// Lets `edit` change every task.
     pub fn edit_tasks(&mut self, mut edit: impl FnMut(TaskId<'_>, &mut Task)) {
-        for StepPlan { id, task, undo, .. } in &mut self.steps {
+        for StepPlan { id, task, undo, confirm, .. } in &mut self.steps {
+            confirm
+                .iter_mut()
+                .for_each(|it| edit(TaskId::StepConfirm(id), Arc::make_mut(&mut it.task)));
             edit(TaskId::Step(id), Arc::make_mut(task));
             undo.iter_mut().for_each(|undo| edit(TaskId::Undo(id), Arc::make_mut(&mut undo.task)));
         }
         for (name, tool) in &mut self.tools {
             edit(TaskId::Tool(name), Arc::make_mut(&mut tool.step.task));
+            tool.step
+                .confirm
+                .iter_mut()
+                .for_each(|it| edit(TaskId::ToolConfirm(name), Arc::make_mut(&mut it.task)));
         }
+        self.notify.iter_mut().for_each(|it| edit(TaskId::Notify, Arc::make_mut(&mut it.task)));
         for (name, check) in &mut self.checks {
             edit(TaskId::Check(name), Arc::make_mut(check));
         }
@@ -204,6 +241,16 @@ impl Plan {
     /// The labels that a run with this input starts with.
     pub fn labels_for(&self, input: &Json) -> Result<Labels, String> {
         self.labels.render(Scope { input: Some(input), ..Scope::EMPTY })
+    }
+
+    /// Takes out the held grants, the confirms and the notifications, for a trial in which an operator
+    /// is played who knows what was recorded.
+    pub fn leave_to_operator(&mut self) {
+        (self.held_grants, self.notify) = Default::default();
+        let tools = self.tools.values_mut().map(|tool| &mut tool.step);
+        for step in self.steps.iter_mut().chain(tools) {
+            (step.confirm, step.approval) = Default::default();
+        }
     }
 
     /// The MCP server whose tool a task is.

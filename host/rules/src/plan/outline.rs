@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::LabelTemplates;
 use super::step::{Each, StepPlan, UndoPlan, undo_path};
 use super::task::{Extra, Placed, Surroundings, Task};
 use super::tool::{LONGEST_NAME, Tool, reachable, read_schema};
+use super::{Approval, Confirm, LabelTemplates};
 use crate::syntax::Template;
 use crate::syntax::reference::{Reference, Root};
 use crate::syntax::source::{Flaw, Span};
@@ -54,6 +54,8 @@ impl<'a> Outline<'a> {
             "requires",
             "approve",
             "approvers",
+            "approve-within",
+            "confirm",
             "undo",
             "tools",
             "output",
@@ -116,18 +118,7 @@ fn read_check(node: &Node<'_>, around: &Surroundings<'_>) -> Result<(String, Pla
     check_name(node.key, &node.key_span)?;
     let (name, table) = (format!("the check `{}`", node.key), node.table()?);
     table.allow(&name, &Surroundings::keys(&[]))?;
-    let placed = around.task(name, &table, Extra::default())?;
-    let Task { plugin, export, .. } = &*placed.task;
-    if around
-        .server(plugin)
-        .is_some_and(|it| !it.grant.only_reads(export) || it.needs_approval(export))
-    {
-        let message = format!(
-            "a check may only read, so `{export}` must be in `reads` and not in `approve` under [servers.{plugin}]"
-        );
-        return Err(Flaw::new(&placed.uses, message));
-    }
-    Ok((node.key.to_owned(), placed))
+    Ok((node.key.to_owned(), around.reading_task(name, &table, Extra::default())?))
 }
 
 struct Reader<'a> {
@@ -161,8 +152,10 @@ impl Reader<'_> {
                 around.template(value, extra, &mut placed.references)
             })
         })?;
+        let confirm = self.confirm(table, &placed.name, extra, Some(position))?;
         let task = self.keep(placed, position);
         let step = StepPlan {
+            confirm,
             when,
             each,
             once,
@@ -206,10 +199,11 @@ impl Reader<'_> {
         let is_held = server.is_some_and(|server| server.needs_approval(&task.export));
         let lane = self.lane(table, &server.map_or(id.to_owned(), |_| task.uses()))?;
         let approve = table.optional("approve", Node::boolean)?.unwrap_or(false) || is_held;
-        let of_server = server.map(|server| server.approvers_of(&task.export)).unwrap_or_default();
+        let of_server = server.map(|server| server.approval_of(&task.export)).unwrap_or_default();
+        let own = Approval::read(table, approve)?;
         let approvers = match table.get("approvers") {
-            _ if of_server.is_empty() => super::approvers::read(table, approve)?,
-            None => of_server,
+            _ if of_server.approvers.is_empty() => own.approvers,
+            None => of_server.approvers,
             Some(own) => {
                 return Err(own.flaw("this tool's server names its approvers; remove these"));
             }
@@ -217,8 +211,24 @@ impl Reader<'_> {
         Ok(StepPlan {
             requires: self.requires(table)?,
             approve,
-            approvers,
+            approval: Approval { approvers, within: own.within.or(of_server.within) },
             ..StepPlan::new(id.to_owned(), lane, task)
+        })
+    }
+
+    /// `position` is that of its step, unless it is a tool's.
+    fn confirm(
+        &mut self,
+        table: &Table<'_>,
+        of: &str,
+        extra: Extra,
+        position: Option<usize>,
+    ) -> Result<Option<Confirm>, Flaw> {
+        table.optional("confirm", |node| {
+            let (confirm, mut placed) = Confirm::read(node, of, extra, self.around)?;
+            (placed.serves, placed.stands_alone) = (Vec::from_iter(position), position.is_none());
+            self.placed.push(placed);
+            Ok(confirm)
         })
     }
 
@@ -279,6 +289,8 @@ impl Reader<'_> {
             "requires",
             "approve",
             "approvers",
+            "approve-within",
+            "confirm",
             "once",
             "once-for",
             "tools",
@@ -290,9 +302,10 @@ impl Reader<'_> {
         }
         let extra = Extra { call: true, ..Extra::default() };
         let mut placed = around.task(name, &table, extra)?;
-        placed.tool = Some(id.to_owned());
+        (placed.tool, placed.stands_alone) = (Some(id.to_owned()), true);
+        let confirm = self.confirm(&table, &placed.name, extra, None)?;
         let (once, once_for) = self.once(&table, extra, &mut placed)?;
-        let step = StepPlan { once_for, ..self.gated(&table, id, placed.task.clone())? };
+        let step = StepPlan { once_for, confirm, ..self.gated(&table, id, placed.task.clone())? };
         let own_summary = table.optional("summary", Node::string)?.map(str::to_owned);
 
         self.tools.insert(id.to_owned(), Tool { once, own_summary, own_input, ..Tool::new(step) });

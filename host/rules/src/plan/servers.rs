@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::tool::LONGEST_NAME;
 use super::tool_list::pin_of;
-use super::{Catalogue, Limits, Plan, StepPlan, Task, Tool, ToolList};
+use super::{Approval, Catalogue, Limits, Plan, StepPlan, Task, Tool, ToolList};
 use crate::base::json::Part;
 use crate::base::names::{self, Glob};
 use crate::base::{Digest, Json, text};
@@ -22,7 +22,7 @@ pub struct Server {
     pub grant: McpGrant,
     only: Option<Vec<Glob>>,
     approve: Approve,
-    approvers: Vec<String>,
+    approval: Approval,
     sha256: Option<(Digest, Span)>,
     /// Those of `only`, `reads` and `approve`.
     globs: Vec<(Glob, Span)>,
@@ -44,8 +44,12 @@ impl Server {
         defaults: Limits,
     ) -> Result<Self, Flaw> {
         check_name(node.key, &node.key_span)?;
-        let grant =
-            McpGrant::read(node, &["only", "approve", "approvers", "sha256"], vars, folder)?;
+        let grant = McpGrant::read(
+            node,
+            &[&["only", "sha256"][..], &Approval::KEYS].concat(),
+            vars,
+            folder,
+        )?;
         let (table, mut globs) = (node.table()?, Vec::new());
         let mut read_globs = |node: &Node<'_>| {
             node.list(|node| {
@@ -69,7 +73,7 @@ impl Server {
             name: node.key.to_owned(),
             only,
             approve,
-            approvers: super::approvers::read(&table, holds_any)?,
+            approval: Approval::read(&table, holds_any)?,
             sha256: table.optional("sha256", |node| Ok((node.digest()?, node.span.clone())))?,
             globs,
             limits: Limits { timeout, ..defaults },
@@ -85,8 +89,8 @@ impl Server {
         }
     }
 
-    pub(super) fn approvers_of(&self, tool: &str) -> Vec<String> {
-        if self.needs_approval(tool) { self.approvers.clone() } else { Vec::new() }
+    pub(super) fn approval_of(&self, tool: &str) -> Approval {
+        if self.needs_approval(tool) { self.approval.clone() } else { Approval::default() }
     }
 
     /// Those of its tasks, unless they say otherwise.
@@ -160,7 +164,7 @@ impl Server {
             let id = task.uses();
             let step = StepPlan {
                 approve: self.needs_approval(name),
-                approvers: self.approvers_of(name),
+                approval: self.approval_of(name),
                 ..StepPlan::new(id.clone(), format!("{}/{id}", plan.name), Arc::new(task))
             };
             let alias = name_for_models(&id, &taken);

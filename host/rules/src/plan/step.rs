@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::LabelTemplates;
 use super::task::Task;
+use super::{Approval, Confirm, LabelTemplates};
 use crate::base::{Digest, Json, text};
 use crate::syntax::Template;
 
@@ -23,9 +23,10 @@ pub struct StepPlan {
     /// The checks that must pass, by name and in order.
     pub requires: Vec<String>,
     pub approve: bool,
-    /// Who may approve it. If there are none, anyone may.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub approvers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Approval::is_unrestricted")]
+    pub approval: Approval,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confirm: Option<Confirm>,
     pub undo: Option<UndoPlan>,
     /// With this, all else but `needs` describes each of its items.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -57,7 +58,8 @@ impl StepPlan {
             needs: Vec::new(),
             requires: Vec::new(),
             approve: false,
-            approvers: Vec::new(),
+            approval: Approval::default(),
+            confirm: None,
             undo: None,
             each: None,
             optional: false,
@@ -70,7 +72,12 @@ impl StepPlan {
 
     /// All that it fills in, for itself or else for each item.
     pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.task.templates().chain(&self.when).chain(&self.once).chain(self.labels.templates())
+        let own = self.task.templates().chain(&self.when).chain(&self.once);
+        own.chain(self.labels.templates()).chain(self.confirm_templates())
+    }
+
+    pub(super) fn confirm_templates(&self) -> impl Iterator<Item = &Template> {
+        self.confirm.iter().flat_map(|confirm| confirm.task.templates())
     }
 }
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Server;
 use super::limits::Limits;
-use super::{STD, STD_JS};
+use super::{Confirm, Notify, STD, STD_JS, Server};
 use crate::base::{Digest, names};
 use crate::effect::Grant;
 use crate::syntax::Template;
@@ -44,6 +43,10 @@ pub enum TaskId<'a> {
     Undo(&'a str),
     Check(&'a str),
     Tool(&'a str),
+    StepConfirm(&'a str),
+    ToolConfirm(&'a str),
+    /// Any notification. None runs under its plan, since each gets a run of its own.
+    Notify,
 }
 
 impl<'a> TaskId<'a> {
@@ -53,12 +56,30 @@ impl<'a> TaskId<'a> {
             Self::Undo(_) => "undo",
             Self::Check(_) => "check",
             Self::Tool(_) => "tool",
+            Self::StepConfirm(_) | Self::ToolConfirm(_) => "confirm",
+            Self::Notify => "notify",
+        }
+    }
+
+    /// The `confirm` that it would have.
+    pub fn confirm(self) -> Option<Self> {
+        match self {
+            Self::Step(id) => Some(Self::StepConfirm(id)),
+            Self::Tool(name) => Some(Self::ToolConfirm(name)),
+            _ => None,
         }
     }
 
     pub fn name(self) -> &'a str {
-        let (Self::Step(name) | Self::Undo(name) | Self::Check(name) | Self::Tool(name)) = self;
-        name
+        match self {
+            Self::Step(name)
+            | Self::Undo(name)
+            | Self::Check(name)
+            | Self::Tool(name)
+            | Self::StepConfirm(name)
+            | Self::ToolConfirm(name) => name,
+            Self::Notify => "notify",
+        }
     }
 }
 
@@ -98,6 +119,8 @@ pub struct Placed {
     pub task: Arc<Task>,
     /// The positions of the steps for whose sake it runs.
     pub serves: Vec<usize>,
+    /// Whether it can run although it serves no step.
+    pub stands_alone: bool,
     /// The name of the tool that it is.
     pub tool: Option<String>,
     pub uses: Span,
@@ -155,6 +178,10 @@ pub struct Extra {
     pub call: bool,
     /// `${item}` and `${index}`, under `each`.
     pub item: bool,
+    /// `${effect}`, in a `confirm`.
+    pub effect: bool,
+    /// `${event}`, in a notification, which reaches nothing of the run besides.
+    pub event: bool,
 }
 
 impl Surroundings<'_> {
@@ -211,6 +238,7 @@ impl Surroundings<'_> {
             name,
             task,
             serves: Vec::new(),
+            stands_alone: false,
             tool: None,
             members: members.map(member).collect(),
             with: with.map_or(uses.span.clone(), |with| with.span),
@@ -220,6 +248,28 @@ impl Surroundings<'_> {
             each: table.get("each").map(|each| each.span),
             references,
         })
+    }
+
+    /// The task of a check or a `confirm`.
+    pub fn reading_task(
+        &self,
+        name: String,
+        table: &Table<'_>,
+        extra: Extra,
+    ) -> Result<Placed, Flaw> {
+        let placed = self.task(name, table, extra)?;
+        let Task { plugin, export, .. } = &*placed.task;
+        if self
+            .server(plugin)
+            .is_some_and(|it| !it.grant.only_reads(export) || it.needs_approval(export))
+        {
+            let kind = if extra.effect { "confirm" } else { "check" };
+            let message = format!(
+                "a {kind} may only read, so `{export}` must be in `reads` and not in `approve` under [servers.{plugin}]"
+            );
+            return Err(Flaw::new(&placed.uses, message));
+        }
+        Ok(placed)
     }
 
     pub fn server(&self, name: &str) -> Option<&Server> {
@@ -267,6 +317,17 @@ impl Surroundings<'_> {
     fn bind(&self, root: &str, path: &[&str], extra: Extra) -> Result<Template, String> {
         let (root, path) = match (root, path) {
             ("vars", path) => return Ok(Template::Literal(self.vars.get(path)?.into())),
+            ("event", path) if extra.event => (Root::Event, among(path, root, &Notify::FIELDS)?),
+            ("input" | "run" | "steps", _) if extra.event => {
+                return Err(
+                    "a notification sees only ${event} and ${vars}; try ${event.run}".to_owned()
+                );
+            }
+            ("event", _) => return Err("only a [[notify]] can use ${event}".to_owned()),
+            ("effect", path) if extra.effect => {
+                (Root::Effect, among(path, root, &Confirm::FIELDS)?)
+            }
+            ("effect", _) => return Err("only a `confirm` can use ${effect}".to_owned()),
             ("input", path) => (Root::Input, path),
             ("run", ["id"]) => (Root::RunId, &[][..]),
             ("run", _) => return Err("a run has only ${run.id}".to_owned()),
@@ -299,6 +360,8 @@ impl Surroundings<'_> {
                     (extra.call, "call"),
                     (extra.item, "item"),
                     (extra.item, "index"),
+                    (extra.effect, "effect"),
+                    (extra.event, "event"),
                 ];
                 let own = own.into_iter().filter_map(|(is_here, root)| is_here.then_some(root));
                 let help =
@@ -330,6 +393,17 @@ impl Surroundings<'_> {
         }
         let help = names::suggest(name, self.grants.keys().map(String::as_str));
         Err(node.flaw(format!("there is no grant `{name}` under [grants]; {help}")))
+    }
+}
+
+/// Refuses a path that starts with none of the `fields` of its root.
+fn among<'p>(path: &'p [&'p str], root: &str, fields: &[&str]) -> Result<&'p [&'p str], String> {
+    match path.first() {
+        Some(key) if !fields.contains(key) => Err(format!(
+            "${{{root}}} has no `{key}`; {}",
+            names::suggest(key, fields.iter().copied())
+        )),
+        _ => Ok(path),
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Called {
     /// That of the tool's step.
     pub input: Json,
     pub once: Option<OnceValue>,
-    /// `${call}`, if the tool's `output` needs it.
+    /// `${call}`, if the tool's `output` or `confirm` needs it.
     pub given: Option<Json>,
 }
 
@@ -138,8 +138,9 @@ impl Tool {
             if self.own_input.is_some() { &given } else { &input },
             scope,
         )?;
-        let mut in_output = task.output.iter().flat_map(Template::references);
-        let given = in_output.any(|reference| reference.root == Root::Call).then_some(given);
+        let mut used_later =
+            task.output.iter().chain(self.step.confirm_templates()).flat_map(Template::references);
+        let given = used_later.any(|reference| reference.root == Root::Call).then_some(given);
         Ok(Called { input, once, given })
     }
 
@@ -202,7 +203,8 @@ impl Tool {
         check: impl Fn(&str) -> Option<&'a Task>,
     ) -> impl Iterator<Item = &'a Template> {
         let checks = self.step.requires.iter().filter_map(move |name| check(name));
-        checks.map(|check| &check.with).chain(&self.once).chain(self.step.task.templates())
+        let own = self.step.task.templates().chain(self.step.confirm_templates());
+        checks.map(|check| &check.with).chain(&self.once).chain(own)
     }
 }
 
@@ -282,6 +284,7 @@ impl Plan {
                 plan.tools.retain(|name, tool| tool.alias.is_none() || used.contains(name));
                 plan.integer_schemas.retain(|uses, _| {
                     !self.tools.contains_key(uses)
+                        || self.side_tasks().any(|task| task.uses() == *uses)
                         || plan.tools.values().any(|tool| tool.step.task.uses() == *uses)
                 });
                 Ok(plan)

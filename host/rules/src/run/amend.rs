@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{CatchUp, Change, Handover, Objection, Resumption, Role, Step, StepStatus, Wait};
+use super::{
+    CatchUp, Change, DelayCause, Handover, Objection, Resumption, Role, Step, StepStatus, Wait,
+};
 use crate::base::names;
 use crate::plan::{Catalogue, Plan, undo_path};
 use crate::syntax::Template;
@@ -101,6 +103,9 @@ impl Resumption {
         self.changes.extend(renewed.iter().map(supersede));
         self.edit_current(|step| {
             step.input.take_if(|_| renewed.contains_key(&step.number));
+            if step.wait == Some(Wait::Writes) {
+                step.reconsider_writes();
+            }
             // An approval was for the call as it was.
             step.clearance.approved.take_if(|_| changed.contains(&step.number));
             let planned = match &step.role {
@@ -191,8 +196,13 @@ impl Resumption {
             let catch_up = CatchUp { swaps, next_ticket: step.waits.next_ticket };
             behind.extend(new.is_script.then_some((step.number, catch_up)));
         }
+        let holds_writes = !plan.held_grants.is_empty();
+        self.changes
+            .extend(behind.keys().filter(|_| holds_writes).map(|&step| Change::DropHeld { step }));
         self.edit_current(|step| {
             let Some(catch_up) = behind.remove(&step.number) else { return };
+            step.reconsider_writes();
+            step.delays.retain(|delay| !matches!(delay.cause, DelayCause::Approval(_)));
             step.cue.catch_up = Some(catch_up);
             // The new code opens its own.
             step.waits.timers.clear();

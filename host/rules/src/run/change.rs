@@ -9,10 +9,11 @@ use serde::Serialize;
 
 use super::act::Act;
 use super::{
-    Awaited, CallResult, Cue, Effect, EffectId, Items, Leases, Message, Overrides, PauseReport,
-    Reason, RunId, Status, Step, StopRequest, Undoing, WorkerId,
+    Awaited, CallResult, Cue, Effect, EffectId, Items, Leases, Message, Notification, Overrides,
+    PauseReport, Reason, RunId, Status, Step, StopRequest, Undoing, WorkerId,
 };
 use crate::base::{Digest, Json, Timestamp};
+use crate::effect::{Answer, Impact};
 use crate::plan::{Labels, OnceValue, Plan};
 use crate::words;
 
@@ -108,7 +109,7 @@ pub enum Change {
         step: u32,
         round: u32,
     },
-    /// Sets [`Effect::is_aside`] on a step's effects.
+    /// Sets [`Effect::is_aside`] on a step's effects, and drops those that are held.
     SetAside {
         step: u32,
         from_round: u32,
@@ -122,6 +123,22 @@ pub enum Change {
     DoubtOpen {
         step: u32,
     },
+    /// Asks for the first of a step's writes in doubt. The receipt has it.
+    FindDoubt {
+        step: u32,
+    },
+    /// Stores what a `confirm` has found, if the write is still unsettled.
+    Confirmed {
+        write: EffectId,
+        take: u32,
+        found: Option<(Answer, Impact)>,
+    },
+    /// Records that a step's held writes will not be sent.
+    DropHeld {
+        step: u32,
+    },
+    /// Creates its run, or adds one to the count of its group.
+    Notify(Box<Notification>),
     /// Stores the proven fate of an effect of any run, if it is still unsettled.
     Proof {
         run: RunId,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::HeldWrite;
 use crate::base::Timestamp;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -42,6 +43,8 @@ pub enum DelayCause {
     Backoff,
     /// Its grant's `rate` or `meter`, or a `Retry-After`.
     Rate,
+    /// Its grant's `approve`. When the delay ends, it counts as denied.
+    Approval(HeldWrite),
 }
 
 impl Delay {

@@ -1,14 +1,15 @@
 //! An entry of the ledger.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::{EffectStatus, WorkerId};
 use crate::base::{Digest, Timestamp};
-use crate::effect::{Answer, ErrorCode, Head, Impact, Kind};
+use crate::effect::{Answer, ErrorCode, Head, Impact, Kind, RequestHead};
 use crate::plan::Plan;
 
 /// An effect's place in its run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EffectId {
     /// The step's number.
     pub step: u32,
@@ -44,7 +45,9 @@ pub struct Effect {
     pub request: Digest,
     /// The request in one line.
     pub summary: String,
-    /// The start of a write's body.
+    /// Lists leave it out, and format 1 did not keep it.
+    pub head: Option<Box<RequestHead>>,
+    /// The start of its body, or all of one that has been held.
     pub body: Option<Bytes>,
     pub status: EffectStatus,
     pub impact: Impact,
@@ -75,6 +78,15 @@ pub struct Effect {
 impl Effect {
     /// The note on an effect that was in flight when its worker died or was deposed.
     pub const WORKER_LOST: &str = "its worker was lost before the answer";
+
+    /// The notes on one that an operator has settled.
+    const GIVEN_ANSWER: &str = "an operator gave this answer";
+    const TO_RESEND: &str = "an operator found that it did not happen";
+
+    /// Whether it stands as an operator has settled it.
+    pub fn has_verdict(&self) -> bool {
+        matches!(self.note.as_deref(), Some(Self::GIVEN_ANSWER | Self::TO_RESEND))
+    }
 
     /// Whether its fate is unknown.
     pub fn is_unsettled(&self) -> bool {
@@ -148,8 +160,14 @@ impl Effect {
     /// Settles it on an operator's word, which its step will get in the attempt with this `take`.
     pub fn resolve(&mut self, resolution: Resolution, take: u32, plan: &Plan, now: Timestamp) {
         self.take = take;
+        // Its worker may still send it, which matters if this verdict is corrected.
+        let sender = self.sender.clone();
         let (head, body, impact) = match (resolution, plan.grants.get(&self.grant)) {
-            (Resolution::Resend, _) => return self.void(),
+            (Resolution::Resend, _) => {
+                self.void();
+                self.note = Some(Self::TO_RESEND.to_owned());
+                return;
+            }
             (Resolution::Answered(answer, impact), _) => return self.settle(answer, impact),
             (Resolution::Fail, _) => {
                 let message = "an operator found that this did not happen".to_owned();
@@ -159,8 +177,24 @@ impl Effect {
             (Resolution::Done { .. }, None) => (Head::Done, Bytes::new(), Impact::Certain),
         };
         self.settle(Answer { head, body, at: now }, impact);
-        self.note = Some("an operator gave this answer".to_owned());
+        (self.note, self.sender) = (Some(Self::GIVEN_ANSWER.to_owned()), sender);
     }
+
+    /// Settles it as a `confirm` has found it: with this answer, or else as not made.
+    pub fn confirm(&mut self, found: Option<(Answer, Impact)>, take: u32) {
+        self.take = take;
+        let Some((answer, impact)) = found else { return self.void() };
+        self.settle(answer, impact);
+        self.note = Some("its `confirm` found that it happened".to_owned());
+    }
+}
+
+/// A write in doubt, as the store finds it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Doubt {
+    pub write: Box<Effect>,
+    /// Whether the worker that has lost it may be frozen, and not dead.
+    pub may_still_be_sent: bool,
 }
 
 /// An operator's word on an effect in doubt.
@@ -174,4 +208,15 @@ pub enum Resolution {
     Resend,
     /// It did not happen, and the step should get an error.
     Fail,
+}
+
+impl Resolution {
+    /// What operators call it.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Done { .. } | Self::Answered(..) => "done",
+            Self::Resend => "resend",
+            Self::Fail => "fail",
+        }
+    }
 }

@@ -33,6 +33,8 @@ struct Own<'a> {
     item: Option<Json>,
     index: Option<Json>,
     state: Option<Json>,
+    call: Option<&'a Json>,
+    effect: Option<Json>,
     /// For the undo of an item, the id of its step and its own output.
     output: Option<(&'a str, Json)>,
 }
@@ -112,6 +114,15 @@ impl Inputs {
     /// The input of a step that runs `task`.
     pub fn render(&self, step: &Step, task: &Task) -> Result<Json, Trouble> {
         self.render_value(step, &task.with)
+    }
+
+    /// The input of a step's `confirm`, which sees what the step does.
+    pub fn render_confirm(&self, step: &Step, task: &Task, effect: Json) -> Result<Json, String> {
+        let call = if let Role::Call { given, .. } = &step.role { given.as_ref() } else { None };
+        let own = Own { call, effect: Some(effect), ..self.own(step) };
+        self.in_scope(own, |scope| task.with.render(scope))
+            .map(|rendered| rendered.json)
+            .map_err(|why| why.message)
     }
 
     /// The array of a step with `each`.
@@ -203,6 +214,7 @@ impl Inputs {
                         index,
                         state: Some(state),
                         output: Some((of, output)),
+                        ..Own::default()
                     },
                     None => Own { item: Some(entry.into()), index, ..Own::default() },
                 }
@@ -223,8 +235,11 @@ impl Inputs {
             item: own.item.as_ref(),
             index: own.index.as_ref(),
             resolved: Some(&self.resolved).filter(|resolved| !resolved.is_empty()),
-            call: None,
+            call: own.call,
             result: None,
+            effect: own.effect.as_ref(),
+            // Only the step of a notification refers to this, and the event is its run's input.
+            event: Some(&self.input),
             caps: &self.caps,
         })
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::StopRequest;
+use super::{Decision, StopRequest};
 use crate::base::{Digest, Json};
 
 /// Messages wait in the store, in order, and are taken in exactly once. One that no longer fits
@@ -21,6 +21,11 @@ pub enum Message {
         step: u32,
         input: Digest,
         message: String,
+    },
+    /// For a write that is held.
+    Decide {
+        step: u32,
+        decision: Decision,
     },
     Skip {
         path: String,

@@ -20,7 +20,7 @@ impl Resumption {
                 };
                 let key = effect.key.short();
                 return Err(Objection::Forbidden(format!(
-                    "effect {key} will not be sent, because {why}; use --fail"
+                    "effect {key} will not be sent, because {why}; resolve it as failed"
                 )));
             }
             // Its round is over, and a replay needs the answer that the step got.
@@ -31,8 +31,43 @@ impl Resumption {
                 effect.resolve(resolution, take, &self.snapshot.plan, self.now);
             }
         }
+        self.edit_current(|step| {
+            if step.number == effect.id.step {
+                step.reconsider_writes()
+            }
+        });
         self.changes.push(Change::Effect(effect));
         Ok(())
+    }
+
+    /// Whether an operator has settled an effect, and its step has done nothing with that since.
+    pub fn can_overrule(&self, effect: &Effect) -> bool {
+        let is_later =
+            |&(take, ordinal): &(u32, u32)| take >= effect.take && ordinal > effect.id.ordinal;
+        let is_at_it = |step: &Step| !step.is_over() && step.round == effect.id.round;
+        effect.has_verdict()
+            && !effect.is_aside
+            && self.step_of(effect).is_some_and(is_at_it)
+            && !self.last_own.get(&effect.id.step).is_some_and(is_later)
+    }
+
+    /// Puts another verdict in place of one that it [can](Self::can_overrule).
+    pub fn overrule(
+        &mut self,
+        mut effect: Effect,
+        resolution: Resolution,
+    ) -> Result<(), Objection> {
+        let said = |effect: &Effect| effect.answer.clone().map(|answer| (answer.head, answer.body));
+        let mut anew = effect.clone();
+        anew.resolve(resolution.clone(), effect.take, &self.snapshot.plan, self.now);
+        if said(&anew) == said(&effect) {
+            return Err(Objection::Forbidden(format!(
+                "effect {} has that verdict already, and is not in doubt",
+                effect.key.short()
+            )));
+        }
+        effect.answer = None;
+        self.resolve(effect, resolution)
     }
 
     /// Gives another answer to a write whose own is lost or unreadable. If its step has finished
@@ -50,7 +85,7 @@ impl Resumption {
         let Some(answer) = effect.answer.as_ref().filter(|_| effect.has_stand_in_answer()) else {
             return refuse("not in doubt");
         };
-        // Of two operators who answer at once, the second must not overrule the first.
+        // Of two operators who answer at once, the second must not overrule the first by chance.
         let is_wanting = answer.body.is_empty() || self.snapshot.run.status == Status::Failed;
         if !is_wanting || !matches!(&resolution, Resolution::Done { body, .. } if !body.is_empty())
         {

@@ -18,6 +18,8 @@ pub struct Resumption {
     written: HashSet<u32>,
     /// For each step whose round is under way, the ordinal after its last effect.
     pub(super) ledger_ends: HashMap<u32, u32>,
+    /// For each step whose round is under way, the take and the ordinal of the last sent effect that no operator has settled.
+    pub(super) last_own: HashMap<u32, (u32, u32)>,
     /// The steps that have a write in doubt.
     pub(super) in_doubt: HashSet<u32>,
     /// The steps that a restart has left at the beginning of a later round.
@@ -41,6 +43,11 @@ impl Resumption {
             written: landed().filter(|it| it.id.round == 0).map(|it| it.id.step).collect(),
             in_doubt: landed().filter(|it| it.is_unsettled()).map(|it| it.id.step).collect(),
             ledger_ends: ledgers.iter().map(|it| (it.id.step, it.id.ordinal + 1)).collect(),
+            last_own: ledgers
+                .iter()
+                .filter(|it| it.sends > 0 && !it.has_verdict() && !it.is_aside)
+                .map(|it| (it.id.step, (it.take, it.id.ordinal)))
+                .collect(),
             changes: snapshot.recover_orphan().into_iter().collect(),
             restarted: HashSet::new(),
             edited: BTreeSet::new(),
@@ -100,6 +107,8 @@ impl Resumption {
                 if step.number == number {
                     (step.clock, step.restarts) = (None, step.restarts + 1);
                     step.cue.expired_leases.clear();
+                    step.reconsider_writes();
+                    step.delays.clear();
                 }
             });
         }
@@ -260,6 +269,8 @@ fn requeue(step: &mut Step) {
         StepStatus::Paused => step.status = StepStatus::Queued,
         StepStatus::Failed | StepStatus::Blocked => {
             (step.take, step.retries, step.crashes) = (step.take_on_resume(), 0, 0);
+            // A write that was denied is asked about again.
+            step.decisions.retain(|decision| decision.denial.is_none());
             step.set_status(StepStatus::Queued);
         }
         // The next owner counts a `running` step as a crash, and a wait goes on.

@@ -1,14 +1,14 @@
 //! What each step of a run is there for, and whose child it is.
 //!
 //! A path is only a name, from which keys are made: `ID`, `ID/undo`, `ID/INDEX` for an item,
-//! `PATH/check.NAME.SWEEP`, and `PATH/ROUND.INDEX` for a call.
+//! `PATH/check.NAME.SWEEP`, `PATH/confirm.NUMBER`, and `PATH/ROUND.INDEX` for a call.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::made::CallsMade;
-use super::{Asked, Ticket};
+use super::{Asked, EffectId, Ticket};
 use crate::base::Json;
 use crate::words;
 
@@ -24,6 +24,16 @@ pub enum Role {
         name: String,
         /// Counts the times that its parent's checks were run, from 0.
         sweep: u32,
+    },
+    /// Finds out whether one of its parent's writes has happened.
+    Confirm {
+        /// The id of the step, or the name of the tool.
+        of: String,
+        is_of_tool: bool,
+        write: EffectId,
+        grant: String,
+        /// Why the write must not go again, whatever is found.
+        against_resend: Option<String>,
     },
     /// A call of a tool. It has no parent if it is a whole run.
     Call {
@@ -51,8 +61,9 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether it only reads, on behalf of its parent, as a `confirm` does too.
     pub fn is_check(&self) -> bool {
-        matches!(self, Self::Check { .. })
+        matches!(self, Self::Check { .. } | Self::Confirm { .. })
     }
 
     pub fn is_call(&self) -> bool {

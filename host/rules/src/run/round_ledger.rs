@@ -202,17 +202,20 @@ impl RoundLedger {
     }
 
     fn new_entry(&mut self, id: EffectId, call: &Call, request: Digest, now: Timestamp) -> Entry {
-        let body = call.body();
+        let (body, same) = (call.body(), self.open.remove(&request));
+        let key = same.as_ref().map_or_else(|| id.key(&self.step_key), |same| same.key);
+        let kept = if call.is_write() { caps::KEPT_BODY_BYTES } else { caps::KEPT_READ_BYTES };
         let mut effect = Effect {
+            head: Some(call.head(key, &body).into()),
             id,
             path: self.path.clone(),
-            key: id.key(&self.step_key),
+            key,
             kind: call.kind(),
             grant: call.grant.clone(),
             write: call.is_write(),
             request,
             summary: call.summary(),
-            body: call.is_write().then(|| body.slice(..body.len().min(caps::KEPT_BODY_BYTES))),
+            body: (call.is_write() || !body.is_empty()).then(|| body.slice(..body.len().min(kept))),
             status: EffectStatus::Failed,
             impact: Impact::None,
             sends: 0,
@@ -227,10 +230,10 @@ impl RoundLedger {
             continued: false,
             is_aside: false,
         };
-        let Some(same) = self.open.remove(&request) else {
+        let Some(same) = same else {
             return Entry { is_new: true, ..Entry::again(effect) };
         };
-        (effect.key, effect.sends, effect.at) = (same.key, same.sends, same.at);
+        (effect.sends, effect.at) = (same.sends, same.at);
         effect.doubt(why_open(&same));
         Entry { consequences: vec![Change::Continued(same.id)], ..Entry::again(effect) }
     }
@@ -261,9 +264,9 @@ fn why_open(write: &Effect) -> String {
     format!("it was answered {status}, which does not say whether it took effect")
 }
 
-/// A stale entry that is unsettled is a read that was cut off. Nothing will come back for it.
+/// Nothing will come back for a stale entry that is held, or is a read that was cut off.
 fn abandon(mut stale: Effect) -> Option<Change> {
-    stale.is_unsettled().then(|| {
+    (stale.is_unsettled() || stale.status == EffectStatus::Held).then(|| {
         stale.void();
         Change::Effect(stale)
     })

@@ -7,9 +7,9 @@ use super::change::Change;
 use super::effect::Effect;
 use super::record::Run;
 use super::status::StepStatus;
-use super::{Leases, Message, Objection, Overrides, Role, Step};
+use super::{Leases, Message, Objection, Overrides, Step};
 use crate::base::{Digest, Json, names};
-use crate::plan::Plan;
+use crate::plan::{Plan, TaskId};
 
 /// All that it takes to go on with a run. Its size does not depend on how many rounds are past.
 #[derive(Clone, Debug)]
@@ -43,20 +43,7 @@ impl Snapshot {
     /// Who may approve the step at a path, which has no record while it is pending. If there are
     /// none, anyone may.
     pub fn approvers(&self, path: &str, step: Option<&Step>) -> &[String] {
-        let with_id = |id: &str| self.plan.steps.iter().find(|planned| planned.id == id);
-        let planned = match step.map_or(&Role::Planned, |step| &step.role) {
-            Role::Planned => with_id(path),
-            Role::Call { tool, .. } => self.plan.tools.get(tool).map(|tool| &tool.step),
-            Role::Item { .. } => {
-                let parent = self
-                    .steps
-                    .iter()
-                    .find(|it| Some(it.number) == step.and_then(Step::parent_number));
-                parent.and_then(|parent| with_id(&parent.path))
-            }
-            Role::Check { .. } | Role::Undo { .. } => None,
-        };
-        planned.map_or(&[], |planned| &planned.approvers)
+        self.plan.approvers(step.map_or(TaskId::Step(path), Step::task_id))
     }
 
     /// The children of the step with this number, and theirs, without checks.

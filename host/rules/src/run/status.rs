@@ -91,6 +91,8 @@ impl StepStatus {
 words! {
     /// What a waiting run or step is waiting for. The first needs an operator most.
     Awaited {
+        /// A step has stopped, and the run will once its other rounds have ended.
+        Operator = "operator",
         Approval = "approval",
         Lane = "lane",
         Signal = "signal",
@@ -99,6 +101,8 @@ words! {
         /// A grant's `rate`, or a `Retry-After`.
         Rate = "rate",
         Timer = "timer",
+        /// The `confirm` of a write in doubt.
+        Confirm = "confirm",
         Checks = "checks",
         Calls = "calls",
         Items = "items",
@@ -108,6 +112,8 @@ words! {
 words! {
     /// Where an effect stands.
     EffectStatus {
+        /// It waits for approval, and has not been sent.
+        Held = "held",
         /// Its intent is committed, and it may be on its way.
         Started = "started",
         /// It was answered, with any status.

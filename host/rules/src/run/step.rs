@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::call::CallFailure;
 use super::{
-    Awaited, CallResult, CatchUp, Clearance, Cursor, Delay, DelayCause, Deltas, Event, Handover,
-    Heap, Once, Parent, Role, RunId, Signal, StepStatus, Trouble, Waits,
+    Awaited, CallResult, CatchUp, Clearance, Cursor, Decision, Delay, DelayCause, Deltas, Event,
+    Handover, Heap, Once, Parent, Role, RunId, Signal, StepStatus, Trouble, Waits,
 };
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::{Labels, StepPlan, TaskId};
@@ -55,6 +55,7 @@ pub struct Step {
     pub wake_at: Option<Timestamp>,
     /// The calls for which its round was last parked, with the earliest first.
     pub delays: Vec<Delay>,
+    pub decisions: Vec<Decision>,
     /// When it first had its turn, since the latest of its `stops`.
     pub began_at: Option<Timestamp>,
     /// How often it has gone on from having failed, blocked or finished.
@@ -72,7 +73,15 @@ pub struct Step {
 #[serde(rename_all = "kebab-case")]
 pub enum Wait {
     Approval,
+    /// The approval of a write.
+    Writes,
     Checks,
+    /// Its `confirm`: first the time for that, then the store's word on what is in doubt, and then the
+    /// child with this number.
+    Confirm {
+        child: Option<u32>,
+        has_settled: bool,
+    },
     /// Its lane is paused or full.
     Lane,
     /// Its [`Waits`].
@@ -145,6 +154,7 @@ impl Step {
             waits: Waits::default(),
             wake_at: None,
             delays: Vec::new(),
+            decisions: Vec::new(),
             began_at: None,
             stops: 0,
             ended_at: None,
@@ -177,6 +187,8 @@ impl Step {
             Role::Item { of, is_undo: false, .. } => TaskId::Step(of),
             Role::Undo { of } | Role::Item { of, is_undo: true, .. } => TaskId::Undo(of),
             Role::Check { name, .. } => TaskId::Check(name),
+            Role::Confirm { of, is_of_tool: false, .. } => TaskId::StepConfirm(of),
+            Role::Confirm { of, is_of_tool: true, .. } => TaskId::ToolConfirm(of),
             Role::Call { tool, .. } => TaskId::Tool(tool),
         }
     }
@@ -193,7 +205,9 @@ impl Step {
     /// Whether it is a check or an item that has ended, which the run never looks at again.
     pub fn is_spent(&self) -> bool {
         match self.role {
-            Role::Check { .. } => self.is_over() || self.status == StepStatus::Cancelled,
+            Role::Check { .. } | Role::Confirm { .. } => {
+                self.is_over() || self.status == StepStatus::Cancelled
+            }
             Role::Item { .. } => self.is_over(),
             Role::Planned | Role::Undo { .. } | Role::Call { .. } => false,
         }
@@ -207,7 +221,8 @@ impl Step {
     /// What it is waiting for, if it is.
     pub fn awaits(&self) -> Option<Awaited> {
         (self.status == StepStatus::Waiting).then(|| match self.wait {
-            Some(Wait::Approval) => Awaited::Approval,
+            Some(Wait::Approval | Wait::Writes) => Awaited::Approval,
+            Some(Wait::Confirm { .. }) => Awaited::Confirm,
             Some(Wait::Checks) => Awaited::Checks,
             Some(Wait::Lane) => Awaited::Lane,
             Some(Wait::Set) => self.waits.awaited(),
@@ -219,6 +234,11 @@ impl Step {
             }
             None => Awaited::Timer,
         })
+    }
+
+    /// Whether it waits for the approval of its input, and so has done nothing yet.
+    pub fn is_held(&self) -> bool {
+        self.status == StepStatus::Waiting && self.wait == Some(Wait::Approval)
     }
 
     /// The source of its current round's randomness.

@@ -47,7 +47,8 @@ impl Step {
                 }
             }
             Ending::Parked(delays) => {
-                self.wait_until(delays.first().map_or(now, |delay| delay.until), now)
+                self.wait_until(delays.first().map_or(now, |delay| delay.until), now);
+                self.await_decisions();
             }
             Ending::Retry(trouble) if self.retries < launch.limits.retries => {
                 self.retries += 1;
@@ -62,6 +63,7 @@ impl Step {
         let (outcome, &Launch { plan, clock, .. }) = (attempt.ending.outcome()?, launch);
         let (step, round, restarts) = (self.number, self.round, self.restarts);
         (self.round, self.clock) = (round.saturating_add(1), None);
+        self.decisions.clear();
         let (cue, fuel, took_ms) =
             (mem::take(&mut self.cue), attempt.fuel, attempt.took.as_millis() as u64);
         Some(Round {
@@ -114,7 +116,7 @@ impl Step {
     pub(super) fn complaint(&self, now: Timestamp) -> Option<LogLine> {
         let Trouble { reason, message, .. } = self.trouble.as_ref()?;
         let (level, message) = match self.status {
-            _ if self.wait == Some(Wait::Leftovers) => return None,
+            _ if matches!(self.wait, Some(Wait::Leftovers | Wait::Confirm { .. })) => return None,
             StepStatus::Failed | StepStatus::Blocked => {
                 (Level::Error, format!("{} ({reason}): {message}", self.status))
             }

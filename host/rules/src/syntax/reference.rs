@@ -84,6 +84,10 @@ pub enum Root {
     /// In a step with `each`.
     Item,
     Index,
+    /// In a `confirm`, the write in doubt.
+    Effect,
+    /// In a notification, what it tells of.
+    Event,
 }
 
 /// Where some references have led, so that a large value is not searched again for each item.
@@ -101,6 +105,8 @@ pub struct Scope<'a> {
     pub result: Option<&'a Json>,
     pub item: Option<&'a Json>,
     pub index: Option<&'a Json>,
+    pub effect: Option<&'a Json>,
+    pub event: Option<&'a Json>,
     pub resolved: Option<&'a Resolved>,
     /// On what is made of them.
     pub caps: &'a Caps,
@@ -109,9 +115,35 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// Lets `look` see these values, and the input of a tool call too.
     pub(crate) fn with_call<T>(self, call: &Json, look: impl FnOnce(Scope<'_>) -> T) -> T {
-        let Self { input, run_id, output, state, result, item, index, resolved, caps, .. } = self;
+        let Self {
+            input,
+            run_id,
+            output,
+            state,
+            result,
+            item,
+            index,
+            effect,
+            event,
+            resolved,
+            caps,
+            ..
+        } = self;
         let (output, call) = (&|id: &str| output(id), Some(call));
-        look(Scope { input, run_id, output, state, call, result, item, index, resolved, caps })
+        look(Scope {
+            input,
+            run_id,
+            output,
+            state,
+            call,
+            result,
+            item,
+            index,
+            effect,
+            event,
+            resolved,
+            caps,
+        })
     }
 
     /// What is known before there is a run.
@@ -124,6 +156,8 @@ impl<'a> Scope<'a> {
         result: None,
         item: None,
         index: None,
+        effect: None,
+        event: None,
         resolved: None,
         caps: &Caps::DEFAULT,
     };
@@ -144,6 +178,8 @@ impl Reference {
             Root::Result => scope.result,
             Root::Item => scope.item,
             Root::Index => scope.index,
+            Root::Effect => scope.effect,
+            Root::Event => scope.event,
         };
         let Some(root) = root else { return Ok(None) };
         // An output or a state that a step never gave is null, and so is everything in it.
@@ -192,6 +228,8 @@ impl fmt::Display for Reference {
             Root::Result => f.write_str("${result")?,
             Root::Item => f.write_str("${item")?,
             Root::Index => f.write_str("${index")?,
+            Root::Effect => f.write_str("${effect")?,
+            Root::Event => f.write_str("${event")?,
             Root::Step(id) => write!(f, "${{steps.{id}")?,
         }
         self.path.iter().try_for_each(|key| write!(f, ".{key}"))?;

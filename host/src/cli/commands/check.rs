@@ -122,7 +122,8 @@ fn outline(loaded: &LoadedPlan) -> Value {
         json!({
             "id": step.id, "uses": step.task.uses(), "lane": step.lane, "needs": needs, "grants": step.task.grants,
             "each": step.each.is_some(), "optional": step.optional,
-            "tools": step.task.tools, "requires": step.requires, "approve": step.approve, "approvers": step.approvers, "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
+            "tools": step.task.tools, "requires": step.requires, "approve": step.approve, "approvers": step.approval.approvers,
+            "confirm": step.confirm.as_ref().map(|confirm| task(&confirm.task)), "undo": step.undo.as_ref().map(|undo| task(&undo.task)),
         })
     };
     json!({
@@ -132,6 +133,8 @@ fn outline(loaded: &LoadedPlan) -> Value {
         "steps": Value::from_iter(plan.steps.iter().map(step)),
         "tools": Value::from_iter(plan.tools.iter().map(|(name, tool)| (name, step(&tool.step)))),
         "checks": Value::from_iter(plan.checks.iter().map(|(name, check)| (name, task(check)))),
+        "notify": Value::from_iter(plan.notify.iter().map(|notify| task(&notify.task))),
+        "held_grants": Vec::from_iter(plan.held_grants.keys()),
         "grants": Value::from_iter(plan.grants.iter().map(|(name, grant)| (name, grant.to_string()))),
     })
 }

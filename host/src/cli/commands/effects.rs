@@ -7,6 +7,7 @@ use clap::Args;
 use stepwell_engine::operator::{EffectFilter, Selection};
 use stepwell_engine::os::clock;
 use stepwell_rules::base::units;
+use stepwell_rules::run::EffectStatus;
 
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
@@ -29,6 +30,12 @@ pub struct EffectsArgs {
     /// Only writes
     #[arg(long)]
     writes: bool,
+    /// Only those with this status, like in-doubt or held
+    #[arg(long)]
+    status: Option<EffectStatus>,
+    /// With the headers and the body of each request
+    #[arg(long)]
+    bodies: bool,
     /// How many to list at most
     #[arg(long, value_name = "N", default_value_t = 1000)]
     limit: usize,
@@ -36,7 +43,7 @@ pub struct EffectsArgs {
 
 impl EffectsArgs {
     pub async fn execute(self, context: &Context) -> Result<Exit> {
-        let Self { run, plan, lane, since, writes, limit } = self;
+        let Self { run, plan, lane, since, writes, status, bodies, limit } = self;
         let stepwell = context.open_or_empty().await?;
         let run = stepwell.find_optional(run.as_deref()).await?;
         if let Some(lane) = &lane {
@@ -49,7 +56,14 @@ impl EffectsArgs {
         let since = since.map(|age| clock::now().earlier_by(age));
         let filter =
             EffectFilter { run, plan, lane, since, writes_only: writes, ..EffectFilter::default() };
-        let effects = stepwell.effects(filter, limit.saturating_add(1)).await?;
-        context.print_latest(&effects, limit, render::effects)
+        let mut effects = stepwell.effects_with(status, filter, limit.saturating_add(1)).await?;
+        if bodies {
+            stepwell.add_requests(&mut effects).await?;
+        }
+        context.print_latest(
+            &effects,
+            limit,
+            if bodies { render::requests } else { render::effects },
+        )
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use stepwell_engine::operator::stop_request;
+use stepwell_engine::operator::{Notifier, stop_request};
 use stepwell_engine::{Worker, WorkerOptions};
 use stepwell_rules::base::units;
 use stepwell_rules::run::Goal;
@@ -16,6 +16,7 @@ use super::check::VarArgs;
 use super::worker::log_change;
 use crate::cli::context::{Context, Why};
 use crate::cli::exit::Exit;
+use crate::cli::foreground::finish_notifying;
 use crate::cli::out;
 use crate::cli::signals::Interrupts;
 use crate::mcp::{Caller, Calls, Execution, Offers, serve_stdio};
@@ -45,6 +46,7 @@ impl McpArgs {
         let stepwell = context.open_or_create(Some(&self.why)).await?;
         let options = WorkerOptions { patience: Duration::MAX, observer: Box::new(log_change) };
         let (worker, mut interrupts) = (stepwell.worker(options).await?, Interrupts::catch()?);
+        let notifier = Notifier::start(worker.clone());
         let calls = Calls::new(
             stepwell.clone(),
             worker.clone(),
@@ -64,6 +66,7 @@ impl McpArgs {
         worker.leave(stop_request(Goal::HandBack, None, false));
         tracing::info!("draining");
         drain(&calls, &worker, &mut interrupts).await?;
+        finish_notifying(notifier, &worker, &mut interrupts).await;
         served.map(|()| Exit::Ok)
     }
 }

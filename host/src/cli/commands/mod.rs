@@ -6,6 +6,7 @@ mod completions;
 mod decide;
 mod doctor;
 mod drill;
+mod effect;
 mod effects;
 mod history;
 mod inspect;
@@ -59,13 +60,13 @@ pub enum Command {
     /// Stop a run for good, and list what it did; nothing is undone
     #[command(after_help = "Example: stepwell cancel nightly --budget 10s")]
     Cancel(stop::StopArgs),
-    /// Say what became of an effect in doubt
+    /// Say what became of an effect in doubt, or of many
     #[command(after_help = "Example: stepwell resolve nightly 71ab09c2 --done --status 201")]
     Resolve(resolve::ResolveArgs),
-    /// Let a step go on that waits for approval, with the input shown
+    /// Let a step go on that waits for approval, with the input shown, or a write that is held
     #[command(after_help = "Example: stepwell approve nightly deploy --reason ticket-12")]
     Approve(decide::DecideArgs),
-    /// Fail a step that waits for approval
+    /// Fail a step that waits for approval, or a write that is held
     #[command(after_help = "Example: stepwell deny nightly deploy --reason wrong-branch")]
     Deny(decide::DecideArgs),
     /// Drop a step that is not executing; its output is null
@@ -107,6 +108,9 @@ pub enum Command {
     /// Wait until a run stops, and exit as `run` would
     #[command(after_help = "Example: stepwell wait nightly --json")]
     Wait(wait::WaitArgs),
+    /// Print what one effect has sent and what came back, without secrets
+    #[command(after_help = "Example: stepwell effect nightly 71ab09c2")]
+    Effect(effect::EffectArgs),
     /// List what was sent, across runs, newest first
     #[command(after_help = "Example: stepwell effects --lane release/comment --since 2h --writes")]
     Effects(effects::EffectsArgs),
@@ -199,6 +203,7 @@ impl Command {
             Self::Logs(args) => args.execute(context).await,
             Self::Transcript(args) => args.execute(context).await,
             Self::Wait(args) => args.execute(context).await,
+            Self::Effect(args) => args.execute(context).await,
             Self::Effects(args) => args.execute(context).await,
             Self::History(args) => args.execute(context).await,
             Self::Replay(args) => args.execute(context).await,

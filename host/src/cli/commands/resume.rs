@@ -95,7 +95,7 @@ impl From<ResumeOptionArgs> for ResumeOptions {
 }
 
 /// What resuming one run has in common with resuming many.
-struct Resumer<'a> {
+pub(super) struct Resumer<'a> {
     context: &'a Context,
     stepwell: Stepwell,
     options: ResumeOptions,
@@ -108,11 +108,7 @@ impl ResumeArgs {
         let stepwell = context.open_to_act(&self.why).await?;
         let one = stepwell.find_optional(self.target.run.as_deref()).await?;
 
-        let foreground = match self.detach || self.options.dry_run {
-            true => None,
-            false => Some(Foreground::start(&stepwell).await?),
-        };
-        let resumer = Resumer { context, stepwell, options: self.options.into(), foreground };
+        let resumer = Resumer::new(context, stepwell, self.options.into(), self.detach).await?;
         match one {
             Some(id) => resumer.one(id).await,
             None => {
@@ -123,8 +119,21 @@ impl ResumeArgs {
     }
 }
 
-impl Resumer<'_> {
-    async fn one(self, id: RunId) -> Result<Exit> {
+impl<'a> Resumer<'a> {
+    pub(super) async fn new(
+        context: &'a Context,
+        stepwell: Stepwell,
+        options: ResumeOptions,
+        detach: bool,
+    ) -> Result<Self> {
+        let foreground = match detach || options.is_dry_run {
+            true => None,
+            false => Some(Foreground::start(&stepwell).await?),
+        };
+        Ok(Self { context, stepwell, options, foreground })
+    }
+
+    pub(super) async fn one(self, id: RunId) -> Result<Exit> {
         let owner = self.foreground.as_ref().map(Foreground::id);
         let resumed = self.stepwell.resume_with(id, &self.options, owner).await?;
         if let (Ok(resumed), true) = (&resumed, self.options.is_dry_run) {
@@ -141,7 +150,7 @@ impl Resumer<'_> {
     }
 
     /// A run that is refused does not keep the others from going on.
-    async fn many(self, selection: Selection) -> Result<Exit> {
+    pub(super) async fn many(self, selection: Selection) -> Result<Exit> {
         let (mut runs, mut exit) = (Vec::new(), Exit::Ok);
         let owner = self.foreground.as_ref().map(Foreground::id);
         for (id, resumed) in self.stepwell.resume_selected(selection, &self.options, owner).await? {

@@ -16,6 +16,7 @@ use super::worker::{Capacity, start, work};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::signals::Interrupts;
+use crate::environment;
 use crate::mcp::{Calls, Execution};
 use crate::server::{
     App, Metrics, Oidc, OidcArgs, Plans, Server, Tokens, keep_token, tls_acceptor,
@@ -65,6 +66,8 @@ impl ServeArgs {
         let observed = metrics.clone();
         let stepwell =
             context.open_or_create(None).await?.observing(move |commit| observed.observe(&commit));
+        let stepwell = stepwell
+            .linking_to(&environment::console_url().unwrap_or(format!("{scheme}://{address}")));
         let keep = |token| keep_token(token, &stepwell, address);
         let token_file = made_up.as_deref().map(keep).transpose()?;
         let worker = start(&stepwell).await?;

@@ -1,6 +1,7 @@
 //! Lists that span runs.
 
-use stepwell_engine::operator::{ListedAct, ListedEffect, RunLabel, WorkerReport};
+use stepwell_engine::operator::{ListedAct, ListedEffect, Resolved, RunLabel, WorkerReport};
+use stepwell_rules::base::text;
 
 use super::run::act_row;
 use super::table::headed;
@@ -16,6 +17,36 @@ pub fn effects(effects: &[ListedEffect]) -> String {
         [at, handle(run.as_ref()), lane.clone(), key, status, answer, effect.summary.clone()]
     };
     headed(["AT", "RUN", "LANE", "EFFECT", "STATUS", "ANSWER", "CALL"], effects.iter().map(row))
+}
+
+/// Effects, each with its request.
+pub fn requests(effects: &[ListedEffect]) -> String {
+    let item = |ListedEffect { run, effect, .. }: &ListedEffect| {
+        let about = format!(
+            "{}  run {}  step {}  {}  {}",
+            effect.key.short(),
+            handle(run.as_ref()),
+            effect.step,
+            effect.status,
+            effect.at
+        );
+        format!(
+            "{}\n{}",
+            text::escape(&about),
+            effect.request.as_ref().map(super::request).unwrap_or_default()
+        )
+    };
+    effects.iter().map(item).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn resolved(writes: &[Resolved]) -> String {
+    let row =
+        |Resolved { write: ListedEffect { run, effect, .. }, verdict, refusal }: &Resolved| {
+            let verdict =
+                refusal.as_ref().map_or((*verdict).to_owned(), |why| format!("refused: {why}"));
+            [handle(run.as_ref()), effect.key.short(), effect.summary.clone(), verdict]
+        };
+    headed(["RUN", "EFFECT", "CALL", "VERDICT"], writes.iter().map(row))
 }
 
 pub fn history(acts: &[ListedAct]) -> String {

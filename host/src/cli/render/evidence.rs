@@ -48,9 +48,9 @@ pub fn drill(report: &DrillReport, run: &Summary) -> String {
     let failures = failures.iter().map(|failure| {
         [format!("{}: {}", failure.case, failure.message), format!("  {}", failure.command)]
     });
-    let writes = needs_operator
-        .iter()
-        .map(|write| [write.step.clone(), write.grant.clone(), write.summary.clone()]);
+    let [writes, confirmed] = [needs_operator, &report.confirmed].map(|writes| {
+        writes.iter().map(|write| [write.step.clone(), write.grant.clone(), write.summary.clone()])
+    });
 
     let mut verdict = format!(
         "{}: {passed} of {}",
@@ -74,9 +74,14 @@ pub fn drill(report: &DrillReport, run: &Summary) -> String {
             table("  ", failures.take(LISTED).flatten().map(|line| [line])),
         ),
         listed(
-            "After a crash these writes need an operator, unless their grant can say `repeat = \"keyed\"`:",
+            "After a crash these writes need an operator, unless their grant can say `repeat = \"keyed\"` or their step gets a `confirm`:",
             writes.len(),
             table("  ", writes.take(LISTED)),
+        ),
+        listed(
+            "These writes need no operator, since a `confirm` looks for them:",
+            confirmed.len(),
+            table("  ", confirmed.take(LISTED)),
         ),
         listed(
             "The run has not performed the undo of these steps; to drill that, drill a run that has:",

@@ -2,6 +2,7 @@
 
 mod audit;
 mod evidence;
+mod exchange;
 mod lane;
 mod plan;
 mod recurring;
@@ -14,8 +15,9 @@ mod transcript;
 mod undo;
 mod wait;
 
-pub use audit::{effects, history, workers};
+pub use audit::{effects, history, requests, resolved, workers};
 pub use evidence::{diagnosis, drill, replay};
+pub use exchange::{exchange, request};
 pub use lane::{lane, lane_stop, lanes};
 pub use plan::{inspection, plan};
 pub use recurring::{once_values, schedules};

@@ -82,10 +82,14 @@ fn steps(plan: &Plan) -> Option<String> {
     };
     let mut reach = Vec::new();
     let mut add = |name: String, task: &Task| {
-        let grants = task
-            .grants
-            .iter()
-            .filter_map(|held| Some([held.clone(), plan.grants.get(held)?.to_string()]));
+        let grants = task.grants.iter().filter_map(|held| {
+            let approval = if plan.held_grants.contains_key(held) {
+                ", each write once it is approved"
+            } else {
+                ""
+            };
+            Some([held.clone(), format!("{}{approval}", plan.grants.get(held)?)])
+        });
         let calls = (!task.tools.is_empty())
             .then(|| [String::new(), format!("call the tools {}", task.tools.join(", "))]);
         let nothing = (task.grants.is_empty() && calls.is_none())
@@ -97,8 +101,12 @@ fn steps(plan: &Plan) -> Option<String> {
     for (name, step) in &all {
         add(name.clone(), &step.task);
         step.undo.iter().for_each(|undo| add(undo_path(&step.id), &undo.task));
+        step.confirm
+            .iter()
+            .for_each(|confirm| add(format!("confirm of {name} (reads only)"), &confirm.task));
     }
     plan.checks.iter().for_each(|(name, check)| add(format!("check {name} (reads only)"), check));
+    plan.notify.iter().for_each(|notify| add("notify".to_owned(), &notify.task));
     let steps = headed(["STEP", "USES", "LANE", "EACH ROUND", "NEEDS"], all.iter().map(row));
     (!all.is_empty()).then(|| {
         format!("{steps}\n\n{}", headed(["STEP", "GRANT", "MAY TOUCH"], reach.into_iter()))

@@ -5,6 +5,7 @@ use std::time::Duration;
 use stepwell_engine::Report;
 use stepwell_engine::operator::{Advice, EffectReport, Reading};
 use stepwell_engine::os::clock;
+use stepwell_rules::base::text;
 use stepwell_rules::base::units::Span;
 use stepwell_rules::run::{Awaited, EffectStatus, PauseReport, Reason, Status};
 
@@ -12,6 +13,8 @@ use super::{Shell, awaited, count, items, table, title, wait};
 
 /// Of steps that wait, this many are listed.
 const WAITS: usize = 5;
+/// Of a write's body. `effect` prints all of it.
+const BODY_BYTES: usize = 200;
 
 pub fn standing(report: &Report, shell: &Shell) -> String {
     let parts = [headline(report), table("  ", facts(report)), advice(&report.advice, shell)];
@@ -133,13 +136,27 @@ fn facts(report: &Report) -> Vec<[String; 2]> {
             add("wrote", format!("{}  {}  {answer}", effect.key.short(), effect.summary));
         }
     }
+    let held = report.effects.iter().filter(|effect| effect.status == EffectStatus::Held);
+    facts.extend(held.take(WAITS).flat_map(|effect| {
+        [["held".to_owned(), format!("{}  {}", effect.key.short(), effect.summary)]]
+            .into_iter()
+            .chain(body_row(effect))
+    }));
     facts.extend(doubt_rows(report));
     facts
 }
 
+/// The start of a write's body, which tells it from the others to the same place.
+fn body_row(effect: &EffectReport) -> Option<[String; 2]> {
+    let body = &effect.request.as_ref()?.body.text;
+    (!body.is_empty()).then(|| [String::new(), text::clip(body, BODY_BYTES).into_owned()])
+}
+
 pub(super) fn doubt_rows(report: &Report) -> impl Iterator<Item = [String; 2]> {
-    doubts(report).map(|EffectReport { key, summary, at, .. }| {
-        ["in doubt".to_owned(), format!("{}  {summary}  sent {at}", key.short())]
+    doubts(report).flat_map(|effect @ EffectReport { key, summary, at, .. }| {
+        [["in doubt".to_owned(), format!("{}  {summary}  sent {at}", key.short())]]
+            .into_iter()
+            .chain(body_row(effect))
     })
 }
 

@@ -20,7 +20,8 @@ pub fn title(StepReport { path, tool, .. }: &StepReport) -> String {
 pub fn awaited(step: &StepReport) -> String {
     let until = step.wake_at.map(|time| format!("until {time}")).unwrap_or_default();
     match step.waits_for {
-        Some(Awaited::Approval) => "for approval".to_owned(),
+        Some(Awaited::Approval) => format!("for approval {until}").trim_end().to_owned(),
+        Some(Awaited::Confirm) => "for its `confirm`".to_owned(),
         Some(Awaited::Lane) => format!("for its lane {}", step.lane),
         Some(Awaited::Checks) => "for its checks".to_owned(),
         Some(Awaited::Items) => "for its items".to_owned(),
@@ -33,7 +34,7 @@ pub fn awaited(step: &StepReport) -> String {
         Some(Awaited::Signal) => {
             format!("for the signal {} {until}", step.signals.join(" or ")).trim_end().to_owned()
         }
-        Some(Awaited::Timer) | None => until,
+        Some(Awaited::Timer | Awaited::Operator) | None => until,
     }
 }
 

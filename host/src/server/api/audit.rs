@@ -6,6 +6,7 @@ use serde::Deserialize;
 use stepwell_engine::Stepwell;
 use stepwell_engine::operator::{EffectFilter, ListedAct, ListedEffect};
 use stepwell_engine::os::clock;
+use stepwell_rules::run::EffectStatus;
 
 use crate::server::error::ApiError;
 use crate::server::extract::Query;
@@ -25,6 +26,10 @@ pub struct Effects {
     since: Option<Span>,
     /// Only writes.
     writes: bool,
+    /// Only those with this status.
+    status: Option<EffectStatus>,
+    /// With the request of each.
+    bodies: bool,
     offset: Offset,
     limit: Limit,
 }
@@ -32,7 +37,9 @@ pub struct Effects {
 pub async fn effects(
     stepwell: Stepwell,
     uri: Uri,
-    Query(Effects { run, plan, lane, since, writes, offset, limit }): Query<Effects>,
+    Query(Effects { run, plan, lane, since, writes, status, bodies, offset, limit }): Query<
+        Effects,
+    >,
 ) -> Result<Page<ListedEffect>, ApiError> {
     // The lanes that this suggests may be those of any plan.
     if let (Some(lane), None) = (&lane, stepwell.plans()) {
@@ -46,7 +53,16 @@ pub async fn effects(
         writes_only: writes,
         ..EffectFilter::default()
     };
-    Ok(Page::at(stepwell.effects(filter, offset.reach(limit)).await?, offset, limit, &uri))
+    let mut page = Page::at(
+        stepwell.effects_with(status, filter, offset.reach(limit)).await?,
+        offset,
+        limit,
+        &uri,
+    );
+    if bodies {
+        stepwell.add_requests(&mut page.items).await?;
+    }
+    Ok(page)
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

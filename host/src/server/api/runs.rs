@@ -9,17 +9,16 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{StatusCode, Uri};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stepwell_engine::operator::Conversation;
-use stepwell_engine::operator::{RunFilter, Selection, Timeline};
-use stepwell_engine::{Report, Stepwell, Summary};
+use stepwell_engine::operator::{Conversation, Exchange, Graph, Timeline};
+use stepwell_engine::{Report, Stepwell};
 use stepwell_rules::base;
 use stepwell_rules::run::LogLine;
 
-use super::select::{self, report};
+use super::select::report;
 use crate::server::app::Shared;
 use crate::server::error::{Answer, ApiError};
 use crate::server::extract::{Body, Caller, NamedRun, Query};
-use crate::server::fields::{Count, Id, Labels, Name, Reason, Statuses};
+use crate::server::fields::{Count, Name, Reason};
 use crate::server::page::{Limit, Page};
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,36 +48,6 @@ pub async fn start(
         stepwell.start_labelled(&plan, &input, name.as_deref(), &Vec::from_iter(labels)).await?;
     let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, report(&stepwell, started.id).await?))
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct List {
-    /// Only runs with one of these statuses, with commas between them.
-    status: Option<Statuses>,
-    /// Only those of the plan with this name.
-    plan: Option<Name>,
-    /// Only runs that this user has paused.
-    paused_by: Option<Name>,
-    /// Only runs that have all of these labels, like `customer=acme,region=eu`.
-    label: Option<Labels>,
-    /// Only runs that are blocked, failed or waiting for approval.
-    needs_person: bool,
-    /// Only runs that were created before the one with this id.
-    before: Option<Id>,
-    limit: Limit,
-}
-
-pub async fn list(
-    stepwell: Stepwell,
-    uri: Uri,
-    Query(List { status, plan, paused_by, label, needs_person, before, limit }): Query<List>,
-) -> Result<Page<Summary>, ApiError> {
-    let before = before.map(|id| id.0);
-    let selection =
-        Selection { needs_person, before, ..select::selection(status, plan, paused_by, label) };
-    let runs = stepwell.list(RunFilter::Matching(selection), limit.and_one()).await?;
-    Ok(Page::new(runs, limit, &uri, "before", |run| run.id))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -121,6 +90,36 @@ pub async fn output(stepwell: Stepwell, NamedRun(id): NamedRun) -> Result<Respon
     let length = stepwell.summary(id).await?.output_bytes.ok_or_else(absent)?.to_string();
     let body = axum::body::Body::from_stream(stepwell.output(id).await?.ok_or_else(absent)?);
     Ok(([(CONTENT_TYPE, "application/json"), (CONTENT_LENGTH, &length)], body).into_response())
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stretch {
+    /// The position of the first step. By default, the stretch is around the first that is unfinished.
+    from: Option<usize>,
+}
+
+pub async fn graph(
+    stepwell: Stepwell,
+    NamedRun(id): NamedRun,
+    Query(Stretch { from }): Query<Stretch>,
+) -> Answer<Graph> {
+    Ok(Json(stepwell.graph(id, from).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OneEffect {
+    /// The effect's key, or the start of it.
+    key: String,
+}
+
+pub async fn effect(
+    stepwell: Stepwell,
+    NamedRun(id): NamedRun,
+    Query(OneEffect { key }): Query<OneEffect>,
+) -> Answer<Exchange> {
+    Ok(Json(stepwell.exchange(id, &key).await?))
 }
 
 pub async fn timeline(stepwell: Stepwell, NamedRun(id): NamedRun) -> Answer<Timeline> {

@@ -1,4 +1,4 @@
-//! `approve`, `deny`, `skip`, `resolve`, `signal` and `undo`.
+//! `approve`, `deny`, `skip`, `signal` and `undo`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -6,7 +6,7 @@ use stepwell_engine::operator::UndoReport;
 use stepwell_engine::{Report, Stepwell};
 use stepwell_rules::base::Json;
 use stepwell_rules::base::caps::Caps;
-use stepwell_rules::run::{self, Resolution, RunId};
+use stepwell_rules::run::{self, RunId};
 
 use super::select::report;
 use crate::server::error::{Answer, ApiError};
@@ -16,7 +16,10 @@ use crate::server::fields::{InputHash, Name, Reason};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
-    path: String,
+    /// That of a step.
+    path: Option<String>,
+    /// In place of that, the key of a held write, or 8 or more of its hex digits.
+    key: Option<InputHash>,
     /// Refuse unless the hash of the input starts with these 8 or more hex digits.
     input_hash: Option<InputHash>,
     /// Kept in the history.
@@ -42,7 +45,11 @@ pub async fn deny(
 async fn decide(caller: Caller, id: RunId, body: Decision, approves: bool) -> Answer<Report> {
     let stepwell = caller.because(body.reason);
     let expected = body.input_hash.map(|hash| hash.0).unwrap_or_default();
-    stepwell.decide(id, &body.path, &expected, approves).await??;
+    let subject = body.path.xor(body.key.map(|key| key.0));
+    let subject = subject.ok_or_else(|| {
+        ApiError::invalid("give the `path` of a step, or else the `key` of a write")
+    })?;
+    stepwell.decide(id, &subject, &expected, approves).await??;
     report(&stepwell, id).await
 }
 
@@ -61,51 +68,6 @@ pub async fn skip(
 ) -> Answer<Report> {
     let stepwell = caller.because(body.reason);
     stepwell.skip(id, &body.path).await??;
-    report(&stepwell, id).await
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Resolve {
-    /// The effect's key, or the start of it.
-    key: String,
-    #[serde(rename = "as")]
-    fate: Fate,
-    /// With `done`, the HTTP status or the exit status.
-    status: Option<u16>,
-    /// With `done`, the answer's body or the command's stdout.
-    body: Option<String>,
-    /// Kept in the history.
-    reason: Option<Reason>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Fate {
-    Done,
-    Resend,
-    Fail,
-}
-
-pub async fn resolve(
-    caller: Caller,
-    NamedRun(id): NamedRun,
-    Body(Resolve { key, fate, status, body, reason }): Body<Resolve>,
-) -> Answer<Report> {
-    let resolution = match (fate, status, body) {
-        (Fate::Done, status, body) => {
-            Resolution::Done { status, body: body.unwrap_or_default().into() }
-        }
-        (Fate::Resend, None, None) => Resolution::Resend,
-        (Fate::Fail, None, None) => Resolution::Fail,
-        _ => {
-            return Err(ApiError::invalid(
-                "only an effect that is `done` has a `status` or a `body`",
-            ));
-        }
-    };
-    let stepwell = caller.because(reason);
-    stepwell.resolve(id, &key, resolution).await??;
     report(&stepwell, id).await
 }
 

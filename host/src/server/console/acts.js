@@ -1,15 +1,14 @@
-// What an operator can do to a run or a lane, each as a question and a request.
+// What an operator can do to one run, each as a question and a request.
 
 import { get, post } from "./api.js";
-import { ask, choice, complain, field } from "./dialog.js";
+import { ask, choice, complain, field, jsonField, jsonIn } from "./dialog.js";
 import { h } from "./dom.js";
-import { count, duration, runName, short, statusOf, stepName } from "./format.js";
-import { json, note, scroller } from "./parts.js";
+import { count, runName, statusOf, stepName } from "./format.js";
+import { json, note, problem, scroller } from "./parts.js";
 import { effectList } from "./records.js";
 
 /** @import { Answers } from "./dialog.js" */
-/** @import { Content } from "./dom.js" */
-/** @import { Effect, Lane, DrainedLane, Run, Step } from "./shapes.d.ts" */
+/** @import { Effect, Run, Step, RunWithUndo } from "./shapes.d.ts" */
 
 /** A run with more effects is previewed by its latest, so that a cancel is not held up. */
 const PREVIEWED_EFFECTS = 5000;
@@ -27,38 +26,22 @@ export function pause(run) {
   });
 }
 
-/** @param {Run} run */
-export function resume(run) {
-  const canBeForced = run.reason === "precondition" || run.reason === "lease-expired";
-  const risk = "Go on although a check or a lease says that the run should not.";
-  ask({
-    title: `Resume ${runName(run)}`,
-    body: [
-      h("p", {}, "It goes on from its last checkpoint. Writes that were made are not sent again."),
-      canBeForced && choice("Force", risk, { name: "force" }),
-    ],
-    verb: "Resume",
-    async perform({ reason, force }) {
-      await tell(run, "resume", { reason, force: Boolean(force) });
-      return `Resumed ${runName(run)}.`;
-    },
-  });
-}
-
 /** @param {Run} shown */
 export async function cancel(shown) {
-  /** @type {Run | void} */
-  const run = await get(
-    `/runs/${shown.id}?full=${shown.totals.effects <= PREVIEWED_EFFECTS}`,
-  ).catch(complain);
+  /** @type {() => Promise<Run>} */
+  const load = () => get(`/runs/${shown.id}?full=${shown.totals.effects <= PREVIEWED_EFFECTS}`);
+  const run = await load().catch(complain);
   if (!run) return;
+  /** @param {Run} current */
+  const body = (current) => [
+    h("p", {}, "This is final, and undoes nothing. If you are not sure, pause instead."),
+    whatHappened(current),
+    stopFields(statusOf(run) === "cancelling"),
+  ];
   ask({
     title: `Cancel ${runName(run)}`,
-    body: [
-      h("p", {}, "This is final, and undoes nothing. If you are not sure, pause instead."),
-      whatHappened(run),
-      stopFields(statusOf(run) === "cancelling"),
-    ],
+    body: body(run),
+    refresh: () => load().then(body),
     verb: "Cancel the run",
     isGrave: true,
     perform: async (answers) => stopped(await tell(run, "cancel", stopRequest(answers))),
@@ -68,7 +51,9 @@ export async function cancel(shown) {
 /** @param {Run} run */
 function whatHappened({ steps, effects, totals }) {
   const finished = steps.filter((step) => step.status === "done").map(stepName);
-  const writes = effects.filter((effect) => effect.write && effect.status !== "failed");
+  const writes = effects.filter(
+    (effect) => effect.write && !["failed", "held"].includes(effect.status),
+  );
   const isPartial = totals.effects > PREVIEWED_EFFECTS;
   return scroller(
     "div.preview",
@@ -82,102 +67,72 @@ function whatHappened({ steps, effects, totals }) {
 }
 
 /**
- * The hash goes with the decision, so the server refuses it if the input has changed since.
  * @param {Run} run
  * @param {Step} step
- * @param {"approve" | "deny"} decision
  */
-export function decide(run, step, decision) {
-  const { path, input, input_hash } = step;
-  const [verb, done, consequence] =
-    decision === "approve"
-      ? ["Approve", "Approved", "The step will run with this input, and with no other."]
-      : ["Deny", "Denied", "The step will fail without having run. Its input is:"];
+export function skip(run, step) {
   ask({
-    title: `${verb} ${stepName(step)} of ${runName(run)}`,
-    body: [
-      h("p", {}, consequence),
-      json("Input", input, Infinity),
-      note("Input hash ", h("code", {}, short(input_hash ?? ""))),
-    ],
-    verb,
-    isGrave: decision === "deny",
+    title: `Skip ${stepName(step)} of ${runName(run)}`,
+    body: h("p", {}, "It is dropped, and its output is null. What it has sent stays sent."),
+    verb: "Skip",
+    isGrave: true,
     async perform({ reason }) {
-      await tell(run, decision, { path, input_hash, reason });
-      return `${done} ${path}.`;
+      const after = await tell(run, "skip", { path: step.path, reason });
+      return `Skipped ${step.path}. ${stopped(after)}`;
     },
   });
 }
 
-/**
- * @param {Run} run
- * @param {Effect} effect
- */
-export function resolve(run, effect) {
-  /** @type {(value: string, label: string, consequence: string) => Content} */
-  const finding = (value, label, consequence) =>
-    choice(label, consequence, { type: "radio", name: "as", value, required: true });
-  const usualStatus = effect.kind === "command" ? "0" : "200";
+/** @param {Run} run */
+export function signal(run) {
+  const awaited = run.steps.flatMap((step) => step.signals);
+  // A second try after a lost answer then queues no second signal.
+  const id = `console-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
   ask({
-    title: `Resolve ${short(effect.key)} of ${runName(run)}`,
+    title: `Signal ${runName(run)}`,
     body: [
-      h("div.preview", {}, effectList([effect])),
-      note("Its key is ", h("code", {}, effect.key)),
-      h(
-        "fieldset",
-        {},
-        h("legend", {}, "Look at the target, and do not guess. What did you find?"),
-        finding("done", "It happened", "The step gets the answer that you give."),
-        finding("resend", "It did not: send it again", "If it did happen, it happens twice."),
-        finding("fail", "It did not: fail it", "The step gets an error."),
+      note(
+        awaited.length > 0
+          ? `It waits for ${awaited.join(" or ")}.`
+          : "It stays queued until a step waits for it.",
       ),
-      effect.kind !== "file" &&
-        h(
-          "div.fields.answer",
-          {},
-          field("Body of the answer", { name: "body" }),
-          field("Status", { name: "status", type: "number", placeholder: usualStatus }),
-        ),
+      field("Name of the signal", { name: "name", value: awaited[0], required: true }),
+      jsonField("Payload", "payload", "null"),
     ],
-    verb: "Resolve",
-    async perform({ as, status, body, reason }) {
-      const answer = as === "done" && { status: status && Number(status), body };
-      await tell(run, "resolve", { key: effect.key, as, ...answer, reason });
-      return `Resolved ${short(effect.key)}.`;
+    verb: "Send",
+    async perform({ name, payload, reason }) {
+      await tell(run, "signal", { name, payload: jsonIn("payload", payload), id, reason });
+      return `Sent ${name}.`;
     },
   });
 }
 
-/** @param {Lane} lane */
-export function pauseLane({ name }) {
+/** @param {Run} run */
+export async function undo(run) {
+  /** @type {RunWithUndo | void} */
+  const preview = await get(`/runs/${run.id}/undo`).catch(complain);
+  if (!preview) return;
+  const { undo_steps, writes_without_undo: lasting } = preview;
+  if (undo_steps.length === 0) return complain("No step that has started has an undo.");
+  const steps = undo_steps.map(({ path, uses, input, items }) => [
+    h("h3", {}, `${path} `, h("small", {}, uses, items !== null && ` for ${count(items, "item")}`)),
+    input !== null && json(`The input of ${path}`, input),
+  ]);
   ask({
-    title: `Pause the lane ${name}`,
+    title: `Undo ${runName(run)}`,
     body: [
-      h("p", {}, "Its steps are held in all runs, also in those that start later."),
-      nowChoice(false),
+      h("p", {}, "These run, in this order:"),
+      steps,
+      lasting.length > 0 && [
+        problem(`${count(lasting.length, "write")} cannot be undone:`),
+        effectList(lasting),
+      ],
     ],
-    verb: "Pause the lane",
-    async perform({ now, reason }) {
-      /** @type {DrainedLane} */
-      const { pause, effects } = await post("/lanes/pause", {
-        lane: name,
-        now: Boolean(now),
-        reason,
-      });
-      return `Paused ${name} in ${duration(pause.total_ms)}${doubts(effects)}.`;
-    },
-  });
-}
-
-/** @param {Lane} lane */
-export function resumeLane({ name, waiting }) {
-  ask({
-    title: `Resume the lane ${name}`,
-    body: h("p", {}, `${count(waiting, "waiting step")} can then go on.`),
-    verb: "Resume the lane",
+    verb: "Undo",
+    isGrave: true,
     async perform({ reason }) {
-      await post("/lanes/resume", { lane: name, reason });
-      return `Resumed ${name}.`;
+      await tell(run, "undo", { reason });
+      return `The undo of ${runName(run)} has begun.`;
     },
   });
 }
@@ -193,7 +148,7 @@ function tell(run, verb, body) {
 }
 
 /** @param {boolean} checked */
-function nowChoice(checked) {
+export function nowChoice(checked) {
   const consequence = "Cut rounds in flight at once. Effects in flight still finish.";
   return choice("Now", consequence, { name: "now", checked });
 }
@@ -215,7 +170,7 @@ function stopped(run) {
 }
 
 /** @param {Effect[]} effects */
-function doubts(effects) {
+export function doubts(effects) {
   const { length } = effects.filter((effect) => effect.status === "in-doubt");
   return length > 0 ? `, with ${count(length, "effect")} in doubt` : "";
 }

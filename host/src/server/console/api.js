@@ -32,11 +32,16 @@ export async function request(path, init = {}) {
   // A late refusal must not throw out a token that was given since.
   const isCurrent = token === sessionStorage.getItem(TOKEN);
   const body = await response.json().catch(() => null);
-  const message = body?.error ?? `The server answered ${response.status}.`;
+  // A person has filled in a field, and knows of no body, query or column.
+  const cause = body?.error?.replace(
+    /^the (body|query) is refused: | at line \d+ column \d+$/g,
+    "",
+  );
+  const message = cause ?? `The server answered ${response.status}.`;
   if (response.status === 401 && token !== null && isCurrent) {
     door.dispatchEvent(new CustomEvent("refused", { detail: `You are signed out: ${message}.` }));
   }
-  throw new Error(message);
+  throw new Error(message, { cause: response.status });
 }
 
 /** @param {string} path */
@@ -75,7 +80,7 @@ function asBytes(text) {
  * step will get, and not one near it.
  * @param {string} text
  */
-function parse(text) {
+export function parse(text) {
   /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
   const keepDigits = (_key, value, { source } = {}) => {
     if (typeof value !== "number" || !source || source === String(value)) return value;

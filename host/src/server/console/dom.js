@@ -7,14 +7,17 @@
 /** What hides, or reorders its neighbours. Tabs, line feeds and the joiners of scripts stay. */
 const UNPRINTABLE = /(?![\t\n\u200c]|\u200d)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
+const SVG_TAGS = ["svg", "g", "path", "rect", "text", "title"];
+
 /** @type {WeakMap<Node, string>} */
 const identities = new WeakMap();
 /** @type {WeakMap<Node, Tag["props"]>} */
 const drawnProps = new WeakMap();
 
 /**
- * Describes an element. Props are attributes, except for `on…` handlers, `style` (an object) and
- * `key`, which tells the element from its siblings between drawings.
+ * Describes an element. Props are attributes, except for `on…` handlers, `style` (an object),
+ * `key`, which tells the element from its siblings between drawings, and `current`, which is what a
+ * control is set to.
  * @param {string} selector A tag name and classes, as in `p.note`.
  * @param {Tag["props"]} props
  * @param {Content[]} children
@@ -62,9 +65,7 @@ function patchChildren(parent, content) {
 
   let next = parent.firstChild;
   for (const [identity, child] of wanted) {
-    const node =
-      kept.get(identity) ??
-      (typeof child === "string" ? new Text() : document.createElement(child.tag));
+    const node = kept.get(identity) ?? (typeof child === "string" ? new Text() : create(child.tag));
     identities.set(node, identity);
     if (typeof child === "string") patchText(node, child);
     else patchElement(/** @type {HTMLElement} */ (node), child);
@@ -119,13 +120,25 @@ function patchElement(element, { props, children }) {
   drawnProps.set(element, props);
   for (const name of Object.keys({ ...before, ...props })) {
     const value = props[name];
-    if (name === "key" || value === before[name]) continue;
+    if (name === "key" || name === "current" || value === before[name]) continue;
     if (name === "style") Object.assign(element.style, value);
     else if (name.startsWith("on")) Object.assign(element, { [name]: value });
     else if (value === false || value == null) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : printable(String(value)));
   }
   patchChildren(element, children);
+  const control = /** @type {HTMLInputElement} */ (element);
+  if (typeof props.current === "boolean") control.checked = props.current;
+  // What is being typed may be ahead of what was drawn.
+  else if (props.current !== undefined && control !== document.activeElement)
+    control.value = props.current;
+}
+
+/** @param {string} tag */
+function create(tag) {
+  return SVG_TAGS.includes(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
 }
 
 /** @param {string} text */

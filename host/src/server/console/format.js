@@ -105,13 +105,6 @@ export function isFinal(status) {
   return status === "done" || status === "cancelled";
 }
 
-/** @param {Summary} run */
-export function needsPerson(run) {
-  const status = statusOf(run);
-  if (status === "waiting") return run.waits_for === "approval";
-  return status === "blocked" || status === "failed";
-}
-
 /**
  * A part of the address. One that is not well encoded stands as it is.
  * @param {string} text

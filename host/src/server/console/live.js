@@ -6,7 +6,7 @@ import { hasToken, request } from "./api.js";
 
 const RETRY_MS = 1500;
 /** Several of the server's keep-alives. A connection that is silent for this long is dead. */
-const SILENCE_MS = 45_000;
+const SILENCE_MS = 8000;
 
 /**
  * @typedef {object} Listener
@@ -99,6 +99,6 @@ export function paced(restMs, work) {
 }
 
 /** @param {number} ms */
-function delay(ms) {
+export function delay(ms) {
   return new Promise((wake) => setTimeout(wake, ms));
 }

@@ -1,12 +1,12 @@
 // Small pieces that several views share.
 
 import { h } from "./dom.js";
-import { clock, count, statusOf } from "./format.js";
+import { clock, count, runName, statusOf } from "./format.js";
 
 /** @import { Content } from "./dom.js" */
-/** @import { Summary } from "./shapes.d.ts" */
+/** @import { Choice, Summary } from "./shapes.d.ts" */
 
-/** Characters of a value that are shown. A plugin may return megabytes. */
+/** Characters of a value that are shown at first. A plugin may return megabytes. */
 const VALUE_CHARS = 20_000;
 
 /** @type {Record<string, string>} */
@@ -17,6 +17,8 @@ const TONES = {
   paused: "held",
   cancelling: "held",
   approval: "warn",
+  operator: "bad",
+  held: "warn",
   blocked: "bad",
   failed: "bad",
   "in-doubt": "bad",
@@ -36,16 +38,17 @@ export function tone(status) {
  * @param {string | null} [detail] The reason of a stop, or what is waited for.
  */
 export function badge(status, detail) {
-  const colour = tone(status === "waiting" && detail ? detail : status);
+  const needsPerson = detail === "approval" || detail === "operator";
+  const colour = tone(needsPerson ? detail : status);
   return h(`span.badge.${colour}`, {}, detail ? `${status}: ${detail}` : status);
 }
 
 /** @param {Summary} run */
 export function runBadge(run) {
   const status = statusOf(run);
-  const waitsFor = status === "waiting" ? run.waits_for : null;
+
   if (status === run.undo) return badge(status, "undo");
-  return badge(status, run.orphaned ? "orphaned" : (run.reason ?? waitsFor));
+  return badge(status, run.orphaned ? "orphaned" : (run.reason ?? run.waits_for));
 }
 
 /**
@@ -79,15 +82,52 @@ export function scroller(selector, label, ...content) {
 /**
  * @param {string} label
  * @param {unknown} value
- * @param {number} [most] How many characters to show.
+ * @param {number} [most] How many characters to show at first.
  */
 export function json(label, value, most = VALUE_CHARS) {
-  const text = JSON.stringify(value, null, 2);
+  return longText(label, JSON.stringify(value, null, 2), most);
+}
+
+/**
+ * A value with its texts of several lines as people write them, and then as JSON.
+ * @param {string} label
+ * @param {unknown} value
+ */
+export function readable(label, value) {
+  if (typeof value === "string") return longText(label, value, VALUE_CHARS);
+  const members = Object.entries(value ?? {});
+  const texts = Array.isArray(value)
+    ? []
+    : members.filter(([, it]) => typeof it === "string" && it.includes("\n"));
+  if (texts.length === 0) return json(label, value);
+  return [
+    texts.map(([key, text]) => [h("h3", {}, key), longText(key, text, VALUE_CHARS)]),
+    h("details", { key: "json" }, h("summary", {}, "All of it, as JSON"), json(label, value)),
+  ];
+}
+
+/**
+ * @param {string} label
+ * @param {string} text
+ * @param {number} most
+ */
+function longText(label, text, most) {
   const left = text.length - most;
+  const summary = h("summary", {}, count(left, "more character"));
   return [
     scroller("pre", label, text.slice(0, most)),
-    left > 0 && note(`${count(left, "more character")}: stepwell show --json has them all.`),
+    left > 0 && h("details", {}, summary, scroller("pre", `More of ${label}`, text.slice(most))),
   ];
+}
+
+/** @param {Choice[]} choices The commands that lead on. */
+export function advice(choices) {
+  return choices.map(({ command, why }) => note(h("code", {}, command), why && ` — ${why}`));
+}
+
+/** @param {{ id: string, name: string | null }} run */
+export function runLink(run) {
+  return h("a", { href: `#/runs/${run.id}` }, runName(run));
 }
 
 /** @param {Content[]} content */

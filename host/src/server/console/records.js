@@ -2,24 +2,35 @@
 
 import { h } from "./dom.js";
 import { count, short } from "./format.js";
-import { badge, note, scroller, time } from "./parts.js";
+import { badge, note, runLink, scroller, time } from "./parts.js";
 
-/** @import { Effect, LogLine, Run } from "./shapes.d.ts" */
+/** @import { Effect, LogLine, Run, RunLabel } from "./shapes.d.ts" */
 
-/** @param {Effect[]} effects */
-export function effectList(effects) {
-  return effects.length > 0 && h("ol.records", {}, effects.map(effectRow));
+/**
+ * @param {Effect[]} effects
+ * @param {(effect: Effect) => unknown} [onOpen]
+ */
+export function effectList(effects, onOpen) {
+  const rows = effects.map((effect) => effectRow(effect, onOpen && (() => onOpen(effect))));
+  return effects.length > 0 && h("ol.records", {}, rows);
 }
 
-/** @param {Effect} effect */
-function effectRow({ key, step, write, status, sends, at, summary, answer, ...effect }) {
+/**
+ * @param {Effect} effect
+ * @param {(() => unknown) | undefined} onclick
+ */
+function effectRow({ key, step, write, status, sends, at, summary, answer, ...effect }, onclick) {
   const remarks = [
     `${write ? "write" : "read"} ${short(key)} by ${step}`,
     sends > 1 && `sent ${sends} times`,
     effect.set_aside && "set aside",
     effect.note,
   ];
-  const what = [h("code", {}, summary), h("small", {}, remarks.filter(Boolean).join(" · "))];
+  const call = h("code", {}, summary);
+  const what = [
+    onclick ? h("button.link", { type: "button", onclick }, call) : call,
+    h("small", {}, remarks.filter(Boolean).join(" · ")),
+  ];
   // An effect is done once it has any answer, but a 500 must not look like a success.
   const isRefusal = /^([45]\d\d|exit [1-9].*)$/.test(answer ?? "");
   const outcome = isRefusal
@@ -50,10 +61,16 @@ export function logList(lines, dropped) {
   ];
 }
 
-/** @param {Run["history"]} acts */
+/** @param {(Run["history"][number] & { run?: RunLabel | null })[]} acts */
 export function historyList(acts) {
-  const rows = acts.map(({ at, actor, action, reason }) => {
-    const what = h("div", {}, h("code", {}, action), reason && h("q", {}, reason));
+  const rows = acts.map(({ at, actor, action, reason, run }) => {
+    const what = h(
+      "div",
+      {},
+      run && [runLink(run), " "],
+      h("code", {}, action),
+      reason && h("q", {}, reason),
+    );
     return h("li", {}, time(at), what, h("small", {}, actor));
   });
   return h("ol.records", {}, rows);

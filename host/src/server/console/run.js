@@ -1,169 +1,128 @@
-// One run: loads it, keeps it current, and lays out its parts.
+// One run: what to load for it, and the order of its parts.
 
-import { cancel, pause, resume } from "./acts.js";
-import { get, messageOf } from "./api.js";
-import { draw, h } from "./dom.js";
+import { cancel, pause, signal, undo } from "./acts.js";
+import { linkTo } from "./address.js";
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { showExchange } from "./exchange.js";
 import { compact, count, isFinal, runName, statusOf } from "./format.js";
-import { paced } from "./live.js";
-import { button, json, note, problem, runBadge, section, time } from "./parts.js";
+import { graph } from "./graph.js";
+import { button, note, readable, runBadge, section, time } from "./parts.js";
 import { pauseBar } from "./pause.js";
 import { effectList, historyList, logList } from "./records.js";
-import { doubtsOf, standing } from "./standing.js";
+import { canResume, resume } from "./resume.js";
+import { may } from "./session.js";
+import { standing } from "./standing.js";
 import { timeline } from "./timeline.js";
 import { transcript } from "./transcript.js";
 
-/** @import { Conversation, LogLine, Run, Summary, Timeline } from "./shapes.d.ts" */
+/** @import { Conversation, Graph, LogLine, Run, Step, Timeline } from "./shapes.d.ts" */
+/** @import { Page } from "./view.js" */
+/** @typedef {{ run: Run, spans: Timeline, plan: Graph, conversations: Conversation[] }} Loaded */
 
 /** A report has this many settled steps, effects and acts, unless it is asked for in full. */
 const LATEST = 100;
-/** Lines of the log that are kept, from its end. */
+/** Lines of the log that are kept, from its end. It is also the most that the API gives at once. */
 const LOG_LINES = 1000;
 
-export class RunView {
-  #pane;
-  #handle;
-  #rights;
-  #isClosed = false;
-  #isFull = false;
-  /** @type {{ run: Run, spans: Timeline } | undefined} */
-  #loaded;
-  /** @type {Conversation[]} */
-  #conversations = [];
-  /** @type {string | null} */
-  #error = null;
-  /** @type {{ lines: LogLine[], dropped: number }} */
-  #log = { lines: [], dropped: 0 };
+/**
+ * @param {{ reload: () => unknown, paint: () => void }} view
+ * @param {string} handle A run's name or id.
+ * @returns {Page<Loaded>}
+ */
+export function runPage(view, handle) {
+  let path = `/runs/${encodeURIComponent(handle)}`;
+  let isFull = false;
+  let stretch = "";
+  const log = { lines: /** @type {LogLine[]} */ ([]), dropped: 0 };
   /**
-   * The paths of the steps whose details are open.
-   * @type {Set<string>}
+   * The steps whose details are open, as they were last seen. They stay once they are not the latest.
+   * @type {Map<string, Step>}
    */
-  #opened = new Set();
+  const opened = new Map();
 
-  #reloadReport = paced(300, () => this.#loadReport().catch((error) => this.#fail(error)));
-  #reloadLog = paced(300, () => this.#loadLog().catch((error) => this.#fail(error)));
-
-  /**
-   * @param {HTMLElement} pane
-   * @param {string} handle A run's name or id.
-   * @param {{ canAct: boolean, canApprove: boolean }} rights
-   */
-  constructor(pane, handle, rights) {
-    this.#pane = pane;
-    this.#handle = handle;
-    this.#rights = rights;
-    this.#paint();
-    this.reload();
+  async function loadLog() {
+    /** @type {LogLine[]} */
+    const page = await get(
+      `${path}/logs?after=${log.lines.at(-1)?.cursor ?? 0}&limit=${LOG_LINES}`,
+    );
+    log.lines.push(...page);
+    log.dropped += log.lines.splice(0, log.lines.length - LOG_LINES).length;
+    if (page.length === LOG_LINES) view.reload();
   }
 
-  reload() {
-    this.#reloadReport();
-    this.#reloadLog();
-  }
-
-  /** @param {Summary} run */
-  update(run) {
-    if (!this.#loaded || run.id === this.#loaded.run.id) this.reload();
-  }
-
-  /** A round's effects and log lines come with no event, so an unfinished run is also polled. */
-  poll() {
-    if (this.#error || (this.#loaded && !isFinal(statusOf(this.#loaded.run)))) this.reload();
-  }
-
-  close() {
-    this.#isClosed = true;
-  }
-
-  get #path() {
-    return `/runs/${this.#loaded?.run.id ?? encodeURIComponent(this.#handle)}`;
-  }
-
-  async #loadReport() {
-    /** @type {[Run, Timeline]} */
-    const [run, spans] = await Promise.all([
-      get(`${this.#path}?full=${this.#isFull}`),
-      get(`${this.#path}/timeline`),
+  async function load() {
+    /** @type {[Run, Timeline, Graph, void]} */
+    const [run, spans, plan] = await Promise.all([
+      get(`${path}?full=${isFull}`),
+      get(`${path}/timeline`),
+      get(`${path}/graph${stretch}`),
+      loadLog(),
     ]);
-    if (run.steps.some((step) => step.is_agent)) {
-      this.#conversations = await get(`${this.#path}/transcript?full=${this.#isFull}`);
-    }
-    this.#loaded = { run, spans };
-    this.#error = null;
-    this.#paint();
+    path = `/runs/${run.id}`;
+    const hasAgent = run.steps.some((step) => step.is_agent);
+    const conversations = hasAgent ? await get(`${path}/transcript?full=${isFull}`) : [];
+    return { run, spans, plan, conversations };
   }
 
-  async #loadLog() {
-    while (!this.#isClosed) {
-      const { lines, dropped } = this.#log;
-      /** @type {LogLine[]} */
-      const page = await get(`${this.#path}/logs?after=${lines.at(-1)?.cursor ?? 0}&limit=500`);
-      if (page.length === 0) return;
-      const kept = [...lines, ...page].slice(-LOG_LINES);
-      this.#log = { lines: kept, dropped: dropped + lines.length + page.length - kept.length };
-      this.#paint();
-    }
-  }
-
-  /** @param {unknown} error */
-  #fail(error) {
-    this.#error = messageOf(error);
-    this.#paint();
-  }
-
-  #paint() {
-    if (this.#isClosed) return;
-    const parts = this.#loaded ? this.#parts(this.#loaded) : !this.#error && note("Loading…");
-    const back = h("a.back", { href: "#/runs" }, "All runs");
-    draw(this.#pane, h("article", { key: this.#handle }, back, problem(this.#error), parts));
-  }
-
-  /** @param {{ run: Run, spans: Timeline }} loaded */
-  #parts({ run, spans }) {
-    /** @type {(path: string, isOpen: boolean) => void} */
-    const onToggle = (path, isOpen) => {
-      if (isOpen) this.#opened.add(path);
-      else this.#opened.delete(path);
-      this.#paint();
+  /** @param {Loaded} loaded */
+  function body({ run, spans, plan, conversations }) {
+    /** @type {(step: Step, isOpen: boolean) => void} */
+    const onToggle = (step, isOpen) => {
+      if (isOpen) opened.set(step.path, step);
+      else opened.delete(step.path);
+      view.paint();
     };
-    const showAll = () => {
-      this.#isFull = true;
-      this.reload();
-    };
+    const showAll = button("Show all", () => {
+      isFull = true;
+      view.reload();
+    });
     /** @param {unknown[]} list */
     const more = ({ length }) =>
-      !this.#isFull &&
-      length >= LATEST &&
-      note("These are the latest. ", button("Show all", showAll));
+      !isFull && length >= LATEST && note("These are the latest. ", showAll);
+    /** @param {number} from */
+    const onMove = (from) => {
+      stretch = `?from=${from}`;
+      view.reload();
+    };
+    const effects = effectList(run.effects, (effect) => showExchange(run, effect));
     return [
-      heading(run, this.#rights.canAct),
-      standing(run, this.#rights),
+      heading(run, plan),
+      standing(run),
       run.pause && section("Last pause", pauseBar(run.pause)),
-      section("Timeline", timeline(run, spans, this.#opened, onToggle), more(run.steps)),
-      run.output !== null && section("Output", json("The run's output", run.output)),
-      this.#conversations.length > 0 &&
+      run.output !== null && section("Output", readable("The run's output", run.output)),
+      plan.total > 1 && section("Steps", graph(plan, onMove)),
+      section("Timeline", timeline(run, spans, opened, onToggle), more(run.steps)),
+      conversations.length > 0 &&
         section(
           "Transcript",
-          this.#conversations.map(transcript),
-          !this.#isFull && note("Long texts are cut. ", button("Show all", showAll)),
+          conversations.map(transcript),
+          !isFull && note("Long texts are cut. ", showAll),
         ),
-      section("Effects", effectList(run.effects) || note("Nothing was sent."), more(run.effects)),
-      section("Log", logList(this.#log.lines, this.#log.dropped)),
+      section("Effects", effects || note("Nothing was sent."), more(run.effects)),
+      section("Log", logList(log.lines, log.dropped)),
       section("History", historyList(run.history), more(run.history)),
     ];
   }
+
+  return { load, body, head: () => h("a.back", { href: linkTo("runs") }, "All runs") };
 }
 
 /**
  * @param {Run} run
- * @param {boolean} canAct
+ * @param {Graph} plan
  */
-function heading(run, canAct) {
+function heading(run, plan) {
   const { steps, rounds, effects, fuel } = run.totals;
   const facts = [
     ["plan ", h("strong", {}, run.plan)],
     ["started ", time(run.created_at), " UTC"],
     [count(steps, "step"), count(rounds, "round"), count(effects, "effect")].join(", "),
     `${compact(fuel)} fuel`,
+    ...Object.entries(run.meters).map(
+      ([grant, used]) =>
+        `meter ${grant}: ${used.run.toLocaleString("en")} in this run, ${used.day.toLocaleString("en")} today`,
+    ),
     ...Object.entries(run.labels).map(([key, value]) => h("code", {}, `${key}=${value}`)),
     run.undo && `undo ${run.undo}`,
     run.worker && `worker ${run.worker}`,
@@ -174,7 +133,12 @@ function heading(run, canAct) {
     {},
     h("h1", {}, runName(run)),
     runBadge(run),
-    canAct && h("div.buttons", {}, buttons(run)),
+    h(
+      "div.buttons",
+      {},
+      may("operate") && buttons(run, plan),
+      may("start") && !isFinal(statusOf(run)) && button("Signal", () => signal(run)),
+    ),
     h(
       "ul.facts",
       {},
@@ -184,18 +148,18 @@ function heading(run, canAct) {
 }
 
 /**
- * The acts that the run's status allows. The server has the last word on each.
+ * The acts that the run's status allows.
  * @param {Run} run
+ * @param {Graph} plan
  */
-function buttons(run) {
+function buttons(run, { has_undo }) {
   const status = statusOf(run);
   const isGoing = ["queued", "running", "waiting"].includes(status);
-  const isStopped = ["paused", "blocked", "failed"].includes(status);
-  const resumeKind = doubtsOf(run).length > 0 ? "plain" : "primary";
   return [
     isGoing && button("Pause", () => pause(run), status === "waiting" ? "plain" : "primary"),
     status === "pausing" && button("Pause now", () => pause(run), "primary"),
-    isStopped && button("Resume", () => resume(run), resumeKind),
+    canResume(run) && button("Resume", () => resume(run), "primary"),
     !isFinal(status) && button("Cancel", () => cancel(run)),
+    isFinal(status) && has_undo && run.undo !== "done" && button("Undo", () => undo(run)),
   ];
 }

@@ -13,7 +13,17 @@ export type Advice = {
   meaning: string | null;
 };
 
-export type Awaited = "approval" | "lane" | "signal" | "timer" | "checks" | "calls" | "items" | "once" | "rate";
+export type Answer = {
+  body: string;
+  body_base64: string | null;
+  body_bytes: number;
+  error: string | null;
+  headers: Record<string, string>;
+  is_cut: boolean;
+  status: number | null;
+};
+
+export type Awaited = "approval" | "lane" | "signal" | "timer" | "checks" | "calls" | "items" | "operator" | "once" | "rate" | "confirm";
 
 export type Choice = {
   command: string;
@@ -36,9 +46,15 @@ export type Conversation = {
   turns: Array<Turn>;
 };
 
+export type Count = {
+  by_plan: Record<string, number>;
+  runs: number;
+};
+
 export type Decision = {
   input_hash?: string | null;
-  path: string;
+  key?: string | null;
+  path?: string | null;
   reason?: string | null;
 };
 
@@ -59,9 +75,11 @@ export type Effect = {
   answer: string | null;
   at: Time;
   grant: string;
+  is_resolved: boolean;
   key: Hash;
   kind: Kind;
   note: string | null;
+  request: Request | null;
   sends: number;
   set_aside: boolean;
   status: EffectStatus;
@@ -70,22 +88,57 @@ export type Effect = {
   write: boolean;
 };
 
-export type EffectStatus = "in-doubt" | "started" | "done" | "failed";
+export type EffectStatus = "in-doubt" | "held" | "started" | "done" | "failed";
 
 export type Error = {
   error: string;
 };
 
+export type Exchange = {
+  answer: Answer | null;
+  key: Hash;
+  note: string | null;
+  request: Request;
+  status: EffectStatus;
+  step: string;
+};
+
 export type Fate = "done" | "resend" | "fail";
+
+export type Finding = {
+  as: Fate;
+  body?: unknown;
+  key: string;
+  status?: number | null;
+};
 
 export type Freed = {
   freed: number;
+};
+
+export type Graph = {
+  from: number;
+  has_undo: boolean;
+  steps: Array<GraphStep>;
+  total: number;
+};
+
+export type GraphStep = {
+  id: string;
+  needs: Array<number>;
+  status: StepStatus;
+  uses: string;
 };
 
 export type Hash = string;
 
 export type Health = {
   ok: boolean;
+};
+
+export type HeldWrite = {
+  input_hash: Hash;
+  key: Hash;
 };
 
 export type Id = string;
@@ -179,10 +232,12 @@ export type ListedEffect = {
   answer: string | null;
   at: Time;
   grant: string;
+  is_resolved: boolean;
   key: Hash;
   kind: Kind;
   lane: string;
   note: string | null;
+  request: Request | null;
   run: RunLabel | null;
   sends: number;
   set_aside: boolean;
@@ -255,12 +310,55 @@ export type Provider = {
 
 export type Reason = "error" | "trap" | "bad-input" | "bad-output" | "denied" | "out-of-fuel" | "timeout" | "memory" | "limit" | "budget" | "crashed" | "in-doubt" | "diverged" | "precondition" | "lease-expired" | "missing-secret" | "resolved" | "restored" | "deadlock" | "shortage";
 
+export type Request = {
+  body: string;
+  body_base64: string | null;
+  body_bytes: number;
+  headers: Record<string, string>;
+  input_hash: Hash | null;
+  is_cut: boolean;
+  method: string;
+  url: string;
+};
+
 export type Resolve = {
   as: Fate;
   body?: string | null;
+  correct?: boolean;
   key: string;
   reason?: string | null;
   status?: number | null;
+};
+
+export type ResolveMany = {
+  as?: Fate | null;
+  body?: string | null;
+  dry_run?: boolean;
+  findings?: Array<Finding> | null;
+  reason?: string | null;
+  resume?: boolean;
+  status?: number | null;
+};
+
+export type Resolved = {
+  answer: string | null;
+  as: string;
+  at: Time;
+  grant: string;
+  is_resolved: boolean;
+  key: Hash;
+  kind: Kind;
+  lane: string;
+  note: string | null;
+  refusal: string | null;
+  request: Request | null;
+  run: RunLabel | null;
+  sends: number;
+  set_aside: boolean;
+  status: EffectStatus;
+  step: string;
+  summary: string;
+  write: boolean;
 };
 
 export type Resume = {
@@ -276,6 +374,7 @@ export type Resume = {
 
 export type ResumedRun = {
   advice: Advice;
+  approvers: Record<string, Array<string>>;
   created_at: Time;
   effects: Array<Effect>;
   history: Array<Act>;
@@ -306,6 +405,7 @@ export type Role = "viewer" | "starter" | "approver" | "operator";
 
 export type Run = {
   advice: Advice;
+  approvers: Record<string, Array<string>>;
   created_at: Time;
   effects: Array<Effect>;
   history: Array<Act>;
@@ -345,6 +445,7 @@ export type RunLabel = {
 
 export type RunWithUndo = {
   advice: Advice;
+  approvers: Record<string, Array<string>>;
   created_at: Time;
   effects: Array<Effect>;
   history: Array<Act>;
@@ -456,6 +557,7 @@ export type Step = {
   attempts: number;
   data: unknown;
   fuel: number;
+  held_writes: Array<HeldWrite>;
   input: unknown;
   input_hash: Hash | null;
   is_agent: boolean;

@@ -1,39 +1,59 @@
 // What a run needs of an operator: why it has stopped, what is in doubt, and what awaits approval.
 
-import { decide, resolve } from "./acts.js";
+import { skip } from "./acts.js";
+import { linkTo } from "./address.js";
+import { approvalsOf, decide, mayApprove, subjectOf } from "./approvals.js";
 import { h } from "./dom.js";
-import { clock, isFinal, itemCounts, short, statusOf, stepName } from "./format.js";
-import { button, json, note, time } from "./parts.js";
+import { doubtsOf, factsOf, mayResolve, resolve, verdictsOf } from "./doubts.js";
+import { clock, count, isFinal, itemCounts, short, statusOf, stepName } from "./format.js";
+import { advice, button, note, time } from "./parts.js";
+import { restart } from "./resume.js";
+import { isAmong, may } from "./session.js";
 
+/** @import { Approval } from "./approvals.js" */
 /** @import { Content } from "./dom.js" */
-/** @import { Effect, Run, Step } from "./shapes.d.ts" */
+/** @import { Doubt } from "./doubts.js" */
+/** @import { Run, Step } from "./shapes.d.ts" */
 
-/** Of steps that wait for something other than a person, this many are listed. */
+/** Of each kind of thing that waits, this many are listed. The inbox has all that need a person. */
 const WAITS = 5;
 
-/**
- * @param {Run} run
- * @param {{ canAct: boolean, canApprove: boolean }} rights
- */
-export function standing(run, { canAct, canApprove }) {
-  const doubts = doubtsOf(run);
+/** @param {Run} run */
+export function standing(run) {
+  const [doubts, approvals] = [doubtsOf(run), approvalsOf(run)];
   const isOver = isFinal(statusOf(run));
-  const held = isOver ? [] : run.steps.filter((step) => step.input_hash);
+  const unlisted = Math.max(doubts.length - WAITS, 0) + Math.max(approvals.length - WAITS, 0);
+  const inbox = linkTo("inbox", "", new URLSearchParams({ search: run.id }));
   return [
-    doubts.map((effect) => doubt(run, effect, canAct)),
+    doubts.slice(0, WAITS).map(doubt),
     !isOver && !(run.reason === "in-doubt" && doubts.length > 0) && stop(run),
-    held.map((step) => approval(run, step, canApprove)),
+    approvals.slice(0, WAITS).map(approval),
+    unlisted > 0 &&
+      !isOver &&
+      h("a", { href: inbox }, `The inbox has ${count(unlisted, "more item")}.`),
     !isOver && waits(run),
     run.steps.map((step) => items(run, step)),
   ];
 }
 
 /**
- * A read that was set aside has no consequences, and is left out.
+ * The acts on one step that its status and its run's allow.
  * @param {Run} run
+ * @param {Step} step
  */
-export function doubtsOf({ effects }) {
-  return effects.filter((it) => it.status === "in-doubt" && (it.write || !it.set_aside));
+export function stepButtons(run, step) {
+  const { path, status, rounds, attempts } = step;
+  if (!may("operate") || isFinal(statusOf(run)) || /\/(check|confirm)\./.test(path)) return [];
+  const isChild = path.includes("/") && !path.endsWith("/undo");
+  const isStopping =
+    ["failed", "blocked"].includes(status) && (!isChild || step.reason === run.reason);
+  const isOpen = isStopping || ["pending", "queued", "waiting", "paused"].includes(status);
+  const isStopped = ["paused", "blocked", "failed"].includes(statusOf(run));
+  const canRestart = isOpen ? rounds + attempts > 0 && !step.items : status === "done" && !isChild;
+  return [
+    isStopped && canRestart && button("Restart", () => restart(run, step)),
+    isOpen && isAmong(run.approvers[path]) && button("Skip", () => skip(run, step)),
+  ];
 }
 
 /**
@@ -45,51 +65,60 @@ function callout({ key, tone, title, buttons }, ...content) {
   return h(`section.card.callout.${tone}`, { key, "aria-label": title }, head, content);
 }
 
-/**
- * @param {Run} run
- * @param {Effect} effect
- * @param {boolean} canAct
- */
-function doubt(run, effect, canAct) {
-  const title = `A ${effect.write ? "write" : "read"} may or may not have happened`;
-  const buttons = canAct && button("Resolve", () => resolve(run, effect), "primary");
-  const sent = [`Sent by ${effect.step} at `, time(effect.at), ` as ${short(effect.key)}`];
+/** @param {Doubt} it */
+function doubt(it) {
+  const title = `A ${it.effect.write ? "write" : "read"} may or may not have happened`;
+  const buttons = mayResolve(it) && button("Resolve", () => resolve([it]), "primary");
   return callout(
-    { key: effect.key, tone: "bad", title, buttons },
-    h("p", {}, h("code", {}, effect.summary)),
-    note(sent, effect.note && `: ${effect.note}`),
+    { key: it.effect.key, tone: "bad", title, buttons },
+    factsOf(it),
+    it.run.worker && note("It can be resolved once the run has stopped or is paused."),
   );
 }
 
 /** @param {Run} run */
-function stop({ reason, message, steps, advice }) {
+function stop(run) {
+  const { reason, message, steps } = run;
   if (!reason) return null;
   if (reason === "in-doubt" || reason === "resolved") {
+    const verdicts = verdictsOf(run)
+      .slice(0, WAITS)
+      .map((it) =>
+        note(
+          `${short(it.effect.key)} ${it.effect.answer ? `gets the answer ${it.effect.answer}` : "goes again"}. `,
+          mayResolve(it) && button("Correct", () => resolve([it])),
+        ),
+      );
     const title = "Nothing is in doubt any more";
-    return callout({ key: "stop", tone: "good", title }, note("Resume the run to go on."));
+    return callout(
+      { key: "stop", tone: "good", title },
+      verdicts,
+      note("Resume the run to go on."),
+    );
   }
-  const title = (advice.meaning ?? reason).replace(/^./, (first) => first.toUpperCase());
-  const step = steps.find((step) => step.reason === reason);
+  const title = (run.advice.meaning ?? reason).replace(/^./, (first) => first.toUpperCase());
+  const step = steps.findLast((step) => step.reason === reason && step.message === message);
+  const buttons = step && stepButtons(run, step);
   return callout(
-    { key: "stop", tone: "bad", title: step ? `${title}: ${stepName(step)}` : title },
+    { key: "stop", tone: "bad", title: step ? `${title}: ${stepName(step)}` : title, buttons },
     message && h("p.message", {}, message),
-    advice.choices.map(({ command, why }) => note(h("code", {}, command), why && ` — ${why}`)),
+    advice(run.advice.choices),
   );
 }
 
-/**
- * @param {Run} run
- * @param {Step} step
- * @param {boolean} canApprove
- */
-function approval(run, step, canApprove) {
-  const title = `${stepName(step)} waits for approval`;
-  const buttons = canApprove && [
-    button("Approve", () => decide(run, step, "approve"), "primary"),
-    button("Deny", () => decide(run, step, "deny")),
+/** @param {Approval} it */
+function approval(it) {
+  const buttons = [
+    mayApprove(it) && button("Approve", () => decide([it], "approve"), "primary"),
+    may("approve") && button("Deny", () => decide([it], "deny")),
   ];
-  const input = json(`The input of ${step.path}`, step.input);
-  return callout({ key: `approve ${step.path}`, tone: "warn", title, buttons }, input);
+  const title = `${it.title} waits for approval`;
+  const until = it.step?.wake_at;
+  return callout(
+    { key: `approve ${it.id}`, tone: "warn", title, buttons },
+    subjectOf(it),
+    until && note("It counts as denied at ", time(until), "."),
+  );
 }
 
 /**
@@ -103,7 +132,9 @@ function items({ steps }, { path, items }) {
   return callout(
     { key: `items ${path}`, tone: stopped.length > 0 ? "bad" : "calm", title: path },
     h("p", {}, itemCounts(items)),
-    stopped.map((step) => note(h("strong", {}, stepName(step)), ` ${step.status}: ${step.message}`)),
+    stopped.map((step) =>
+      note(h("strong", {}, stepName(step)), ` ${step.status}: ${step.message}`),
+    ),
   );
 }
 
@@ -142,6 +173,8 @@ function awaited({ waits_for, waits_for_run: other, lane, signals, wake_at }) {
       ];
     case "rate":
       return `for the rate of its grant, ${until}`;
+    case "confirm":
+      return ["for its confirm, which looks whether its write has happened", until && `, ${until}`];
     case "timer":
       return until;
     default:

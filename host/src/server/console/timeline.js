@@ -1,10 +1,12 @@
-// A run's steps by lane, each with its rounds and effects on one axis of time.
+// A run's steps by lane and its calls by turn, each with its rounds and effects on one axis of time.
 
 import { h } from "./dom.js";
+import { showExchange } from "./exchange.js";
 import { clock, compact, count, duration, percent, stepName } from "./format.js";
 import { badge, json, note, tone } from "./parts.js";
 import { effectList } from "./records.js";
 import { Scale } from "./scale.js";
+import { stepButtons } from "./standing.js";
 
 /** @import { Content } from "./dom.js" */
 /** @import { Interval } from "./scale.js" */
@@ -18,8 +20,8 @@ const MARKED_FOLD = 0.01;
 /**
  * @param {Run} run
  * @param {Timeline} timeline
- * @param {Set<string>} opened The steps whose details are open.
- * @param {(path: string, isOpen: boolean) => void} onToggle
+ * @param {Map<string, Step>} opened The steps whose details are open.
+ * @param {(step: Step, isOpen: boolean) => void} onToggle
  */
 export function timeline(run, { spans, truncated }, opened, onToggle) {
   const bars = spans.map((span) => toBar(span, run.worker !== null));
@@ -31,7 +33,7 @@ export function timeline(run, { spans, truncated }, opened, onToggle) {
     const { path, status } = step;
     const tool = [step.tool, step.reused_from && "reused"].filter(Boolean).join(", ");
     /** @param {{ target: HTMLDetailsElement }} event */
-    const ontoggle = ({ target }) => onToggle(path, target.open);
+    const ontoggle = ({ target }) => onToggle(step, target.open);
     const summary = h(
       "summary",
       {},
@@ -41,7 +43,10 @@ export function timeline(run, { spans, truncated }, opened, onToggle) {
     );
     return h("details", { key: path, ontoggle }, summary, opened.has(path) && details(run, step));
   };
-  const lanes = [...Map.groupBy(run.steps, (step) => step.lane)].map(([lane, steps]) =>
+  const listed = new Set(run.steps.map((step) => step.path));
+  const steps = [...run.steps, ...[...opened.values()].filter((step) => !listed.has(step.path))];
+  const agents = new Set(steps.filter((step) => step.is_agent).map((step) => step.path));
+  const lanes = [...Map.groupBy(steps, (step) => groupOf(step, agents))].map(([lane, steps]) =>
     h("div.lane", { key: lane }, h("h3", { title: lane }, lane), h("div", {}, steps.map(row))),
   );
   return [
@@ -49,6 +54,17 @@ export function timeline(run, { spans, truncated }, opened, onToggle) {
     scale && legend(),
     truncated && note("Only the latest rounds and effects are drawn."),
   ];
+}
+
+/**
+ * A call stands with the others of the round that has made it, and any other step with its lane.
+ * @param {Step} step
+ * @param {Set<string>} agents
+ */
+function groupOf({ path, lane }, agents) {
+  const [, caller, round] = path.match(/^(.+?)\/(\d+)\.\d/) ?? [];
+  if (!caller) return lane;
+  return `${caller}, ${agents.has(caller) ? `turn ${Number(round) + 1}` : `round ${round}`}`;
 }
 
 /**
@@ -130,6 +146,10 @@ function details(run, step) {
       value("Output", step.output),
       value("Data", step.data),
     ),
-    effectList(run.effects.filter((effect) => effect.step === path)),
+    effectList(
+      run.effects.filter((effect) => effect.step === path),
+      (effect) => showExchange(run, effect),
+    ),
+    h("div.buttons", {}, stepButtons(run, step)),
   );
 }

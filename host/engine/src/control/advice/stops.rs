@@ -14,7 +14,7 @@ pub fn meaning(reason: Reason) -> &'static str {
         Reason::Trap => "a step's code trapped",
         Reason::BadInput => "a step's input is wrong",
         Reason::BadOutput => "a step's output is wrong",
-        Reason::Denied => "an operator has denied a step",
+        Reason::Denied => "a step was denied",
         Reason::OutOfFuel => "a step ran out of fuel",
         Reason::Timeout => "a step timed out",
         Reason::Memory => "a step ran out of memory",

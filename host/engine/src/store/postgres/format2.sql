@@ -115,3 +115,12 @@ ALTER TABLE run_data ADD traceparent text;
 ALTER TABLE runs ADD resumed_at bigint;
 ALTER TABLE steps ADD began_at bigint;
 ALTER TABLE steps ADD stops bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE effects ADD request_head text;
+ALTER TABLE steps ADD decisions text;
+CREATE INDEX effects_held ON effects (run) WHERE status = 'held';
+
+CREATE INDEX effects_noted ON effects (run) WHERE note IS NOT NULL;
+
+DROP INDEX runs_stuck;
+CREATE INDEX runs_stuck ON runs (seq) WHERE status = 'blocked' OR status = 'failed' OR awaits = 'approval' OR awaits = 'operator';

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use bytes::Bytes;
 use stepwell_rules::base::{Digest, Json, Timestamp};
-use stepwell_rules::effect::{Head, Impact, Kind};
+use stepwell_rules::effect::{Head, Impact, Kind, RequestHead};
 use stepwell_rules::plan::Labels;
 use stepwell_rules::run::{
-    Awaited, Clearance, Cue, Cursor, Delay, Deltas, EffectStatus, Handover, Items, LaneState,
-    Leases, Level, Message, Once, Overrides, PauseReport, Reason, Role, RunId, Status, StepStatus,
-    StopRequest, Undoing, Verb, Wait, Waits, WorkerId,
+    Awaited, Clearance, Cue, Cursor, Decision, Delay, Deltas, EffectStatus, Handover, Items,
+    LaneState, Leases, Level, Message, Once, Overrides, PauseReport, Reason, Role, RunEvent, RunId,
+    Status, StepStatus, StopRequest, Undoing, Verb, Wait, Waits, WorkerId,
 };
 
 use super::value::Value::{self, Blob, Integer, Real, Text};
@@ -74,7 +74,7 @@ column!(Status, StepStatus, EffectStatus, Reason, Kind, Impact, Level, Awaited, 
 );
 
 column!(StopRequest, PauseReport, Overrides, Head, Undoing, Leases, Message, Wait, Cue, Clearance,
-    Role, Once, Waits, Deltas, Vec<Delay>, Cursor, Items, Labels, Terms, Progress => Text:
+    Role, Once, Waits, Deltas, Vec<Delay>, Vec<Decision>, Box<RequestHead>, RunEvent, Cursor, Items, Labels, Terms, Progress => Text:
     |record| serde_json::to_string(record)?.into(),
     |text| serde_json::from_str(&text).ok()
 );

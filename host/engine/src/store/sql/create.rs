@@ -166,20 +166,17 @@ pub fn insert_runs(
     let (plan_name, steps, plan) = (&plan.plan.name, plan.plan.steps.len(), plan.hash);
     for NewRun { id, name, standing, act: Act { at, .. }, .. } in runs {
         let reversed: String = id.to_string().chars().rev().collect();
-        let Standing { status, owner, due_at, .. } = standing;
+        let Standing { status, awaits, owner, due_at, .. } = standing;
         db.insert(
             ALL_RUNS,
-            "runs (id, id_reversed, name, plan_name, created_at, changed_at, status, worker, epoch,
+            "runs (id, id_reversed, name, plan_name, created_at, changed_at, status, awaits, worker, epoch,
                                due_at, steps, batch)",
             params![
                 id,
                 reversed,
                 name,
                 plan_name,
-                at,
-                at,
-                status,
-                owner,
+                at, at, status, awaits, owner,
                 FIRST_EPOCH,
                 due_at,
                 steps,

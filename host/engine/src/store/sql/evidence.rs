@@ -42,7 +42,7 @@ pub fn recorded(db: &dyn Db, id: RunId, step: u32) -> Result<Recorded> {
     let sql = "SELECT DISTINCT step FROM effects WHERE run = $1 AND write AND impact <> 'none'";
     let lineage = |step| successors(Some(step), |step| parents.get(step).copied());
     let effects = format!(
-        "SELECT {EFFECT_HEAD}, NULL AS body, answer_body, not_before, sender FROM effects
+        "SELECT {EFFECT_HEAD}, NULL AS body, answer_body, not_before, sender, NULL AS request_head FROM effects
          WHERE run = $1 AND step = $2 ORDER BY round, ordinal, generation"
     );
     let calls = "SELECT *, NULL AS input FROM steps WHERE run = $1 AND parent = $2 ORDER BY number";

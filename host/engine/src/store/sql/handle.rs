@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Act, Effect, History, Items, Launch, LogLine, Message, Round, Run, RunId, Snapshot, Status,
-    Step, WorkerId,
+    Act, Change, Effect, EffectId, History, Items, Launch, LogLine, Message, Round, Run, RunId,
+    Snapshot, Status, Step, WorkerId,
 };
 
 use super::acts::put_act;
@@ -19,15 +19,15 @@ use super::db::{Db, Registration};
 use super::tx::Tx;
 use super::writer::WriteOptions;
 use super::{
-    children, create, evidence, ids, lanes, lists, mail, meters, once, owners, plans, progress,
-    read,
+    children, create, doubts, evidence, ids, lanes, lists, mail, meters, once, owners, plans,
+    progress, read,
 };
 use crate::store::commit::{Commit, Mark, NewRun, Receipt};
 use crate::store::lane::{Lane, LaneChange, LaneOrder};
 use crate::store::location::Location;
 use crate::store::query::{
     Backlog, Detail, Drilled, EffectFilter, LaneEffect, Listed, OnceFilter, OnceReport, Pruned,
-    Reading, RunFilter, WorkerReport,
+    Reading, RunFilter, Selection, WorkerReport,
 };
 use crate::trace::Tracer;
 
@@ -42,6 +42,8 @@ pub struct Store {
     /// If set, what spans runs has only the runs, effects, acts and `once` values of these plans.
     plans: Option<Vec<String>>,
     tracer: Option<Arc<Tracer>>,
+    /// Where notifications link to.
+    console_url: Arc<str>,
 }
 
 /// Stands between a store and its callers, to watch them or to hold them up.
@@ -56,12 +58,17 @@ pub trait CommitHook: Send + Sync {
 
 impl Store {
     pub fn new(sql: Connections) -> Self {
-        Self { sql: sql.into(), hook: None, plans: None, tracer: None }
+        Self { sql: sql.into(), hook: None, plans: None, tracer: None, console_url: "".into() }
     }
 
     /// The same store, whose commits are traced if there is a `tracer`.
     pub fn traced_by(self, tracer: Option<Arc<Tracer>>) -> Self {
         Self { tracer, ..self }
+    }
+
+    /// The same store, whose notifications link to the console at a URL.
+    pub fn linking_to(self, console_url: &str) -> Self {
+        Self { console_url: console_url.trim_end_matches('/').into(), ..self }
     }
 
     /// The same store, with this as its one hook.
@@ -106,7 +113,12 @@ impl Store {
 
     /// Applies all of a commit, or none of it if its guard does not hold. Where that makes room in
     /// a lane, steps that the lane holds get a message.
-    pub async fn commit(&self, commit: Commit) -> Result<Receipt> {
+    pub async fn commit(&self, mut commit: Commit) -> Result<Receipt> {
+        for change in &mut commit.changes {
+            if let Change::Notify(notification) = change {
+                notification.event.link = format!("{}/#/runs/{}", self.console_url, commit.run);
+            }
+        }
         let sql = self.enter().await;
         match (&self.hook, &self.tracer) {
             (Some(hook), _) => {
@@ -204,6 +216,14 @@ impl Store {
         self.enter().await.read(owners::workers).await
     }
 
+    /// When a run that has no owner may be claimed.
+    pub async fn due_at(&self, id: RunId) -> Result<Option<Timestamp>> {
+        self.enter()
+            .await
+            .read(move |db| ids::by_id(db, "SELECT due_at FROM runs WHERE id = $1", id))
+            .await
+    }
+
     /// When the next run without an owner is due.
     pub async fn next_due(&self) -> Result<Option<Timestamp>> {
         self.enter().await.read(owners::next_due).await
@@ -260,6 +280,17 @@ impl Store {
         self.enter().await.read(move |db| lists::runs(db, &plans, &filter, limit)).await
     }
 
+    /// How many runs of each plan a selection has.
+    pub async fn count(&self, selection: Selection) -> Result<Vec<(String, u64)>> {
+        let plans = self.plans.clone();
+        self.enter().await.read(move |db| lists::count(db, &plans, &selection)).await
+    }
+
+    /// A number that changes whenever runs are pruned.
+    pub async fn missing_runs(&self) -> Result<i64> {
+        self.enter().await.read(lists::missing_runs).await
+    }
+
     /// How many runs have each status.
     pub async fn census(&self) -> Result<Vec<(Status, u64)>> {
         self.enter().await.read(lists::census).await
@@ -293,6 +324,13 @@ impl Store {
     /// The entries of one round, in order, after the open writes of the step's earlier rounds.
     pub async fn ledger(&self, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>> {
         self.enter().await.read(move |db| read::ledger(db, id, step, round)).await
+    }
+
+    /// All of an effect, of which a list has only the start.
+    pub async fn effect(&self, run: RunId, id: EffectId) -> Result<Effect> {
+        let found =
+            self.enter().await.read(move |db| doubts::effect(db, ids::seq(db, run)?, id)).await?;
+        found.context("the effect has gone")
     }
 
     /// The unsettled effects of all runs on one [`Effect::target`].

@@ -10,7 +10,7 @@ use super::labels;
 use super::read::{EFFECT_HEAD, NO_EFFECT_TAIL};
 use super::tables::VISIBLE;
 use super::value::{FromRow, ToValue};
-use crate::store::{EffectFilter, LaneEffect, Listed, RunFilter, Selection};
+use crate::store::{EffectFilter, EffectSet, LaneEffect, Listed, RunFilter, Selection};
 
 /// The order for a few runs that another index finds. With a plain `seq`, a planner that has seen
 /// the table small may go on walking all of it.
@@ -55,17 +55,44 @@ pub fn runs(db: &dyn Db, plans: &Plans, filter: &RunFilter, limit: usize) -> Res
         }
         RunFilter::LatelyChanged => select("runs", "TRUE", params![], "changed_at"),
         RunFilter::Matching(selection) => {
-            let leading = labels::rarest(db, &selection.labels)?.filter(|_| !selection.needs_person);
-            let (condition, values) = condition_of(db, plans, selection, leading);
-            let (source, order) = match leading {
-                // The key of `labels` has the runs of each in order.
-                Some(_) => ("labels AS leading_label CROSS JOIN runs".to_owned(), "leading_label.run"),
-                None if selection.needs_person => (format!("runs {}", db.indexed_by("runs_stuck")), "seq"),
-                None => ("runs".to_owned(), "seq"),
-            };
-            select(&source, &condition, &values, order)
-        }
-    }
+let Matching { source, condition, values, order } = matching(db, plans, selection)?;
+select(&source, &condition, &values, order)
+} }
+}
+
+pub fn count(db: &dyn Db, plans: &Plans, selection: &Selection) -> Result<Vec<(String, u64)>> {
+    let Matching { source, condition, mut values, .. } = matching(db, plans, selection)?;
+    let within = within(db, plans, &mut values);
+    db.all(&format!("SELECT plan_name, count(*) FROM {source} WHERE {condition} AND {within} AND {VISIBLE} GROUP BY plan_name"), &values)
+}
+
+/// The gaps among the runs' numbers grow as a prune goes on. One that takes only the latest runs
+/// leaves no gap, so its act counts too.
+pub fn missing_runs(db: &dyn Db) -> Result<i64> {
+    let sql = "SELECT coalesce((SELECT max(seq) FROM runs), 0) - (SELECT count(*) FROM runs)
+                    + (SELECT coalesce(max(seq), 0) FROM acts WHERE run IS NULL AND verb = 'prune')";
+    db.one(sql, params![])
+}
+
+/// The parts of a query for a selection.
+struct Matching<'a> {
+    source: String,
+    condition: String,
+    values: Vec<&'a dyn ToValue>,
+    order: &'static str,
+}
+
+fn matching<'a>(db: &dyn Db, plans: &'a Plans, selection: &'a Selection) -> Result<Matching<'a>> {
+    let leading = labels::rarest(db, &selection.labels)?.filter(|_| !selection.needs_person);
+    let (condition, values) = condition_of(db, plans, selection, leading);
+    let (source, order) = match leading {
+        // The key of `labels` has the runs of each in order.
+        Some(_) => ("labels AS leading_label CROSS JOIN runs".to_owned(), "leading_label.run"),
+        None if selection.needs_person => (format!("runs {}", db.indexed_by("runs_stuck")), "seq"),
+        None if selection.ids.is_some() => ("runs".to_owned(), NEWEST_OF_FEW),
+        None => ("runs".to_owned(), "seq"),
+    };
+    Ok(Matching { source, condition, values, order })
 }
 
 fn condition_of<'a>(
@@ -74,12 +101,24 @@ fn condition_of<'a>(
     selection: &'a Selection,
     leading: Option<&(String, String)>,
 ) -> (String, Vec<&'a dyn ToValue>) {
-    let Selection { plan, statuses, paused_by, labels, needs_person, before } = selection;
+    let Selection {
+        ids,
+        plan,
+        statuses,
+        paused_by,
+        labels,
+        needs_person,
+        before,
+        text,
+        since,
+        until,
+    } = selection;
     let (mut conditions, mut values) = (vec!["TRUE".to_owned()], Vec::new());
     let mut bind = |value: &'a dyn ToValue| {
         values.push(value);
         values.len()
     };
+    conditions.extend(ids.as_ref().map(|ids| format!("id {}", db.is_among(bind(ids)))));
     conditions.extend(plan.as_ref().map(|plan| format!("plan_name = ${}", bind(plan))));
     conditions.extend(statuses.as_ref().map(|statuses| match &statuses[..] {
         // Its index then gives the order too.
@@ -94,6 +133,10 @@ fn condition_of<'a>(
             bind(actor)
         )
     }));
+    // Unlike LIKE, this gives no character a meaning, and both databases have it.
+    conditions.extend(text.as_ref().map(|text| format!("(replace(lower(name), lower(${0}), '') != lower(name) OR replace(id, lower(${0}), '') != id)", bind(text))));
+    conditions.extend(since.as_ref().map(|time| format!("created_at >= ${}", bind(time))));
+    conditions.extend(until.as_ref().map(|time| format!("created_at < ${}", bind(time))));
     for label @ (key, value) in labels {
         let (key, value) = (bind(key), bind(value));
         conditions.push(match Some(label) == leading {
@@ -103,7 +146,7 @@ false => format!("EXISTS (SELECT 1 FROM labels WHERE key = ${key} AND value = ${
     }
     if *needs_person {
         conditions
-            .push("(status = 'blocked' OR status = 'failed' OR awaits = 'approval')".to_owned());
+            .push("(status = 'blocked' OR status = 'failed' OR awaits = 'approval' OR awaits = 'operator')".to_owned());
     }
     if let Some(id) = before {
         let (id, within) = (bind(id), within(db, plans, &mut values));
@@ -131,23 +174,23 @@ pub fn effects(
     filter: &EffectFilter,
     limit: usize,
 ) -> Result<Vec<Listed<LaneEffect>>> {
-    let EffectFilter { run, plan, lane, since, writes_only, unsettled_only, abandoned_files_only } =
-        filter;
-    let source = match (run, unsettled_only) {
-        _ if *abandoned_files_only => &format!(
-            "effects {} WHERE kind = 'file' AND witness IS NOT NULL AND status != 'done'
-             AND target IS NULL AND (run = $1 OR $1 IS NULL)
+    let EffectFilter { run, plan, lane, since, writes_only, among } = filter;
+    let (index, condition) = match among {
+        EffectSet::All => (None, "TRUE"),
+        EffectSet::Unsettled => (Some("effects_unsettled"), "unsettled"),
+        EffectSet::Held => (Some("effects_held"), "status = 'held'"),
+        EffectSet::Done => (None, "status = 'done'"),
+        EffectSet::Failed => (None, "status = 'failed'"),
+        EffectSet::Noted => (Some("effects_noted"), "note IS NOT NULL"),
+        EffectSet::AbandonedFiles => (
+            Some("effects_staged"),
+            "kind = 'file' AND witness IS NOT NULL AND status != 'done' AND target IS NULL
              AND (aside OR (SELECT ended_at FROM runs WHERE runs.seq = effects.run) IS NOT NULL)",
-            db.indexed_by("effects_staged")
         ),
-        (Some(_), true) => "effects WHERE run = $1 AND unsettled",
-        (Some(_), false) => "effects WHERE run = $1",
-        (None, true) => &format!(
-            "effects {} WHERE unsettled AND CAST($1 AS BIGINT) IS NULL",
-            db.indexed_by("effects_unsettled")
-        ),
-        (None, false) => "effects WHERE CAST($1 AS BIGINT) IS NULL",
     };
+    let of_run = if run.is_some() { "run = $1" } else { "CAST($1 AS BIGINT) IS NULL" };
+    let index = index.map(|index| db.indexed_by(index)).unwrap_or_default();
+    let source = format!("effects {index} WHERE {of_run} AND {condition}");
     let run = run.map(|id| seq(db, id)).transpose()?;
     let mut values: Vec<&dyn ToValue> = vec![&run, plan, lane, since, writes_only, &limit];
     let within = within(db, plans, &mut values);

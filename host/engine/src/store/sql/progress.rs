@@ -30,6 +30,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
         unless_default(&step.deltas),
         unless_default(&step.waits),
         unless_default(&step.delays),
+        unless_default(&step.decisions),
         step.lane,
         step.path,
         step.start,
@@ -55,10 +56,10 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
     // that goes from one round straight to the next sets only what a round can change.
     let onward = "UPDATE steps SET round = $4, clock = $5, take = $6, retries = $7, crashes = $8,
             restarts = $9, has_open_writes = $10, fuel = $11, clearance = $12, cue = $13, state = $14,
-            deltas = $15, waits = $16, delay = $17
-        WHERE run = $1 AND number = $2 AND lane = $18 AND status = 'running'";
+            deltas = $15, waits = $16, delay = $17, decisions = $18
+        WHERE run = $1 AND number = $2 AND lane = $19 AND status = 'running'";
     let goes_on = step.status == StepStatus::Running && step.round > 0;
-    if goes_on && db.is_local() && db.execute(onward, &values[..18])? > 0 {
+    if goes_on && db.is_local() && db.execute(onward, &values[..19])? > 0 {
         return Ok(());
     }
     static WHOLE: LazyLock<RowWrite> = LazyLock::new(|| {
@@ -67,7 +68,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
             "run, number",
             "parent",
             "round, clock, take, retries, crashes, restarts, has_open_writes, fuel, clearance, cue, state,
-             deltas, waits, delay, lane, path, start, status, seat, spent, wait, wake_at, reason, message,
+             deltas, waits, delay, decisions, lane, path, start, status, seat, spent, wait, wake_at, reason, message,
              data, output, role, once, items, labels, ended_at, handover, began_at, stops",
         )
     });
@@ -97,10 +98,18 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
         let upsert = RowWrite::upsert(
             "effects",
             "run, step, round, ordinal, generation",
-            "path, key, kind, grant_name, write, request, summary, body, open",
+            "path, key, kind, grant_name, write, request, summary, body, request_head, open",
             "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before, sender",
         );
-        upsert.also("open = excluded.open AND NOT effects.aside")
+        let when_held = |column: &str| {
+            format!(
+                "{column} = CASE WHEN excluded.status = 'held' THEN excluded.{column} ELSE effects.{column} END"
+            )
+        };
+        upsert
+            .also("open = excluded.open AND NOT effects.aside")
+            .also(&when_held("body"))
+            .also(&when_held("request_head"))
     });
     db.write_row(
         run,
@@ -119,6 +128,7 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             effect.request,
             effect.summary,
             effect.body,
+            effect.head,
             effect.is_open(),
             effect.status,
             effect.impact,
@@ -155,10 +165,6 @@ pub fn put_proof(tx: &mut Tx<'_>, run: RunId, effect: &Effect) -> Result<()> {
 
 /// Notes that a worker will send nothing more for the intents that it has committed in a run.
 pub fn withdraw_sender(db: &dyn Db, run: RunId, worker: &WorkerId) -> Result<()> {
-    let sql = &format!(
-        "UPDATE effects {} SET sender = NULL
-               WHERE run = (SELECT seq FROM runs WHERE id = $1) AND unsettled AND sender = $2",
-        db.indexed_by("effects_unsettled")
-    );
+    let sql = "UPDATE effects SET sender = NULL WHERE run = (SELECT seq FROM runs WHERE id = $1) AND sender = $2";
     db.execute(sql, params![run, worker]).map(drop)
 }

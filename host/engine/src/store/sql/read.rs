@@ -18,7 +18,7 @@ const WHOLE_RUN: &str =
     "runs.*, labels, output_items, output, octet_length(output) AS output_bytes";
 /// Stands for the columns of an effect that [`EFFECT_HEAD`] leaves out.
 pub const NO_EFFECT_TAIL: &str =
-    "NULL AS body, NULL AS answer_body, NULL AS not_before, NULL AS sender";
+    "NULL AS body, NULL AS answer_body, NULL AS not_before, NULL AS sender, NULL AS request_head";
 /// All of an effect that comes before its two bodies.
 pub const EFFECT_HEAD: &str =
     "step, round, ordinal, generation, path, key, kind, grant_name, write,
@@ -91,14 +91,16 @@ pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<De
              SELECT number FROM {unspent} AND status NOT IN ('done', 'skipped')
              UNION SELECT * FROM (SELECT number FROM steps WHERE run = $1 ORDER BY number DESC LIMIT $2) AS latest
             UNION SELECT * FROM (SELECT number FROM {unspent} AND items IS NOT NULL ORDER BY number DESC LIMIT $2) AS with_items
+             UNION SELECT * FROM (SELECT number FROM {unspent} AND parent IS NULL ORDER BY number DESC LIMIT $2) AS planned
          ) ORDER BY number"
     );
     let effects = format!(
         "SELECT {EFFECT_HEAD}, {NO_EFFECT_TAIL} FROM effects WHERE seq IN (
              SELECT seq FROM effects {} WHERE run = $1 AND unsettled
+             UNION SELECT seq FROM effects {} WHERE run = $1 AND status = 'held'
              UNION SELECT * FROM (SELECT seq FROM effects {}
                                   WHERE run = $1 AND NOT continued ORDER BY seq DESC LIMIT $2) AS latest
-         ) ORDER BY seq", db.indexed_by("effects_unsettled"), db.indexed_by("effects_by_run")
+         ) ORDER BY seq", db.indexed_by("effects_unsettled"), db.indexed_by("effects_held"), db.indexed_by("effects_by_run")
     );
     let acts =
         "SELECT * FROM (SELECT * FROM acts WHERE run = $1 ORDER BY seq DESC LIMIT $2) AS latest
@@ -123,10 +125,10 @@ pub fn detail(db: &dyn Db, plans: &Plans, id: RunId, latest: usize) -> Result<De
 
 pub fn ledger(db: &dyn Db, id: RunId, step: u32, round: u32) -> Result<Vec<Effect>> {
     let sql = format!(
-        "SELECT {EFFECT_HEAD}, body, NULL AS answer_body, not_before, sender FROM effects {}
+        "SELECT {EFFECT_HEAD}, body, NULL AS answer_body, not_before, sender, request_head FROM effects {}
          WHERE run = $1 AND step = $2 AND open AND round < $3
          UNION ALL
-         SELECT {EFFECT_HEAD}, body, answer_body, not_before, sender FROM effects
+         SELECT {EFFECT_HEAD}, body, answer_body, not_before, sender, request_head FROM effects
          WHERE run = $1 AND step = $2 AND round = $3
          ORDER BY round, ordinal, generation",
         db.indexed_by("effects_open")

@@ -10,7 +10,7 @@ use super::progress::{put_effect, put_proof, put_round, put_step};
 use super::row_write::RowWrite;
 use super::tx::{Held, Tx};
 use super::value::ToValue;
-use super::{children, deltas, labels, lanes, mail, meters, once, plans, rates};
+use super::{children, deltas, doubts, labels, lanes, mail, meters, once, plans, rates};
 use crate::store::{Commit, Mark, Receipt};
 
 pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
@@ -18,13 +18,7 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
     let Held { seq: run, mark: found, status, ref mut revision, ref mut totals } =
         *tx.hold(commit.run)?;
     if !commit.guard.holds(found, *revision, status) {
-        return Ok(Receipt {
-            applied: false,
-            found,
-            status,
-            held: Vec::new(),
-            rulings: Vec::new(),
-        });
+        return Ok(Receipt::refusal(found, status));
     }
     if commit.changes.iter().any(Change::revises) || commit.spent != Default::default() {
         *revision += 1;
@@ -36,7 +30,8 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
             params![run, *revision, totals.rounds, totals.effects, totals.fuel],
         )?;
     }
-    let (mut held, mut rulings) = (Vec::new(), Vec::new());
+    let mut receipt = Receipt { applied: true, ..Receipt::refusal(found, status) };
+    let Receipt { held, rulings, notifications, .. } = &mut receipt;
     for change in &commit.changes {
         match change {
             Change::Begin { step, is_first } if !lanes::admit(tx, run, step)? => {
@@ -49,6 +44,12 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
             }
             Change::Gather(items) => {
                 rulings.push((items.parent, Ruling::Gathered(children::gather(db, run, *items)?)))
+            }
+            &Change::FindDoubt { step } => {
+                rulings.push((step, Ruling::Doubt(doubts::first(db, run, step)?)))
+            }
+            Change::Notify(notification) => {
+                notifications.push(super::notifications::add(db, notification)?)
             }
             &Change::Request(request) => add_request(tx, run, request, found)?,
             Change::Transfer(standing) => {
@@ -66,7 +67,7 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
         _ => None,
     });
     lanes::refill(tx, vacated)?;
-    Ok(Receipt { applied: true, found, status, held, rulings })
+    Ok(receipt)
 }
 
 fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
@@ -121,7 +122,13 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             params![run, numbers.start, numbers.end],
         ),
         // `commit` deals with these.
-Change::Claim { .. } | Change::Gather(_) | Change::Request(_) | Change::Transfer(_) => Ok(()),
+Change::Claim { .. } | Change::Gather(_) | Change::FindDoubt { .. } => Ok(()),
+        Change::Notify(_) | Change::Request(_) | Change::Transfer(_) => Ok(()),
+        Change::Confirmed { write, take, found } => doubts::confirm(db, run, *write, *take, found.clone()),
+        Change::DropHeld { step } => write(
+            &format!("UPDATE effects {} SET status = 'failed' WHERE run = $1 AND status = 'held' AND step = $2", db.indexed_by("effects_held")),
+            params![run, step],
+        ),
         Change::Settle { step, value, result } => once::settle(tx, (run, *step), value, result),
         Change::Free { step, key } => once::end_claim(tx, (run, *step), *key, None),
         Change::Delta { step, index, bytes } => deltas::put(db, run, *step, *index, bytes),
@@ -140,7 +147,8 @@ meters::add(db, run, grant, *amount, is_reported.then_some(*amount), *at) }
             write("UPDATE runs SET rounds = rounds - 1 WHERE seq = $1", params![run])
         }
         Change::SetAside { step, from_round } => write(
-            "UPDATE effects SET aside = TRUE, open = FALSE WHERE run = $1 AND step = $2 AND round >= $3",
+            "UPDATE effects SET aside = TRUE, open = FALSE, status = CASE WHEN status = 'held' THEN 'failed' ELSE status END
+             WHERE run = $1 AND step = $2 AND round >= $3",
             params![run, step, from_round],
         ),
         Change::Effect(effect) => put_effect(db, run, effect),

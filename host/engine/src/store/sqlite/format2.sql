@@ -131,3 +131,15 @@ ALTER TABLE run_data ADD traceparent TEXT;
 ALTER TABLE runs ADD resumed_at INTEGER;
 ALTER TABLE steps ADD began_at INTEGER;
 ALTER TABLE steps ADD stops INTEGER NOT NULL DEFAULT 0;
+
+-- A request but for its body, and what operators have said about the writes that a step has held.
+ALTER TABLE effects ADD request_head TEXT;
+ALTER TABLE steps ADD decisions TEXT;
+CREATE INDEX effects_held ON effects (run) WHERE status = 'held';
+
+-- Finds a write by its key alone, while it is in doubt or has a verdict.
+CREATE INDEX effects_noted ON effects (run) WHERE note IS NOT NULL;
+
+-- A run also needs a person while its other steps go on.
+DROP INDEX runs_stuck;
+CREATE INDEX runs_stuck ON runs (seq) WHERE status = 'blocked' OR status = 'failed' OR awaits = 'approval' OR awaits = 'operator';

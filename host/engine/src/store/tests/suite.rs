@@ -100,6 +100,7 @@ fn effect(round: u32, ordinal: u32, status: EffectStatus) -> Effect {
     let head = Head::Http { status: 200, headers: vec![(AWKWARD.to_owned(), AWKWARD.to_owned())] };
     let bytes: Bytes = (0..=255).collect();
     Effect {
+        head: None,
         id: EffectId { step: 0, round, ordinal, generation: 0 },
         path: "main".to_owned(),
         key: Digest::of(format!("{round}/{ordinal}")),

@@ -30,10 +30,10 @@ impl Machine {
             check.set_status(StepStatus::Cancelled);
             self.next.changes.push(Change::SetAside { step: check.number, from_round: 0 });
         }
-        let objection = objection(&check);
-        self.next.changes.push(Change::Step(check));
+        self.next.changes.push(Change::Step(check.clone()));
         let Some(mut step) = waiter.and_then(|number| self.take(number)) else { return };
-        match objection {
+        match objection(&check) {
+            _ if matches!(check.role, Role::Confirm { .. }) => self.confirmed(step, &check, now),
             Some(trouble) => {
                 step.stop(trouble);
                 self.update(step, now);
@@ -66,15 +66,25 @@ impl Machine {
 
     /// The number of the step that is waiting for this very check.
     fn waiter_for(&self, check: &Step) -> Option<u32> {
-        let Role::Check { sweep, .. } = check.role else { return None };
-        let step = self.active.get(&check.parent_number()?)?;
-        let is_waiting = step.awaits() == Some(Awaited::Checks);
-        (is_waiting && step.clearance.sweep_in(self.epoch) == Some(sweep)).then_some(step.number)
+        let step = self
+            .active
+            .get(&check.parent_number()?)
+            .filter(|step| step.status == StepStatus::Waiting)?;
+        let is_waiting = match (&check.role, &step.wait) {
+            (&Role::Check { sweep, .. }, Some(Wait::Checks)) => {
+                step.clearance.sweep_in(self.epoch) == Some(sweep)
+            }
+            (Role::Confirm { .. }, &Some(Wait::Confirm { child, .. })) => {
+                child == Some(check.number)
+            }
+            _ => false,
+        };
+        is_waiting.then_some(step.number)
     }
 
     /// Lets a step go ahead of the queue: a check says the less the older it is, and its step
     /// should get the room in the lane that the check leaves.
-    fn keep_first(&mut self, step: Step) {
+    pub(super) fn keep_first(&mut self, step: Step) {
         let number = step.number;
         self.keep(step);
         self.queues.hurry(number);

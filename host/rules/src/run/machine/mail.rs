@@ -3,7 +3,7 @@
 use super::Machine;
 use super::queues::Ready;
 use crate::base::{Digest, Timestamp};
-use crate::run::{Awaited, Change, Message, Reason, Step, StepStatus, Trouble};
+use crate::run::{Awaited, Change, Decision, Message, Reason, Step, StepStatus, Trouble, Wait};
 
 impl Machine {
     /// The number of the latest message that was taken in.
@@ -25,6 +25,7 @@ impl Machine {
                 }
                 Message::Approve { step, input } => self.approve(step, input),
                 Message::Deny { step, input, message } => self.deny(step, input, &message, now),
+                Message::Decide { step, decision } => self.decide(step, decision),
                 Message::Skip { path } => self.skip(&path, now),
                 Message::LaneOpen { step } => self.end_wait(step, Awaited::Lane),
                 Message::OnceSettled { step } => self.end_wait(step, Awaited::Once),
@@ -46,9 +47,7 @@ impl Machine {
     }
 
     fn take_for_approval(&mut self, number: u32, input: Digest) -> Option<Step> {
-        self.take_if(number, |step| {
-            step.awaits() == Some(Awaited::Approval) && step.input_hash() == input
-        })
+        self.take_if(number, |step| step.is_held() && step.input_hash() == input)
     }
 
     fn approve(&mut self, number: u32, input: Digest) {
@@ -62,6 +61,18 @@ impl Machine {
         let Some(mut step) = self.take_for_approval(number, input) else { return };
         step.stop(Trouble::new(Reason::Denied, message));
         self.update(step, now);
+    }
+
+    /// The step may be executing, because of another of its writes.
+    fn decide(&mut self, number: u32, decision: Decision) {
+        let holds_it =
+            |step: &&mut Step| step.held_writes().any(|(write, _)| write == decision.write);
+        let Some(step) = self.active.get_mut(&number).filter(holds_it) else { return };
+        step.decisions.push(decision);
+        self.changed.insert(number);
+        if step.wait == Some(Wait::Writes) {
+            self.end_wait(number, Awaited::Approval);
+        }
     }
 
     fn skip(&mut self, path: &str, now: Timestamp) {

@@ -3,9 +3,11 @@
 mod calls;
 mod checks;
 mod children;
+mod confirm;
 mod inbox;
 mod items;
 mod mail;
+mod notify;
 mod once;
 mod queues;
 mod release;
@@ -25,8 +27,8 @@ use super::agenda::Agenda;
 use super::inputs::Inputs;
 use super::made::as_failure_of_code;
 use super::{
-    Attempt, Awaited, Change, Claim, Ending, Goal, Launch, Output, Overrides, Reason, Role, RunId,
-    SharedLeases, Status, Step, StepStatus, Totals, Undoing, Wait,
+    Attempt, Awaited, Change, Claim, Doubt, Ending, Goal, Launch, Output, Overrides, Reason, Role,
+    RunId, SharedLeases, Status, Step, StepStatus, Totals, Undoing, Wait,
 };
 use crate::base::{Digest, Json, Timestamp};
 use crate::plan::{Budget, Plan, StepPlan};
@@ -37,6 +39,8 @@ use crate::plan::{Budget, Plan, StepPlan};
 /// that commit fails the machine is thrown away. No event costs more in a longer run.
 pub struct Machine {
     id: RunId,
+    /// What commands call the run.
+    handle: String,
     epoch: u64,
     /// The run's plan, or its undo.
     plan: Arc<Plan>,
@@ -88,6 +92,7 @@ pub enum Ruling {
     Claim(Claim),
     /// The array of the outputs of a step's items.
     Gathered(Json),
+    Doubt(Option<Doubt>),
 }
 
 /// What a run needs from its owner.
@@ -148,9 +153,11 @@ impl Machine {
         let spent = Totals { rounds, effects: attempt.unsaved_effects, fuel: attempt.fuel };
         self.totals += spent;
         self.next.spent += spent;
+        self.tell_of_held_writes(&step, &attempt.unsaved, now);
         self.next.changes.append(&mut attempt.unsaved);
         self.next.changes.extend(round.map(Change::Round));
         self.block_if_in_doubt(&mut step);
+        self.await_confirm(&mut step, now);
         match &attempt.ending {
             Ending::Again(checkpoint) => self.suspend(step, checkpoint, calls, now),
             _ => self.update(step, now),
@@ -164,6 +171,7 @@ impl Machine {
         match ruling {
             Ruling::Claim(claim) => self.claimed(&mut step, claim, now),
             Ruling::Gathered(array) => step.end_items(Some(array)),
+            Ruling::Doubt(doubt) => self.look_into(&mut step, doubt),
         }
         self.update(step, now);
         self.follow_children(now);
@@ -193,8 +201,8 @@ impl Machine {
     pub fn checkpoint(&mut self) -> Transition {
         let activity = match self.phase() {
             _ if self.activity.0.is_stopped() => self.activity,
-            Phase::Busy if self.executing == 0 => (Status::Queued, None),
-            Phase::Busy => (Status::Running, None),
+            Phase::Busy if self.executing == 0 => (Status::Queued, self.need_of_person()),
+            Phase::Busy => (Status::Running, self.need_of_person()),
             Phase::Asleep(_) => (Status::Waiting, self.queues.awaited()),
             Phase::Stopped | Phase::Done => self.activity,
         };
@@ -238,6 +246,12 @@ impl Machine {
         &self.leases
     }
 
+    /// What a run that is busy needs of a person all the same.
+    fn need_of_person(&self) -> Option<Awaited> {
+        let approval = self.queues.awaited().filter(|awaited| *awaited == Awaited::Approval);
+        self.queues.first_in_trouble().map(|_| Awaited::Operator).or(approval)
+    }
+
     fn is_halted(&self) -> bool {
         self.queues.first_in_trouble().is_some() || self.goal.is_some()
     }
@@ -257,7 +271,7 @@ impl Machine {
     /// What the plan says about a step, unless that is a check.
     fn planned<'p>(&self, plan: &'p Plan, step: &Step) -> Option<&'p StepPlan> {
         let path = match &step.role {
-            Role::Check { .. } => return None,
+            Role::Check { .. } | Role::Confirm { .. } => return None,
             Role::Call { tool, .. } => return Some(&plan.tools.get(tool)?.step),
             Role::Planned | Role::Undo { .. } => &step.path,
             Role::Item { .. } => &self.active.get(&step.parent_number()?)?.path,
@@ -286,7 +300,7 @@ impl Machine {
             self.update_check(step, now);
         } else if step.is_over() {
             self.finish(step, now);
-        } else if step.awaits() == Some(Awaited::Approval) && self.is_leftover(&step) {
+        } else if step.is_held() && self.is_leftover(&step) {
             self.withdraw_call(step, now);
         } else {
             self.keep(step);

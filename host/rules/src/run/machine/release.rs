@@ -22,6 +22,11 @@ impl Machine {
         if standing.status.is_final() {
             let claimants = self.active.values().filter(|step| step.once.is_some());
             changes.extend(claimants.filter_map(|step| settle(&mut step.clone())));
+            let parked = self
+                .active
+                .values()
+                .filter(|step| step.clock.is_some() && !self.plan.held_grants.is_empty());
+            changes.extend(parked.map(|step| Change::DropHeld { step: step.number }));
         }
         if self.agenda.is_complete() {
             changes.push(match self.undoing {
@@ -31,6 +36,7 @@ impl Machine {
                 ),
             });
         }
+        changes.extend(self.tell_of_outcome(&standing, now));
         changes.push(Change::Transfer(standing));
         changes
     }

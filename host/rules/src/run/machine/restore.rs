@@ -30,6 +30,7 @@ impl Machine {
             snapshot;
         let mut machine = Self {
             id: run.id,
+            handle: run.handle(),
             epoch: run.epoch,
             budget: overrides.budget.or(plan.budget),
             plan,
@@ -82,6 +83,13 @@ impl Machine {
                 StepStatus::Waiting if step.wait == Some(Wait::Once(None)) => {
                     step.set_status(StepStatus::Queued);
                     self.keep(step);
+                }
+                // So is the answer to its question about what is in doubt.
+                StepStatus::Waiting
+                    if matches!(step.wait, Some(Wait::Confirm { child: None, .. })) =>
+                {
+                    step.wake_at.get_or_insert(now);
+                    self.enqueue(step);
                 }
                 StepStatus::Running => {
                     match cause {

@@ -62,8 +62,8 @@ impl Machine {
                 made: None,
             };
         }
-        if let Role::Check { name, .. } = &step.role {
-            let check = plan.checks.get(name).ok_or_else(missing)?;
+        if step.role.is_check() {
+            let check = plan.task(step.task_id()).ok_or_else(missing)?;
             self.give_input(step, check)?;
             return self.launch(step, check, now);
         }
@@ -74,14 +74,19 @@ impl Machine {
         if let Some(tool) = step.role.tool().and_then(|name| plan.tools.get(name)) {
             self.give_run_input(step, tool)?;
         }
-        if !self.is_cleared(step, planned)? {
+        if !self.is_cleared(step, planned, now)? {
             return Ok(());
         }
         self.leases.lock().test(now)?;
         self.launch(step, &planned.task, now)
     }
 
-    fn is_cleared(&mut self, step: &mut Step, planned: &StepPlan) -> Result<bool, Trouble> {
+    fn is_cleared(
+        &mut self,
+        step: &mut Step,
+        planned: &StepPlan,
+        now: Timestamp,
+    ) -> Result<bool, Trouble> {
         if step.input.is_none() {
             if self.inputs.skips(step, planned)? {
                 step.status = StepStatus::Skipped;
@@ -98,6 +103,8 @@ impl Machine {
             step.clock.is_none() && (step.round == 0 || step.clearance.approved.is_some());
         if planned.approve && may_ask && step.clearance.approved != Some(step.input_hash()) {
             step.wait_for(Wait::Approval);
+            step.wake_at = planned.approval.within.map(|within| now + within);
+            self.tell_of_held_step(step, now);
             step.clearance.lapse();
             return Ok(false);
         }

@@ -5,7 +5,8 @@ use std::mem;
 use super::Machine;
 use crate::base::Timestamp;
 use crate::run::{
-    Awaited, Change, Checkpoint, Event, Happened, Role, Step, StepStatus, Wait, Wakes,
+    Awaited, Change, Checkpoint, Event, Happened, Reason, Role, Step, StepStatus, Trouble, Wait,
+    Wakes,
 };
 
 impl Machine {
@@ -64,6 +65,16 @@ impl Machine {
                 // It needs more of its waits to end than have.
                 Some(Wait::Set) => {
                     step.wake_at = step.waits.timers.values().copied().filter(|&at| at > now).min()
+                }
+                Some(Wait::Confirm { .. }) => self.ask_for_doubt(&mut step),
+                Some(Wait::Approval) => {
+                    let message = self
+                        .planned(&self.plan, &step)
+                        .map(|planned| planned.approval.lapse_message());
+                    step.stop(Trouble::new(Reason::Denied, message.unwrap_or_default()));
+                    self.update(step, now);
+                    self.follow_children(now);
+                    continue;
                 }
                 _ => step.set_status(StepStatus::Queued),
             }
@@ -152,7 +163,7 @@ impl Machine {
     /// and signal waits are dropped, and so are the calls that nobody has approved.
     pub(super) fn await_leftovers(&mut self, step: &mut Step, now: Timestamp) {
         step.waits = Default::default();
-        self.withdraw_calls(step.number, now, |call| call.awaits() == Some(Awaited::Approval));
+        self.withdraw_calls(step.number, now, Step::is_held);
         if self.children.open(step.number).next().is_some() {
             step.wait_for(Wait::Leftovers);
         }
