@@ -10,7 +10,8 @@ use crate::support::{Answer, Api, Site};
 fn guarded_requests(api: &Api) -> Vec<String> {
     let (open, guarded): (Vec<_>, Vec<_>) =
         api.contract.operations().partition(|(_, operation)| operation["security"] == json!([]));
-    assert_eq!(Vec::from_iter(open.iter().map(|(name, _)| name)), ["GET /healthz"]);
+    let open = Vec::from_iter(open.iter().map(|(name, _)| name));
+    assert_eq!(open, ["GET /api/sign-in", "POST /api/sign-in", "GET /healthz"]);
     guarded.iter().map(|(name, _)| name.replace("{run}", "r")).collect()
 }
 
@@ -49,6 +50,7 @@ fn the_second_token_may_look_at_everything_and_change_nothing() {
     for request in guarded_requests(&api) {
         match request.as_str() {
             "GET /api/events" => drop(api.events()),
+            "GET /api/runs/r/effect" => drop(api.get("/api/runs/r/effect?key=ffffffff").is(422)),
             "GET /api/runs/r/output" => drop(api.call(&request, "").is(409).says("not done")),
             request if request.starts_with("GET") => drop(api.call(request, "").is(200)),
             request => drop(api.call(request, "").is(403).says("read-only")),

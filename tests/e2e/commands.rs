@@ -24,16 +24,16 @@ fn the_json_has_exactly_the_documented_fields() {
     );
     assert_eq!(
         keys(&run),
-        "advice created_at effects history id input labels leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
+        "advice approvers created_at effects history id input labels leases message meters name orphaned output output_bytes pause plan queued_signals reason status steps totals undo waits_for worker"
     );
     assert_eq!(keys(&run["totals"]), "effects fuel rounds steps");
     assert_eq!(
         keys(&run["steps"][0]),
-        "attempts data fuel input input_hash is_agent items key labels lane message output path reason reused_from rounds signals status tool waits_for waits_for_run wake_at"
+        "attempts data fuel held_writes input input_hash is_agent items key labels lane message output path reason reused_from rounds signals status tool waits_for waits_for_run wake_at"
     );
     assert_eq!(
         keys(&run["effects"][0]),
-        "answer at grant key kind note sends set_aside status step summary write"
+        "answer at grant is_resolved key kind note request sends set_aside status step summary write"
     );
     assert_eq!(keys(&run["history"][0]), "action actor at reason");
     assert_eq!(keys(&site.stepwell("logs r --json").json()), "at level message round step");

@@ -140,11 +140,30 @@ fn one_that_is_added_later_settles_a_doubt_and_its_wait_outlives_a_kill_and_yiel
             resumed.kill();
             site.stepwell("worker --until-idle").exits(0);
             assert_eq!(site.show()["waits_for"], "confirm");
-            site.stepwell(&format!("resolve r {} --done --resume", shop.keys()[0])).exits(0);
+            site.stepwell("resolve --all --done --resume").exits(0);
+            assert_eq!(site.show()["status"], "done");
         } else {
             resumed.finish().exits(0);
         }
         assert_eq!(shop.count(), if is_patient { 1 } else { 2 });
+    }
+}
+
+#[test]
+fn its_wait_ends_for_any_worker_once_the_write_is_resolved_or_the_confirm_is_gone() {
+    for (is_resolved, status) in [(true, "done"), (false, "blocked")] {
+        let shop = shop(|_| (true, Reply::Drop));
+        let site = site(&shop, &format!("confirm = {}", LOOK.replace("0s", "1h")));
+        site.stepwell("run plan.toml --name r --detach").exits(0);
+        site.stepwell("worker --until-idle").exits(0);
+        if is_resolved {
+            site.stepwell(&format!("resolve r {} --done", shop.keys()[0])).exits(0);
+        } else {
+            site.edit_plan("confirm = ", "# ");
+            site.stepwell("resume r --amend plan.toml --detach").exits(0);
+        }
+        site.stepwell("worker --until-idle").exits(0);
+        assert_eq!((&site.show()["status"], shop.count()), (&json!(status), 1));
     }
 }
 

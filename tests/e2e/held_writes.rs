@@ -116,6 +116,47 @@ fn an_approval_does_not_carry_over_to_another_grant_or_other_bytes() {
 }
 
 #[test]
+fn a_write_that_was_left_open_does_not_go_again_under_a_grant_that_nobody_has_approved() {
+    let source = "const pay = () => fetch('http://api.grant/', { method: 'POST' });
+        export async function main(_, { signal }) { await pay(); await signal('go'); return (await pay()).status }";
+    for was_held in [true, false] {
+        let (old, new) = (Server::start(|_| Reply::new(500, "")), Server::agreeable());
+        let grant = format!("repeat = 'keyed'\napprove = {was_held}");
+        let site = Site::with_script(source, Some((&old, &grant)), "");
+        site.stepwell("run plan.toml --name r --detach").exits(0);
+        for key in work(&site) {
+            site.stepwell(&format!("approve r {key}")).exits(0);
+            work(&site);
+        }
+        site.edit_plan(&old.url, &new.url);
+        site.write("plan.toml", site.read("plan.toml").replace("false", "true"));
+        site.stepwell("resume r --amend plan.toml --detach").exits(0);
+        site.stepwell("signal r go").exits(0);
+        work(&site);
+
+        assert_stopped(&site.show(), "blocked", "in-doubt");
+        let key = old.keys().remove(0);
+        assert_eq!(effect(&site, &key)["request"]["url"], format!("{}/", old.url));
+        site.stepwell(&format!("resolve r {key} --resend --resume --detach")).exits(0);
+        assert_eq!((work(&site), new.count()), (vec![key.clone()], 0));
+        site.stepwell(&format!("approve r {key}")).exits(0);
+        assert_eq!(site.stepwell("resume r").exits(0).json(), 200);
+    }
+}
+
+#[test]
+fn the_request_of_a_write_that_went_again_shows_where_it_went_last() {
+    let (old, new) = (Server::start(|_| Reply::Drop), Server::agreeable());
+    let site = Site::scripted(Some((&old, "")), "");
+    site.run(json!({ "rounds": 2, "ops": [crate::in_round(1, post("a"))] })).exits(5);
+    let key = old.keys().remove(0);
+    site.stepwell(&format!("resolve r {key} --resend")).exits(0);
+    site.edit_plan(&old.url, &new.url);
+    site.stepwell("resume r --amend plan.toml").exits(0);
+    assert_eq!(effect(&site, &key)["request"]["url"], format!("{}/x", new.url));
+}
+
+#[test]
 fn a_denial_is_asked_about_again_after_a_resume_and_files_and_commands_are_held_too() {
     let site = Site::scripted(None, "");
     site.edit_plan("write = true", "write = true\napprove = true\n[grants.sh]\ncommand = ['/bin/sh', '-c', 'cat >ran']\napprove = true");

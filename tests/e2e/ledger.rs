@@ -59,7 +59,7 @@ fn a_lost_answer_blocks_until_an_operator_resolves_it() {
             advised(&site.stepwell(&format!("resolve r {key} {fate}")).exits(0)),
             "stepwell resume r"
         );
-        site.stepwell(&format!("resolve r {key} --done")).exits(1).says("not in doubt");
+        site.stepwell(&format!("resolve r {key} {fate}")).exits(1).says("not in doubt");
         let done = site.stepwell("resume r --json").exits(0).json();
         assert!(text(&done["output"][0]).starts_with(seen_by_step), "{done}");
         assert_eq!(server.keys(), vec![key_at(&done, "0/0"); sends]);

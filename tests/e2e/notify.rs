@@ -71,6 +71,31 @@ fn an_approval_is_told_with_what_is_to_be_approved_and_the_command_for_it() {
 }
 
 #[test]
+fn a_held_write_is_told_of_once_however_often_its_round_is_attempted() {
+    let (chat, flaky) = (Server::agreeable(), Server::start(|_| Reply::Drop));
+    let source = "const post = (to: string) => fetch(`http://${to}.grant/`, { method: 'POST' });
+        export const main = () => Promise.all([post('api'), post('bank')]);";
+    let rest = format!(
+        "[grants.bank]\nhttp = '{0}'\nmethods = ['POST']\napprove = true
+         [grants.chat]\nhttp = '{0}'\nmethods = ['POST']
+         [[notify]]\non = ['approval']\nuses = 'std.http'\ngrants = ['chat']
+         with = {{ url = 'http://chat.grant/', json = '${{event}}' }}",
+        chat.url
+    );
+    let site = Site::with_script(source, Some((&flaky, "")), &rest);
+    site.edit_plan("['dir', ", "['bank', ");
+    site.run(json!({})).exits(5);
+    let held = site.stepwell("effects --status held --json").json();
+    site.stepwell(&format!("approve r {}", text(&held[0]["key"]))).exits(1).says("resume the run");
+
+    site.stepwell("resolve --all --resend --resume").exits(5);
+
+    assert_eq!(site.stepwell("effects --status held --json").json(), held);
+    assert_eq!((flaky.count(), chat.count()), (2, 1));
+    assert!(!site.stepwell("doctor").all().contains("plan.notify"));
+}
+
+#[test]
 fn one_that_is_cut_off_goes_on_under_its_key_and_one_that_fails_leaves_its_run_alone() {
     let chat = Server::start(|sent| {
         if sent.index == 0 {

@@ -104,6 +104,22 @@ fn a_verdict_can_be_corrected_until_a_step_has_gone_on_with_it() {
 }
 
 #[test]
+fn a_verdict_is_final_once_a_later_write_has_left_even_if_that_has_a_verdict_too() {
+    let server = Server::start(|_| Reply::Drop);
+    let site = Site::scripted(Some((&server, "")), "");
+    site.run(json!({ "ops": [post("a"), post("b")] })).exits(5);
+    let resolve = |nth: usize, flags: &str| {
+        site.stepwell(&format!("resolve r {} {flags}", server.keys()[nth]))
+    };
+    resolve(0, "--done --resume").exits(5);
+    resolve(0, "--resend").exits(1).says("not in doubt");
+    resolve(1, "--done").exits(0);
+    resolve(0, "--resend").exits(1).says("not in doubt");
+    resolve(1, "--done --status 201 --resume").exits(0);
+    assert_eq!(server.bodies(), ["a", "b"]);
+}
+
+#[test]
 fn the_api_does_the_same_and_overrules_only_when_it_is_asked_to() {
     let (site, server) = blocked(3);
     let (api, keys) = (Api::serve(&site, ""), server.keys());

@@ -180,6 +180,9 @@ fn doing(step: &StepReport) -> String {
             format!("failed, which is optional: {}", text::escape(&text::clip(message, 200)))
         }
         (.., Some(Awaited::Calls)) => "waiting for its tool calls".to_owned(),
+        (.., Some(Awaited::Confirm)) => {
+            format!("has a write in doubt, which its `confirm` looks for in {wait}")
+        }
         (_, Some(message), _) => {
             let why = text::clip(message.lines().next().unwrap_or_default(), 200);
             format!("retry {} in {wait}: {}", step.retries, text::escape(&why))

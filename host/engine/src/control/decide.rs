@@ -164,6 +164,10 @@ fn holder_of<'a>(write: HeldWrite, step: Option<&'a Step>, expected: &str) -> Ve
             return check_offer(&name, write.seal, until, expected).map(|()| step);
         }
         Some(step) if step.has_decision_on(write) => format!("{name} has been decided on already"),
+        Some(step) if step.status.is_trouble() => format!(
+            "the step of {name} is {}; deal with that and resume the run, and the write waits for approval again",
+            step.status
+        ),
         Some(step) => {
             format!("{name} is not waiting for approval, and its step is {}", step.status)
         }

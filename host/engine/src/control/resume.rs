@@ -72,13 +72,14 @@ impl Stepwell {
 
     async fn resumable(&self, selection: Selection) -> Result<Vec<RunId>> {
         use Status::{Blocked, Failed, Paused, Pausing, Queued, Running, Waiting};
-        let mut ids = Vec::new();
+        let (mut ids, is_named) = (Vec::new(), selection.ids.is_some());
         for run in self
             .select(selection, &[Paused, Blocked, Failed, Queued, Running, Waiting, Pausing])
             .await?
         {
-            // One that is there for any worker to take needs nothing.
+            // One that is there for any worker to take needs nothing, unless it is asked for by name.
             if run.status.is_stopped()
+                || (is_named && run.status == Queued && run.worker.is_none())
                 || (run.worker.is_some() && !self.store.has_live_owner(&run).await?)
             {
                 ids.push(run.id);

@@ -30,12 +30,15 @@ impl EffectSender<'_, '_> {
         let last_seal = effect.head.as_ref().and_then(|head| head.seal);
         // To hold a write in doubt would be to forget that it may have happened.
         if effect.write && effect.is_unsettled() {
+            if last_seal == Some(write.seal) {
+                return Ok(None);
+            }
             let why = format!(
-                "write {} is in doubt, and its grant has changed since it was approved",
+                "write {} is in doubt, and has not been approved under its grant as that is now",
                 effect.key.short()
             );
-            let has_changed = last_seal.is_some_and(|seal| seal != write.seal);
-            return if has_changed { Err(Halt::blocked(Reason::InDoubt, why)) } else { Ok(None) };
+            self.record();
+            return Err(Halt::blocked(Reason::InDoubt, why));
         }
         if effect.status != EffectStatus::Held || last_seal != Some(write.seal) {
             let body = self.call.body();

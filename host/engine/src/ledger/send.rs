@@ -4,7 +4,9 @@ use std::mem;
 use std::time::Duration;
 
 use stepwell_rules::base::{Timestamp, text};
-use stepwell_rules::effect::{Answer, Call, ErrorCode, Head, Impact, Recovery, Refusal};
+use stepwell_rules::effect::{
+    Answer, Call, ErrorCode, Head, Impact, Recovery, Refusal, RequestHead,
+};
 use stepwell_rules::run::{
     Change, Decision, Delay, DelayCause, Effect, EffectStatus, Ending, Entry, Level, Reason,
     Trouble,
@@ -282,6 +284,11 @@ impl EffectSender<'_, '_> {
         let effect = &mut self.entry.effect;
         if !effect.is_unsettled() {
             effect.at = clock::now();
+        }
+        // Its grant may have been amended since it was first recorded.
+        if let Some(head) = effect.head.as_ref().filter(|_| !self.entry.is_new) {
+            let as_sent = self.call.head(effect.key, &self.call.body());
+            effect.head = Some(RequestHead { seal: head.seal, ..as_sent }.into());
         }
         (effect.status, effect.impact, effect.note) =
             (EffectStatus::Started, Impact::Possible, None);

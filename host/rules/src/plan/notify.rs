@@ -80,9 +80,12 @@ impl Notify {
 }
 
 impl Plan {
+    /// How the name of a notification's plan ends.
+    pub const NOTIFYING: &str = ".notify";
+
     /// The plan of the run that sends one of its notifications.
     pub(crate) fn notifying(&self, Notify { task, .. }: &Notify) -> Self {
-        let name = format!("{}.notify", self.name);
+        let name = format!("{}{}", self.name, Self::NOTIFYING);
         Self {
             steps: vec![StepPlan::new("notify".to_owned(), format!("{name}/notify"), task.clone())],
             name,

@@ -103,9 +103,7 @@ impl Resumption {
         self.changes.extend(renewed.iter().map(supersede));
         self.edit_current(|step| {
             step.input.take_if(|_| renewed.contains_key(&step.number));
-            if step.wait == Some(Wait::Writes) {
-                step.reconsider_writes();
-            }
+            step.reconsider_writes();
             // An approval was for the call as it was.
             step.clearance.approved.take_if(|_| changed.contains(&step.number));
             let planned = match &step.role {

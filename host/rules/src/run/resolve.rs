@@ -4,6 +4,7 @@ use super::{
     Change, Effect, Objection, Reason, Resolution, Resumption, Round, Standing, Status, Step,
     StepStatus, Trouble,
 };
+use crate::base::Timestamp;
 use crate::effect::Impact;
 
 impl Resumption {
@@ -42,13 +43,20 @@ impl Resumption {
 
     /// Whether an operator has settled an effect, and its step has done nothing with that since.
     pub fn can_overrule(&self, effect: &Effect) -> bool {
-        let is_later =
-            |&(take, ordinal): &(u32, u32)| take >= effect.take && ordinal > effect.id.ordinal;
+        let judged_at = effect.answer.as_ref().map_or(Timestamp::LAST, |answer| answer.at);
+        // A verdict moves its effect to the next take, so the take alone does not say when that left.
+        let has_left_since = |other: &Effect| match other.has_verdict() {
+            true => other.take > effect.take || other.at >= judged_at,
+            false => other.take >= effect.take,
+        };
+        let mut later = self.sent.iter().filter(|other| {
+            other.id.step == effect.id.step && other.id.ordinal > effect.id.ordinal
+        });
         let is_at_it = |step: &Step| !step.is_over() && step.round == effect.id.round;
         effect.has_verdict()
             && !effect.is_aside
             && self.step_of(effect).is_some_and(is_at_it)
-            && !self.last_own.get(&effect.id.step).is_some_and(is_later)
+            && !later.any(has_left_since)
     }
 
     /// Puts another verdict in place of one that it [can](Self::can_overrule).
@@ -125,8 +133,15 @@ impl Resumption {
         let status = if reason.is_failure() { Status::Failed } else { Status::Blocked };
         let standing =
             Standing { reason: Some(reason), message: Some(message), ..Standing::at_rest(status) };
+        // A step that was waiting for its `confirm` need not any more.
+        let has_work = self.snapshot.run.status == Status::Waiting
+            && self.snapshot.steps.iter().any(|step| step.status == StepStatus::Queued);
+        let standing = match has_work {
+            true => Some(Standing::queued(None, self.now)),
+            false => (was_troubled && !was_restored).then_some(standing),
+        };
         let mut changes = self.into_changes();
-        changes.extend((was_troubled && !was_restored).then_some(Change::Transfer(standing)));
+        changes.extend(standing.map(Change::Transfer));
         changes
     }
 

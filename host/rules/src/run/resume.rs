@@ -18,8 +18,8 @@ pub struct Resumption {
     written: HashSet<u32>,
     /// For each step whose round is under way, the ordinal after its last effect.
     pub(super) ledger_ends: HashMap<u32, u32>,
-    /// For each step whose round is under way, the take and the ordinal of the last sent effect that no operator has settled.
-    pub(super) last_own: HashMap<u32, (u32, u32)>,
+    /// The effects of the rounds under way that have left, and still bind their steps.
+    pub(super) sent: Vec<Effect>,
     /// The steps that have a write in doubt.
     pub(super) in_doubt: HashSet<u32>,
     /// The steps that a restart has left at the beginning of a later round.
@@ -43,11 +43,7 @@ impl Resumption {
             written: landed().filter(|it| it.id.round == 0).map(|it| it.id.step).collect(),
             in_doubt: landed().filter(|it| it.is_unsettled()).map(|it| it.id.step).collect(),
             ledger_ends: ledgers.iter().map(|it| (it.id.step, it.id.ordinal + 1)).collect(),
-            last_own: ledgers
-                .iter()
-                .filter(|it| it.sends > 0 && !it.has_verdict() && !it.is_aside)
-                .map(|it| (it.id.step, (it.take, it.id.ordinal)))
-                .collect(),
+            sent: ledgers.iter().filter(|it| it.sends > 0 && !it.is_aside).cloned().collect(),
             changes: snapshot.recover_orphan().into_iter().collect(),
             restarted: HashSet::new(),
             edited: BTreeSet::new(),

@@ -137,7 +137,10 @@ impl RoundLedger {
                     && !self.needs_new_key(&stale, call) =>
             {
                 let was_refused = call.needs_intent() && stale.is_refused();
-                stale.void();
+                // One that is held has not been tried yet, and its wait goes on.
+                if stale.status != EffectStatus::Held {
+                    stale.void();
+                }
                 Entry { was_refused, ..Entry::again(stale) }
             }
             stale => {
@@ -233,7 +236,7 @@ impl RoundLedger {
         let Some(same) = same else {
             return Entry { is_new: true, ..Entry::again(effect) };
         };
-        (effect.sends, effect.at) = (same.sends, same.at);
+        (effect.sends, effect.at, effect.head) = (same.sends, same.at, same.head.clone());
         effect.doubt(why_open(&same));
         Entry { consequences: vec![Change::Continued(same.id)], ..Entry::again(effect) }
     }

@@ -5,6 +5,7 @@ use std::iter::successors;
 
 use anyhow::Result;
 use stepwell_rules::base::Digest;
+use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Recorded, Round, RunId, Step};
 
 use super::db::{Db, Need, params};
@@ -84,5 +85,9 @@ pub fn drills(db: &dyn Db) -> Result<BTreeMap<String, Option<Drilled>>> {
         };
         Ok((row.get("plan_name")?, row.get::<Option<_>>("at")?.map(drilled).transpose()?))
     })?;
-    Ok(plans.into_iter().collect())
+    // A notification is not a plan that anyone could drill.
+    Ok(plans
+        .into_iter()
+        .filter(|(plan, _): &(String, _)| !plan.ends_with(Plan::NOTIFYING))
+        .collect())
 }

@@ -101,15 +101,10 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             "path, key, kind, grant_name, write, request, summary, body, request_head, open",
             "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before, sender",
         );
-        let when_held = |column: &str| {
-            format!(
-                "{column} = CASE WHEN excluded.status = 'held' THEN excluded.{column} ELSE effects.{column} END"
-            )
-        };
         upsert
             .also("open = excluded.open AND NOT effects.aside")
-            .also(&when_held("body"))
-            .also(&when_held("request_head"))
+            .also("body = CASE WHEN excluded.status = 'held' THEN excluded.body ELSE effects.body END")
+.also("request_head = COALESCE(excluded.request_head, effects.request_head)")
     });
     db.write_row(
         run,

@@ -95,7 +95,8 @@ impl Machine {
         let notifications = wanted.map(|(index, notify)| {
             let kind =
                 json!(["notify", event.plan, index, event.status, event.reason, task]).to_string();
-            let occurrence = json!([self.epoch, event.next]).to_string();
+            let occurrence =
+                json!([self.epoch, step.map(|step| step.take), event.next]).to_string();
             Change::Notify(Box::new(Notification {
                 plan: self.plan.notifying(notify).into(),
                 event: event.clone(),
