@@ -53,3 +53,18 @@ export async function act(part: Part, { run, step, files, commands, signal, slee
     }
   }
 }
+
+/** A `confirm`, which asks the target for a write by its key. */
+export async function look({ key }: { key: string }, { run, step }: Context) {
+  const body = encodeURIComponent(`${run} ${step} 0 0||${key}`);
+  const response = await fetch(`http://lookup.grant/?body=${body}`);
+  if (!response.ok) throw new Error(`${response.status}`);
+  return { happened: (await response.text()) === "true" };
+}
+
+/** A notification. */
+export async function tell(event: object, { run, step }: Context) {
+  const body = `${run} ${step} 0 0||${JSON.stringify(event)}`;
+  const response = await fetch("http://chat.grant/", { method: "POST", body });
+  if (!response.ok) throw new Error(`${response.status}`);
+}

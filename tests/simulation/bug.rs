@@ -3,8 +3,10 @@
 //! No bug is in the engine's code. Each alters what passes between the engine and its store, its
 //! plan, its target or its operator.
 
+use stepwell_rules::base::Digest;
 use stepwell_rules::run::{Change, EffectStatus, Standing};
 
+use super::scenario::{HOLD, HOLD_BRIEFLY};
 use crate::store::Commit;
 use crate::store::simulated::Rewrites;
 
@@ -23,52 +25,58 @@ macro_rules! promises {
 
 promises! {
     /// No request and no command takes effect twice, unless an operator has let it.
-    NoDuplicate, broken by ResendsUnasked from 15, ForgetsHeapDeltas from 32;
+    NoDuplicate, broken by ResendsUnasked from 26, ForgetsHeapDeltas from 56, ConfirmsNothing from 6;
     /// An append lands once, and needs no operator for that.
-    AppendOnce, broken by OverlooksAppends from 19;
+    AppendOnce, broken by OverlooksAppends from 73;
     /// A key carries one body.
-    OneBodyPerKey, broken by ReusesKeys from 2;
+    OneBodyPerKey, broken by ReusesKeys from 3;
     /// A step cannot tell its attempts apart.
-    SameAttempts, broken by ForgetsTheClock from 2;
+    SameAttempts, broken by ForgetsTheClock from 4;
     /// A run lists every write of its that took effect.
-    WritesListed, broken by LosesIntents from 2;
+    WritesListed, broken by LosesIntents from 5;
     /// A write that a step was told has succeeded took effect.
-    SuccessIsTrue, broken by AnswersUnsent from 2;
+    SuccessIsTrue, broken by AnswersUnsent from 3, ConfirmsAll from 14;
     /// A step that is done stays as it is, and no round is lost.
     DoneStaysDone, broken by AltersOutputs from 1;
     FinalIsFinal, broken by RevivesRuns from 0;
     /// Each signal is heard once, or is still queued.
-    SignalsOnce, broken by KeepsSignals from 3;
+    SignalsOnce, broken by KeepsSignals from 9;
     /// Nothing is sent without approval, or after a denial.
-    Approval, broken by SkipsApproval from 2;
+    Approval, broken by SkipsApproval from 4;
     /// Nothing is sent once a run or a lane was reported as stopped.
-    StoppedIsQuiet, broken by IgnoresLanePauses from 9;
-    StopInTime, broken by OverstaysBudgets from 5;
+    StoppedIsQuiet, broken by IgnoresLanePauses from 15;
+    StopInTime, broken by OverstaysBudgets from 7;
     /// Every run comes to its end once the faults have.
-    Progress, broken by LosesTimers from 5;
-    LaneLimit, broken by IgnoresLaneLimits from 2;
+    Progress, broken by LosesTimers from 7;
+    LaneLimit, broken by IgnoresLaneLimits from 4;
     /// A step's checks have run since it was last stopped.
     Checks, broken by SkipsChecks from 0;
     /// No write starts under a lease that has expired.
-    Leases, broken by WaivesLeases from 2;
+    Leases, broken by WaivesLeases from 15;
     /// One step or call writes for each `once` value, for as long as that is taken.
-    Once, broken by FreesKeys from 2;
+    Once, broken by FreesKeys from 10;
     /// An undo takes back each step and item that has sent anything.
     Undo, broken by SkipsUndos from 0;
     /// Of operators who decide the same thing at once, one is told that it holds.
-    OneVerdict, broken by IgnoresRevisions from 9;
-    Parallel, broken by IgnoresParallel from 10;
+    OneVerdict, broken by IgnoresRevisions from 10;
+    Parallel, broken by IgnoresParallel from 14;
     /// The output of `each` has that of every item, in order.
-    ItemOrder, broken by ReversesItems from 2;
-    Rate, broken by IgnoresRates from 9;
+    ItemOrder, broken by ReversesItems from 4;
+    Rate, broken by IgnoresRates from 10;
     /// Nothing goes under a grant while a `Retry-After` holds it.
-    RetryAfter, broken by IgnoresRetryAfter from 32;
+    RetryAfter, broken by IgnoresRetryAfter from 37;
     /// A tick starts one run.
-    OneRunPerTick, broken by RepeatsTicks from 8;
+    OneRunPerTick, broken by RepeatsTicks from 12;
     /// A client's call takes effect once, however often it asks.
-    CallOnce, broken by ForgetsCalls from 6;
+    CallOnce, broken by ForgetsCalls from 22;
     /// The same call is made anew once the client has heard the end of the last.
     CallIsMade, broken by KeepsCalls from 2;
+    /// A step with a `confirm` asks an operator only after that has had its turn.
+    ConfirmsFirst, broken by SkipsConfirms from 0;
+    /// A grant with `approve` carries only bytes that an operator has approved.
+    HeldWrites, broken by HoldsNothing from 4;
+    /// Whatever needs a person is told, and the end of a run is told once.
+    Told, broken by LosesNotifications from 3, RepeatsNotifications from 3;
 }
 
 impl Bug {
@@ -76,7 +84,9 @@ impl Bug {
     pub fn in_plan(self) -> Rewrites {
         match self {
             Self::ResendsUnasked => &[("repeat = 'ask'", "repeat = 'keyed'")],
-            Self::SkipsApproval => &[("approve = true", "approve = false")],
+            Self::SkipsApproval => &[("\napprove = true", "\napprove = false")],
+            Self::HoldsNothing => &[(HOLD, ""), (HOLD_BRIEFLY, "")],
+            Self::SkipsConfirms => &[("\nconfirm = ", "\n# ")],
             Self::SkipsChecks => &[("['look']", "[]")],
             Self::SkipsUndos => &[("\nundo = ", "\n# ")],
             Self::IgnoresParallel => &[("parallel = ", "parallel = 1")],
@@ -103,9 +113,11 @@ impl Bug {
     pub fn in_commit(self, commit: &mut Commit) {
         commit.changes.retain(|change| match (self, change) {
             (Self::LosesIntents, Change::Effect(effect)) => effect.status != EffectStatus::Started,
-            (Self::KeepsSignals, Change::Consume(_)) => false,
+            (Self::KeepsSignals, Change::Consume(_))
+            | (Self::LosesNotifications, Change::Notify(_)) => false,
             _ => true,
         });
+        let mut repeated = Vec::new();
         for change in &mut commit.changes {
             match (self, &mut *change) {
                 (Self::ForgetsTheClock, Change::Begin { step, .. } | Change::Step(step)) => {
@@ -121,8 +133,14 @@ impl Bug {
                 (Self::IgnoresLanePauses | Self::IgnoresLaneLimits, Change::Begin { step, .. }) => {
                     *change = Change::Step(step.clone())
                 }
+                (Self::RepeatsNotifications, Change::Notify(notification)) => {
+                    let mut again = notification.clone();
+                    again.seed = Digest::of(again.seed.0);
+                    repeated.push(Change::Notify(again));
+                }
                 _ => {}
             }
         }
+        commit.changes.append(&mut repeated);
     }
 }

@@ -5,13 +5,14 @@
 //! other (`operator`). One in four also has a `client` of the gateway. The engine and its
 //! `database` are real, and time is virtual, so a seed gives the same history every time.
 //! The observer sees only what the target receives (`traffic`) and
-//! what commands report (`reports`). `bug` lists the promises.
+//! what commands report (`reports`), and judges by both who is woken (`on_call`). `bug` lists the promises.
 //!
 //! `SEEDS=7` or `SEEDS=0..100000` plays those in place of the usual ones.
 
 mod bug;
 mod client;
 mod observer;
+mod on_call;
 mod operator;
 mod process;
 mod reports;
@@ -34,7 +35,8 @@ use stepwell_rules::base::Digest;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::base::caps::HostCaps;
 use stepwell_rules::plan::Catalogue;
-use stepwell_sandbox::clock::in_virtual_time;
+use stepwell_rules::run::RunId;
+use stepwell_sandbox::clock::{self, in_virtual_time};
 use stepwell_sandbox::helper::Helper;
 use tokio::task::JoinSet;
 
@@ -130,7 +132,12 @@ impl Player {
             let store =
                 simulated::open(database, self.loader.settings(), bug.map_or(&[], Bug::in_sql))
                     .unwrap();
-            let stepwell = Stepwell::on(store, self.loader.clone()).acting_as("operator");
+            let mut stepwell = Stepwell::on(store, self.loader.clone()).acting_as("operator");
+            let drawn = AtomicU64::new(0);
+            stepwell.draw = Arc::new(move || {
+                let random = Digest::of(format!("{seed} {}", drawn.fetch_add(1, Relaxed)));
+                Ok((RunId::drawn(clock::now(), random), random))
+            });
             scenario.set_up(&stepwell, bug).await.unwrap();
             let (observer, is_stormy, file) =
                 (Observer::new(&scenario).into(), true.into(), Arc::default());

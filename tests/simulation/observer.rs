@@ -11,6 +11,7 @@ use stepwell_sandbox::clock;
 use super::START;
 use super::bug::Promise;
 use super::client::Served;
+use super::on_call::OnCall;
 use super::scenario::Scenario;
 use super::traffic::Traffic;
 
@@ -24,6 +25,7 @@ pub struct Observer {
     pub paused_lanes: BTreeSet<String>,
     pub traffic: Traffic,
     pub served: Served,
+    pub on_call: OnCall,
     /// Keys that a report has called in doubt.
     pub doubted: BTreeSet<String>,
     /// Keys of writes that an operator has knowingly let be repeated.

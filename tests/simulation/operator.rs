@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use futures_util::future::join;
 use serde_json::{Value, to_value};
+use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
     Awaited, Change, EffectStatus, Goal, Reason, Resolution, RunId, Signal, Standing, Status, Step,
     StopRequest,
@@ -18,10 +19,11 @@ use tokio::time::sleep;
 
 use super::History;
 use super::bug::{Bug, Promise};
+use super::reports::text;
 use super::scenario::{LANES, pick};
 use crate::Stepwell;
-use crate::control::{Report, ResumeOptions};
-use crate::store::{Commit, CommitHook, Guard, Receipt, Store};
+use crate::control::{EffectReport, Report, ResumeOptions};
+use crate::store::{Commit, CommitHook, Guard, Receipt, RunFilter, Selection, Store};
 
 const MOST_ACTS: u32 = 25;
 /// How often the operator comes back, once the storm is over, before a run counts as stuck.
@@ -51,20 +53,32 @@ impl Operator {
             for &id in &history.scenario.runs {
                 is_over &= self.help(id).await?.is_final() && self.undo(id).await?;
             }
+            for id in self.notifications().await? {
+                is_over &= self.help(id).await?.is_final();
+            }
             if is_over && !history.observer().may_have_zombie()
                 || !history.observer().complaints.is_empty()
             {
+                if let Some(telling) = history.scenario.telling.filter(|_| is_over) {
+                    history.observer().see_all_told(telling);
+                }
                 let acts = to_value(history.stepwell.history(None, usize::MAX).await?)?;
                 history.observer().see_history(&acts);
                 return Ok(());
             }
             sleep(Duration::from_millis(400)).await;
         }
-        let runs = history
-            .stepwell
-            .list(crate::store::RunFilter::Ids(history.scenario.runs.clone()), 9)
-            .await?;
+        let ids = [history.scenario.runs.clone(), self.notifications().await?].concat();
+        let runs = history.stepwell.list(RunFilter::Ids(ids), 9).await?;
         bail!("a run is stuck: {}", to_value(runs)?)
+    }
+
+    /// The runs of those that have not ended.
+    async fn notifications(&self) -> Result<Vec<RunId>> {
+        let plan = Some(format!("{}{}", self.0.scenario.plan.name, Plan::NOTIFYING));
+        let all = RunFilter::Matching(Selection { plan, ..Selection::default() });
+        let runs = self.0.stepwell.list(all, 10_000).await?;
+        Ok(runs.iter().filter(|run| !run.status.is_final()).map(|run| run.id).collect())
     }
 
     async fn act(self) -> Result<()> {
@@ -157,10 +171,27 @@ impl Operator {
         rival
     }
 
-    /// Approves a step, while another operator may be denying it.
-    async fn approve(&self, id: RunId, path: &str) -> Result<()> {
-        let (one, other, is_contested) = (self.rival(), self.rival(), self.0.strikes(300));
+    async fn approve_step(&self, id: RunId, path: &str) -> Result<()> {
         let is_first = self.0.observer().run(id).approved.insert(path.to_owned());
+        if self.approve(id, path).await? && is_first {
+            self.0.observer().run(id).approved.remove(path);
+        }
+        Ok(())
+    }
+
+    async fn approve_write(&self, id: RunId, write: &EffectReport) -> Result<()> {
+        let (key, body) = (write.key.to_string(), text(&to_value(&write.request)?["body"]));
+        let is_first = self.0.observer().on_call.approved.insert(key.clone(), body).is_none();
+        if self.approve(id, &key).await? && is_first {
+            self.0.observer().on_call.approved.remove(&key);
+        }
+        Ok(())
+    }
+
+    /// Approves a step or a write, while another operator may be denying it. Says whether that one
+    /// has surely won.
+    async fn approve(&self, id: RunId, path: &str) -> Result<bool> {
+        let (one, other, is_contested) = (self.rival(), self.rival(), self.0.strikes(300));
         let deny = async {
             if is_contested {
                 other.decide(id, path, "", false).await.map(|it| it.is_ok())
@@ -183,10 +214,7 @@ impl Operator {
             !(is_denied && is_approved),
             format_args!("{path} was both approved and denied"),
         );
-        if is_denied && is_first && !observer.may_have_zombie() {
-            observer.run(id).approved.remove(path);
-        }
-        Ok(())
+        Ok(is_denied && !observer.may_have_zombie())
     }
 
     fn request(&self, goal: Goal) -> StopRequest {
@@ -218,7 +246,10 @@ impl Operator {
             .stop(id, if self.0.has(Bug::OverstaysBudgets) { lax } else { request })
             .await?;
         self.expect_in_time(request);
-        let status = self.show(id).await?.summary.progress();
+        let summary = self.show(id).await?.summary;
+        // An undo that is done leaves its run cancelled.
+        let status =
+            if summary.progress() == Status::Done { summary.status } else { summary.progress() };
         let mut observer = self.0.observer();
         observer.note("stop reports", format_args!("{goal:?} {run}: {verdict:?}, {status}"));
         let is_final = verdict.is_err() || goal != Goal::Cancel || status == Status::Cancelled;
@@ -297,8 +328,15 @@ impl Operator {
     async fn help(&self, id: RunId) -> Result<Status> {
         let Report { summary, steps, effects, queued_signals, .. } = self.show(id).await?;
         for step in &steps {
-            if step.waits_for == Some(Awaited::Approval) {
-                self.approve(id, &step.path).await?;
+            if !step.held_writes.is_empty() {
+                for write in effects
+                    .iter()
+                    .filter(|it| it.status == EffectStatus::Held && it.step == step.path)
+                {
+                    self.approve_write(id, write).await?;
+                }
+            } else if step.waits_for == Some(Awaited::Approval) {
+                self.approve_step(id, &step.path).await?;
             } else if step.waits_for == Some(Awaited::Signal) && queued_signals.is_empty() {
                 self.signal(id).await?;
             } else if step.stops_run() && step.reused_from.is_some() {

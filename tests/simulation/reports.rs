@@ -8,11 +8,11 @@ use super::bug::Promise;
 use super::observer::{Dossier, Observer};
 use super::scenario::Scenario;
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-fn items(value: &Value) -> &[Value] {
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -50,6 +50,10 @@ impl Observer {
             format_args!("a step could tell attempts apart: {}", report["message"]),
         );
         self.see_writes(&id, items(&report["effects"]));
+        if report["plan"] != *scenario.plan.name {
+            return;
+        }
+        self.see_need_of_person(scenario, &report);
         if status == "done" {
             self.see_done(&id, &report);
         }

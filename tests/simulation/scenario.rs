@@ -24,7 +24,8 @@ pub const NARROW_LANE: &str = "narrow";
 const PREAMBLE: &str = "
 plugins = { actor = 'actor.wasm', script = 'actor.ts' }
 defaults = { timeout = '3s', backoff = '20ms', retries = 2 }
-grants.keyed = { http = 'http://target.test/keyed', methods = ['POST'], repeat = 'keyed', key-lifetime = '6s', retry-after-limit = '2s' }
+grants.lookup = { http = 'http://target.test/lookup' }
+grants.chat = { http = 'http://target.test/chat', methods = ['POST'] }
 grants.safe = { http = 'http://target.test/safe', methods = ['POST'], repeat = 'safe' }
 grants.read = { http = 'http://target.test/read' }
 grants.file = { dir = '/simulated', write = true }
@@ -32,6 +33,14 @@ grants.command = { command = ['simulated'], repeat = 'ask' }
 checks.look = { uses = 'actor.act', grants = ['read'], with = { rounds = 1, calls = ['read'], on_error = 'retry', listens = false, wait_ms = 0, lease_ms = 0 } }
 ";
 const GRANTS: &str = "grants = ['ask', 'keyed', 'safe', 'read', 'file', 'command']";
+pub const HOLD: &str = ", approve = true, approve-within = '1h'";
+pub const HOLD_BRIEFLY: &str = ", approve = true, approve-within = '2s'";
+const NOTIFY: &str = "[[notify]]
+on = ['blocked', 'failed', 'approval', 'done']
+uses = 'script.tell'
+grants = ['chat']
+with = '${event}'
+";
 /// The plan of the schedule.
 const IDLE: &str = "steps = [{ id = 'idle', uses = 'actor.act', when = false }]";
 
@@ -42,9 +51,17 @@ pub struct Scenario {
     engines_plan: Arc<Plan>,
     schedule: Option<(Arc<Plan>, Overlap)>,
     pub runs: Vec<RunId>,
+    /// Set if the plan has a `[[notify]]`.
+    pub telling: Option<Telling>,
     /// Chances in a thousand, for each send and for each commit of a worker.
     pub target_faults: u32,
     pub worker_faults: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Telling {
+    OneByOne,
+    InGroups,
 }
 
 /// Who sends a request, itself or through a check.
@@ -53,6 +70,7 @@ pub struct Sender {
     pub lane: String,
     pub needs_approval: bool,
     pub needs_checks: bool,
+    pub has_confirm: bool,
     /// Its `once` value with its name, and how long that lasts.
     pub once: Option<(String, Option<Duration>)>,
     /// The item that it is, or works for.
@@ -72,11 +90,17 @@ impl Scenario {
         bug: Option<Bug>,
     ) -> Self {
         let rate = pick(dice, ["", ", rate = '2/300ms'", ", rate = '1/s'"]);
+        let [hold_ask, hold_keyed] =
+            [(); 2].map(|()| pick(dice, ["", "", "", "", "", "", HOLD, HOLD_BRIEFLY]));
         let mut text = format!(
-            "grants.ask = {{ http = 'http://target.test/ask', methods = ['POST'], repeat = 'ask', retry-after-limit = '2s'{rate} }}\n"
+            "grants.ask = {{ http = 'http://target.test/ask', methods = ['POST'], repeat = 'ask', retry-after-limit = '2s'{rate}{hold_ask} }}\n\
+             grants.keyed = {{ http = 'http://target.test/keyed', methods = ['POST'], repeat = 'keyed', key-lifetime = '6s', retry-after-limit = '2s'{hold_keyed} }}\n"
         );
         text.extend((0..dice.usize(1..=3)).map(|number| step(dice, number)));
         text.extend(["t0", "t1"].map(|name| tool(dice, name)));
+        let telling = pick(dice, [None, None, Some(Telling::OneByOne), Some(Telling::InGroups)]);
+        text.extend(telling.map(|_| NOTIFY));
+        text.extend((telling == Some(Telling::InGroups)).then_some("group = '700ms'\n"));
         let link = |text: &str, bug: Option<Bug>| {
             let rewrites = bug.into_iter().flat_map(Bug::in_plan);
             let text = rewrites
@@ -95,6 +119,7 @@ impl Scenario {
             runs: (0..dice.usize(1..=3))
                 .map(|_| RunId(uuid::Uuid::from_u128(dice.u128(..))))
                 .collect(),
+            telling,
             target_faults: pick(dice, [0, 50, 200, 500]),
             worker_faults: pick(dice, [0, 10, 40, 120]),
             text,
@@ -125,6 +150,7 @@ impl Scenario {
                     lane,
                     needs_approval: false,
                     needs_checks: false,
+                    has_confirm: false,
                     once: None,
                     item: None,
                 };
@@ -140,6 +166,7 @@ impl Scenario {
             lane: step.lane.clone(),
             needs_approval: step.approve,
             needs_checks: !step.requires.is_empty(),
+            has_confirm: step.confirm.is_some(),
             once: value.map(|value| (format!("{} {value}", step.id), step.once_for)),
             item,
         }
@@ -236,9 +263,14 @@ fn part(dice: &mut Rng, rounds: u32, listens: bool, has_no_tools: bool) -> Strin
         (pick(dice, [LANES[0], LANES[1], NARROW_LANE]), pick(dice, ["[]", "[]", "['look']"]));
     let (approve, lease_ms) = (dice.u8(..8) == 0, pick(dice, [0, 0, 0, 800]));
     let with = with(dice, rounds, listens, lease_ms);
+    let confirm = pick(dice, [None, None, Some("0s"), Some("300ms")]).map_or(String::new(), |after| {
+        format!(
+            "confirm = {{ uses = 'script.look', grants = ['lookup'], after = '{after}', with.key = '${{effect.key}}' }}\n"
+        )
+    });
     let plugin = if has_no_tools && lease_ms == 0 && dice.bool() { "script" } else { "actor" };
     format!(
-        "uses = '{plugin}.act'\nwith = {with}\n{GRANTS}\nlane = '{lane}'\nrequires = {requires}\napprove = {approve}\n"
+        "uses = '{plugin}.act'\nwith = {with}\n{GRANTS}\nlane = '{lane}'\nrequires = {requires}\napprove = {approve}\n{confirm}"
     )
 }
 

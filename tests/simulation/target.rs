@@ -119,7 +119,13 @@ impl Connection {
     }
 
     fn answer(&self, status: u16, headers: Vec<(String, String)>) -> Sent {
-        let body = Bytes::from(self.process.history.dice().u32(..).to_string());
+        let history = &self.process.history;
+        let body = Bytes::from(match &*self.request.grant {
+            "lookup" if history.has(Bug::ConfirmsNothing) => false.to_string(),
+            "lookup" if history.has(Bug::ConfirmsAll) => true.to_string(),
+            "lookup" => history.observer().traffic.has_landed(self.request.payload()).to_string(),
+            _ => history.dice().u32(..).to_string(),
+        });
         let exit = i32::from(status != 200);
         match self.kind {
             Kind::Http => Sent::Answered {
@@ -185,6 +191,10 @@ impl Channel for Connection {
         let (reply, lands) = self.roll();
         if self.kind == Kind::Mcp {
             history.observer().receive_call(&self.request, lands && reply != Reply::Unreachable);
+        } else if self.request.grant == "lookup" {
+            history.observer().receive_lookup(&self.request);
+        } else if self.request.grant == "chat" {
+            history.observer().receive_message(&self.request, lands);
         } else if reply != Reply::Unreachable
             && !(history.has(Bug::AnswersUnsent) && self.request.grant != "read")
         {

@@ -22,13 +22,18 @@ pub struct Request {
 }
 
 impl Request {
-    fn label(&self) -> &str {
+    pub fn label(&self) -> &str {
         self.body.split('|').next().unwrap()
     }
 
     /// The run and the path.
-    fn origin(&self) -> (&str, &str) {
+    pub fn origin(&self) -> (&str, &str) {
         self.label().split(' ').next().zip(self.label().split(' ').nth(1)).unwrap()
+    }
+
+    /// What follows the label and the lease.
+    pub fn payload(&self) -> &str {
+        self.body.splitn(3, '|').last().unwrap()
     }
 
     fn is_write(&self) -> bool {
@@ -84,6 +89,7 @@ impl Observer {
         self.traffic.senders.insert((run.to_owned(), path.to_owned()));
         self.traffic.in_flight.push((run.to_owned(), path.to_owned()));
         self.judge_leave(request, &sender);
+        self.judge_approval_of_write(scenario, request);
         if !self.may_have_zombie() {
             self.judge_crowding(scenario, request, &sender);
             self.judge_pace(scenario, request);
@@ -186,8 +192,7 @@ impl Observer {
     }
 
     fn judge_repeats(&mut self, request: &Request, sender: &Sender, lands: bool) {
-        let (Request { grant, body, .. }, key, label) =
-            (request, request.key.to_string(), request.label());
+        let (body, key) = (&request.body, request.key.to_string());
         let is_same = self.traffic.bodies.entry(key.clone()).or_insert(body.clone()) == body;
         self.expect(
             Promise::OneBodyPerKey,
@@ -213,6 +218,11 @@ impl Observer {
                 format_args!("two steps have written for `{value}`"),
             );
         }
+        self.judge_landing(request);
+    }
+
+    pub fn judge_landing(&mut self, request: &Request) {
+        let (grant, key, label) = (&request.grant, request.key.to_string(), request.label());
         let landed = self.traffic.landed.entry(label.to_owned()).or_default();
         if !(grant == "keyed" && landed.contains(&key)) {
             landed.push(key);

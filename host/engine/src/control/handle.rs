@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use stepwell_rules::run::{Act, Change, Drain, Machine, Objection, Run, StopRequest, Verb};
+use stepwell_rules::base::Digest;
+use stepwell_rules::run::{Act, Change, Drain, Machine, Objection, Run, RunId, StopRequest, Verb};
 use stepwell_sandbox::clock;
+use uuid::Uuid;
 
+use super::start::random_seed;
 use crate::effect::Files;
 use crate::store::{self, Commit, IfAbsent, Store};
 use crate::trace::span_named_by;
@@ -22,6 +25,8 @@ pub struct Stepwell {
     pub(super) actor: String,
     pub(super) reason: Option<String>,
     pub(super) traceparent: Option<String>,
+    /// Gives the id and the seed of each new run. A simulation must have the same ones every time.
+    pub(crate) draw: Arc<dyn Fn() -> Result<(RunId, Digest)> + Send + Sync>,
 }
 
 /// What comes of an act, unless the store fails. An objection is an answer, and no fault.
@@ -49,7 +54,16 @@ impl Stepwell {
 
     pub(crate) fn on(store: Store, loader: Loader) -> Self {
         let files = Files::new(store.location(), &loader.settings).into();
-        Self { store, loader, files, actor: "library".to_owned(), reason: None, traceparent: None }
+        let draw = Arc::new(|| Ok((RunId(Uuid::now_v7()), random_seed()?)));
+        Self {
+            store,
+            loader,
+            files,
+            actor: "library".to_owned(),
+            reason: None,
+            traceparent: None,
+            draw,
+        }
     }
 
     /// Names who acts through this handle, for the history of runs.

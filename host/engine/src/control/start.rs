@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use stepwell_rules::base::{Digest, Json};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{Objection, RunId, Standing, Verb, WorkerId};
-use uuid::Uuid;
 
 use super::Stepwell;
 use crate::LoadedPlan;
@@ -104,14 +103,14 @@ impl Stepwell {
         Admitted { name, input, labels }: &Admitted,
         owner: Option<&WorkerId>,
     ) -> Result<NewRun> {
-        let act = self.act(Verb::Run, "");
+        let (act, (id, seed)) = (self.act(Verb::Run, ""), (self.draw)()?);
         Ok(NewRun {
-            id: RunId(Uuid::now_v7()),
+            id,
             name: name.clone(),
             input: input.clone(),
             labels: labels.clone(),
             traceparent: self.traceparent.clone(),
-            seed: random_seed()?,
+            seed,
             standing: Standing::queued(owner.cloned(), act.at),
             act,
         })
