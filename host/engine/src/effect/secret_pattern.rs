@@ -7,11 +7,24 @@ use memchr::memchr3_iter;
 /// What may stand between two characters.
 const GAPS: [&[u8]; 5] = [b"\0", b"\r", b"\n", br"\r", br"\n"];
 
-pub struct SecretPattern(pub String);
+/// The signs that an encoder may leave as they are, although what follows makes them look like an
+/// escape. JSON leaves `%25`, and a URL leaves `\\`.
+const LEFT_PLAIN: [&[char]; 4] = [&[], &['%'], &['\\'], &['%', '\\']];
+
+pub struct SecretPattern {
+    text: String,
+    /// Those of [`LEFT_PLAIN`] that make a difference for the text.
+    readings: Vec<&'static [char]>,
+}
 
 impl SecretPattern {
+    pub fn new(text: String) -> Self {
+        let matters = |signs: &&[char]| signs.iter().all(|&sign| text.contains(sign));
+        Self { readings: LEFT_PLAIN.into_iter().filter(matters).collect(), text }
+    }
+
     pub fn replace(&self, bytes: Vec<u8>, with: &[u8]) -> Vec<u8> {
-        let Some(&first) = self.0.as_bytes().first() else { return bytes };
+        let Some(&first) = self.text.as_bytes().first() else { return bytes };
         let (mut replaced, mut copied) = (Vec::new(), 0);
         for at in memchr3_iter(first, b'%', b'\\', &bytes) {
             if let Some(length) = (at >= copied).then(|| self.length_at(&bytes[at..])).flatten() {
@@ -29,15 +42,21 @@ impl SecretPattern {
 
     /// How many bytes the text takes, if they start with it.
     fn length_at(&self, bytes: &[u8]) -> Option<usize> {
+        self.readings.iter().filter_map(|plain| self.length_with(plain, bytes)).max()
+    }
+
+    fn length_with(&self, plain: &[char], bytes: &[u8]) -> Option<usize> {
         let step = |mut at: usize, character: char| loop {
-            match length_of(character, &bytes[at..]) {
+            let length = match plain.contains(&character) {
+                true => (bytes.get(at).copied().map(char::from) == Some(character)).then_some(1),
+                false => length_of(character, &bytes[at..]),
+            };
+            match length {
                 Some(length) => return Some(at + length),
                 None => at += GAPS.iter().find(|gap| at > 0 && bytes[at..].starts_with(gap))?.len(),
             }
         };
-        // The text itself may hold what looks like an escape.
-        let as_it_is = || bytes.starts_with(self.0.as_bytes()).then_some(self.0.len());
-        self.0.chars().try_fold(0, step).or_else(as_it_is)
+        self.text.chars().try_fold(0, step)
     }
 }
 

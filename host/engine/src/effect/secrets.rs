@@ -41,7 +41,7 @@ impl SecretValues {
         parts.extend(parts.iter().flat_map(|part| in_base64(part)).collect::<Vec<_>>());
         parts.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         parts.dedup();
-        Self { values, patterns: parts.into_iter().map(SecretPattern).collect() }
+        Self { values, patterns: parts.into_iter().map(SecretPattern::new).collect() }
     }
 
     /// A secret's value, or why there is none.
@@ -165,6 +165,66 @@ mod tests {
                 echo.insert_str(echo.len() - 9, "\r\n");
                 assert_eq!(redact(secret, &echo), left);
             }
+        }
+    }
+
+    #[test]
+    fn any_secret_is_struck_from_what_any_usual_encoder_makes_of_it() {
+        let in_json = |text: &str| {
+            let quoted = serde_json::to_string(text).unwrap();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        let in_ascii = |text: String| -> String {
+            let unit = |unit: u16| match u8::try_from(unit).ok().filter(u8::is_ascii) {
+                Some(byte) => char::from(byte).to_string(),
+                None => format!("\\u{unit:04x}"),
+            };
+            text.encode_utf16().map(unit).collect()
+        };
+        let pieces =
+            ["a", "n", "u", "25", "0025", "5C", "%", "\\", "/", "\"", "+", " ", "é", "𝄞", "\n"];
+        let mut rng = fastrand::Rng::with_seed(9);
+        for _ in 0..5000 {
+            let middle: String = (0..rng.u8(..8)).map(|_| rng.choice(pieces).unwrap()).collect();
+            let secret = format!("key{middle}_end");
+            let echoes = [
+                secret.clone(),
+                in_json(&secret),
+                in_ascii(in_json(&secret).replace('/', "\\/")),
+                url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+                secret.replace('%', "%25").replace(' ', "%20").replace('"', "%22"),
+                secret.replace(' ', "%20"),
+            ];
+            for echo in echoes {
+                assert_eq!(redact(&secret, &format!("k%{echo}\\")), "k%[redacted]\\", "{secret:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn any_answer_that_holds_no_secret_keeps_its_bytes() {
+        let secrets = SecretValues::new(HashMap::new(), &["%\\ké𝄞-end".to_owned()]);
+        let pieces: [&[u8]; 12] = [
+            b"%",
+            b"\\",
+            b"k",
+            b"u",
+            b"%25",
+            b"\\u00",
+            b"\0",
+            b"\n",
+            b"\xff\xfe",
+            b"\xc3",
+            b"\xa9",
+            b"%C3%A9",
+        ];
+        let mut rng = fastrand::Rng::with_seed(10);
+        for _ in 0..20_000 {
+            let answer: Vec<u8> =
+                (0..rng.u8(..12)).flat_map(|_| rng.choice(pieces).unwrap()).copied().collect();
+            let charset =
+                rng.choice([UTF_8, encoding_rs::UTF_16BE, encoding_rs::SHIFT_JIS]).unwrap();
+            assert_eq!(secrets.redact_document(answer.clone(), charset), answer);
         }
     }
 
