@@ -13,6 +13,7 @@ mod api_bad_input;
 mod approvals;
 mod bad_input;
 mod batches;
+mod cap_edges;
 mod caps;
 mod checks;
 #[cfg(target_os = "linux")]

@@ -102,6 +102,30 @@ fn every_file_of_the_console_is_served_without_a_token_under_a_strict_policy() {
 }
 
 #[test]
+fn a_plugin_or_a_secret_that_is_slow_to_read_holds_up_nothing_else() {
+    let server = Server::agreeable();
+    let site = Site::scripted(Some((&server, "headers.x-key = '${secret.KEY}'")), "");
+    site.write("other.toml", "steps = [{ id = 'a', uses = 'std.echo' }]");
+    site.set_env("TOKIO_WORKER_THREADS", "1");
+    site.set_env("STEPWELL_SECRETS_DIR", site.path("secrets"));
+    let plugin = fs::read(site.path("probe.wasm")).unwrap();
+    site.follow("rm probe.wasm && mkdir secrets && mkfifo probe.wasm secrets/KEY").exits(0);
+    let api = Api::serve(&site, "");
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| api.start("r", json!({ "ops": [post("x")] })));
+        for (pipe, content) in [("probe.wasm", &*plugin), ("secrets/KEY", b"made-up-key")] {
+            // This opens once the server has begun to read.
+            let mut writer = fs::File::options().write(true).open(site.path(pipe)).unwrap();
+            let other = api.post("/api/runs", json!({ "plan": "other" })).is(201).json();
+            api.await_run(crate::text(&other["id"]), "status", "done");
+            std::io::Write::write_all(&mut writer, content).unwrap();
+        }
+    });
+    api.await_run("r", "status", "done");
+}
+
+#[test]
 fn metrics_count_what_the_worker_did_and_tell_where_the_store_stands() {
     let server =
         Server::start(|request| if request.body == "lost" { Reply::Drop } else { Reply::ok() });

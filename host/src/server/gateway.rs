@@ -9,6 +9,7 @@ use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::response::Response;
 use parking_lot::Mutex;
 use stepwell_engine::Stepwell;
+use stepwell_engine::os::threads::blocking_here;
 use stepwell_rules::base::text;
 use stepwell_rules::plan::Plan;
 
@@ -70,7 +71,8 @@ impl Gateway {
 
 fn stamps_of(plan: &Plan) -> Stamps {
     let files = plan.plugin_files.values().chain([&plan.file]);
-    files.map(|file| std::fs::metadata(file).and_then(|file| file.modified()).ok()).collect()
+    let stamp = |file| std::fs::metadata(file).and_then(|file| file.modified()).ok();
+    blocking_here(|| files.map(stamp).collect())
 }
 
 pub async fn post(

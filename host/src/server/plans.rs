@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use stepwell_engine::os::threads::blocking_here;
 use stepwell_engine::{LoadedPlan, Stepwell};
 use stepwell_rules::base::names;
 use stepwell_rules::run::Objection;
@@ -21,7 +22,10 @@ impl Plans {
 
     /// Those that a caller reaches.
     pub fn names(&self, caller: &Stepwell) -> Result<Vec<String>> {
-        Ok(self.all_names()?.into_iter().filter(|name| caller.reaches(name)).collect())
+        Ok(blocking_here(|| self.all_names())?
+            .into_iter()
+            .filter(|name| caller.reaches(name))
+            .collect())
     }
 
     fn all_names(&self) -> Result<Vec<String>> {

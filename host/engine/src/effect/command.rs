@@ -27,6 +27,7 @@ use self::process_group::Group;
 use super::secrets::SecretValues;
 use super::{Channel, Sent, Unopened};
 use crate::Settings;
+use crate::os::threads::blocking_here;
 
 /// What a command gets unless its grant sets `PATH`.
 const PLAIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -60,9 +61,8 @@ pub(super) fn of_grant(
     variables: &[(String, OsString)],
     secrets: &SecretValues,
 ) -> Result<Command, Unopened> {
-    let program = find_program(grant, settings)
+    let program = locate(grant, settings)
         .map_err(|why| Unopened::Refused(Refusal::new(ErrorCode::NotFound, why)))?;
-    find_cwd(grant).map_err(|why| Unopened::Refused(Refusal::new(ErrorCode::NotFound, why)))?;
     let mut command = Command::new(program);
     command
         .current_dir(&grant.cwd)
@@ -91,7 +91,14 @@ fn limit_open_files(command: &mut Command, most: u64) {
 }
 
 pub fn check_grant(grant: &CommandGrant, settings: &Settings) -> Result<(), String> {
-    find_program(grant, settings).and(find_cwd(grant))
+    locate(grant, settings).map(drop)
+}
+
+/// The grant's program, if that and its `cwd` are there.
+fn locate(grant: &CommandGrant, settings: &Settings) -> Result<PathBuf, String> {
+    blocking_here(|| {
+        find_program(grant, settings).and_then(|program| find_cwd(grant).map(|()| program))
+    })
 }
 
 /// Looks on the grant's `PATH`, or else on the worker's. A relative entry there would depend on

@@ -20,6 +20,7 @@ use super::loaded::LoadedPlan;
 use super::script::is_script;
 use crate::effect::Peers;
 use crate::os::files;
+use crate::os::threads::blocking_here;
 use crate::{Settings, effect};
 
 /// Built from `plugins/std` by `plugins/std/rebuild`.
@@ -93,7 +94,7 @@ impl Loader {
     async fn load(&self, path: &Path, text: String, given: Given<'_>) -> Result<LoadedPlan> {
         let source = source_of(path, text)?;
         let (folder, draft) = (source.folder.clone(), Draft::parse(source, given)?);
-        check_folders(&draft)?;
+        blocking_here(|| check_folders(&draft))?;
 
         let (mut catalogues, mut plugins) = (BTreeMap::new(), Vec::new());
         let mut keep = |name: &str, (catalogue, bytes): (Arc<Catalogue>, Bytes)| {
@@ -202,8 +203,7 @@ impl Loader {
 fn source_of(path: &Path, text: String) -> Result<Source> {
     let absolute = std::path::absolute(path)?;
     let folder = absolute.parent().unwrap_or(&absolute);
-    let folder = folder
-        .canonicalize()
+    let folder = blocking_here(|| folder.canonicalize())
         .with_context(|| format!("cannot find the plan's folder {}", folder.display()))?;
     Ok(Source { path: path.to_owned(), folder, text })
 }

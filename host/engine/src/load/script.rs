@@ -13,6 +13,7 @@ use stepwell_sandbox::{LoadError, Plugin};
 use super::Loader;
 use super::loader::check_pin;
 use crate::os::files;
+use crate::os::threads::blocking_here;
 
 pub(super) fn is_script(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ["ts", "mts", "js", "mjs"].iter().any(|it| ending == *it))
@@ -31,13 +32,15 @@ impl Loader {
         plan_folder: &Path,
     ) -> Result<Bytes> {
         let (shown, cap) = (path.display(), self.settings.caps.component);
-        let file = path.canonicalize().with_context(|| format!("cannot read {shown}"))?;
+        let (file, plan_folder) =
+            blocking_here(|| (path.canonicalize(), plan_folder.canonicalize().ok()));
+        let file = file.with_context(|| format!("cannot read {shown}"))?;
         if let Some(pinned) = pinned {
             check_pin(path, &files::read_bytes(path, cap)?, pinned)?;
         }
         let entry = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let folder = file.parent().unwrap_or(&file).to_owned();
-        let (first, plan_folder) = (entry.clone(), plan_folder.canonicalize().ok());
+        let first = entry.clone();
         // A script is not trusted, and an import must not be its way to read other files.
         let read = move |name: &str| {
             if name == first {
@@ -59,7 +62,8 @@ impl Loader {
             );
             files::read_text(&path, cap).map(Some)
         };
-        self.sandbox()?.bundle_script(&entry, Arc::new(read)).await.map_err(|why| match why {
+        let read = Arc::new(move |name: &str| blocking_here(|| read(name)));
+        self.sandbox()?.bundle_script(&entry, read).await.map_err(|why| match why {
             LoadError::Unavailable(error) => error,
             why => anyhow!("{shown} {why}"),
         })

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::UTF_8;
 use stepwell_rules::base::caps::Cap;
 
+use super::threads::blocking_here;
+
 /// Reads a file or a pipe, but never more than `cap`.
 pub fn read_bytes(path: &Path, cap: Cap) -> Result<Vec<u8>> {
     let read = || -> Result<Vec<u8>> {
@@ -18,7 +20,7 @@ pub fn read_bytes(path: &Path, cap: Cap) -> Result<Vec<u8>> {
         cap.check("the file", bytes.len())?;
         Ok(bytes)
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    blocking_here(read).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Reads text as people save it: UTF-8, or UTF-16 with a byte order mark, and with any line ends,

@@ -1,4 +1,5 @@
 //! A test plugin that tries each cap. Its step `take` is told by its input what to take too much of.
+//! With a number before that, as in `7 handles`, it takes so many.
 
 #![cfg(target_arch = "wasm32")]
 #![allow(missing_docs, unsafe_code, clippy::undocumented_unsafe_blocks, clippy::unwrap_used)]
@@ -69,6 +70,10 @@ impl Guest for Greedy {
                 let alias = |_| unsafe { String::from_raw_parts(shared.as_mut_ptr(), MIB, MIB) };
                 commands::run("yes", (0..10_000).map(alias).collect::<Vec<_>>().leak(), &[])
                     .map(drop)
+            }
+            other if let Some((times, what)) = other.split_once(' ') => {
+                (0..times.parse().unwrap()).for_each(|_: u32| once_more(what));
+                Ok(())
             }
             other => loop {
                 once_more(other);
