@@ -55,6 +55,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("takeover", postgres::takeover),
     ("page", serve::first_page),
     ("stream", serve::event_stream),
+    ("signals", serve::signals),
 ];
 
 /// Arguments select groups of figures by name, as in `cargo bench -- rounds pause`.

@@ -1,10 +1,10 @@
 //! `serve`: a page of a large store, and runs while many clients watch.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use crate::measure::{comparison, median, millis, resident_mib, timed};
+use crate::measure::{comparison, median, millis, ratios, resident_mib, timed};
 use crate::support::{Api, Site, eventually};
 use crate::{COUNTER, SAMPLES};
 
@@ -82,4 +82,30 @@ impl Served<'_> {
         eventually("all runs are done", || unfinished() == "[]");
         f64::from(RUNS * ROUNDS) / since.elapsed().as_secs_f64()
     }
+}
+
+/// The run has a process of its own, and never waits for a signal, so they all stay in its queue.
+pub fn signals() {
+    const ROUNDS: u32 = 10_000;
+    let rate = |is_signalled: bool| {
+        let site = Site::with_plan(COUNTER);
+        timed(&site, "run plan.toml --input 1");
+        let (api, since) = (Api::serve(&site, ""), Instant::now());
+        let mut run = site.spawn(&format!("run plan.toml --name r --input {ROUNDS}"));
+        let mut due = since;
+        while !run.has_ended() {
+            due += Duration::from_millis(10);
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            if is_signalled {
+                api.send("POST /api/runs/r/signal", r#"{"name": "go"}"#);
+            }
+        }
+        let took = since.elapsed().as_secs_f64();
+        run.finish().exits(0);
+        let queued = site.show()["queued_signals"].as_array().unwrap().len() as f64;
+        assert!(!is_signalled || queued > 80.0 * took, "{queued} signals in {took} s");
+        f64::from(ROUNDS) / took
+    };
+    let samples = (0..SAMPLES).map(|_| (rate(true), rate(false))).collect();
+    ratios("a run sent 100 signals a second, against none", samples, "/s", "0.8 or more");
 }
