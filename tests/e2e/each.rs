@@ -133,6 +133,17 @@ fn a_failed_item_stops_the_run_at_once_or_with_keep_going_at_the_end() {
 }
 
 #[test]
+fn a_run_stops_for_a_blocked_item_whose_once_value_the_others_wait_for() {
+    let server = Server::start(|sent| if sent.index == 0 { Reply::Drop } else { Reply::ok() });
+    let site = sending(&server, "", "parallel = 1\nkeep-going = true\nonce = '${item}'");
+    let blocked = site.run(json!([7, 7, 8])).exits(5);
+    assert_stopped(&blocked.json(), "blocked", "in-doubt");
+    site.follow(&advised_with(&blocked, "--done")).exits(0);
+    site.stepwell("resume r").exits(0);
+    assert_eq!(server.bodies(), ["#7", "#8"]);
+}
+
+#[test]
 fn an_optional_failure_is_an_output_and_a_block_is_not() {
     let (server, _) = picky();
     let site = sending(&server, "", "optional = true\nwhen = '${item}'");

@@ -47,6 +47,7 @@ pub struct Dossier {
     pub is_edited: bool,
     /// It was resumed despite its checks and its leases.
     pub is_forced: bool,
+    pub is_resumed: bool,
     pub latest: Value,
 }
 

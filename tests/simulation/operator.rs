@@ -305,6 +305,7 @@ impl Operator {
     async fn resume(&self, id: RunId, options: ResumeOptions) -> Result<()> {
         self.0.observer().run(id).is_stopped = false;
         self.0.observer().run(id).is_forced |= options.force;
+        self.0.observer().run(id).is_resumed = true;
         let resumed = self.0.stepwell.resume_with(id, &options, None).await?;
         let mut observer = self.0.observer();
         observer.run(id).is_stopped = false;

@@ -81,6 +81,8 @@ pub struct Item {
     pub of: String,
     pub index: usize,
     pub parallel: usize,
+    /// Whether one that has stopped may come back beside the one that has taken its place.
+    pub may_return: bool,
 }
 
 impl Scenario {
@@ -139,6 +141,7 @@ impl Scenario {
             of: id.to_owned(),
             index: numbers(parts.next().unwrap())[0],
             parallel: each.parallel as usize,
+            may_return: each.keep_going && (step.once.is_some() || !step.task.tools.is_empty()),
         });
         // Items are the numbers from 0 on, and calls have the parity of their round.
         let mut value = item.as_ref().filter(|_| step.once.is_some()).map(|item| item.index);

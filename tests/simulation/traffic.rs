@@ -161,7 +161,11 @@ impl Observer {
             in_lane <= 1,
             format_args!("{in_lane} rounds are in a lane that has room for one"),
         );
-        let fits = sender.item.as_ref().is_none_or(|item| items <= item.parallel);
+        let is_resumed = self.run(request.origin().0).is_resumed;
+        let fits = sender
+            .item
+            .as_ref()
+            .is_none_or(|item| items <= item.parallel || (item.may_return && is_resumed));
         self.expect(Promise::Parallel, fits, format_args!("{items} items are under way"));
     }
 

@@ -117,6 +117,16 @@ impl Children {
         self.stir(parent);
     }
 
+    /// The items that wait for room, in no order.
+    pub fn all_held(&self) -> impl Iterator<Item = u32> {
+        self.families.values().flat_map(|family| family.held.iter().copied())
+    }
+
+    /// The steps whose trouble is put off.
+    pub fn all_put_off(&self) -> BTreeSet<u32> {
+        self.put_off.keys().copied().collect()
+    }
+
     /// A step is about to change, so it is no longer held, nor is its trouble put off.
     pub fn take_up(&mut self, step: &Step) {
         if let Some(family) = step.parent_number().and_then(|parent| self.families.get_mut(&parent))

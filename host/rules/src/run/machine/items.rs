@@ -1,11 +1,13 @@
 //! `each`: a step that has no round of its own, and starts one child for each item of its input.
 
-use super::Machine;
 use super::queues::Ready;
+use super::{Machine, Phase};
 use crate::base::{Json, Timestamp};
 use crate::plan::{Each, StepPlan, undo_path};
 use crate::run::role::after_restarts;
-use crate::run::{Change, Cursor, Handover, Role, Step, StepStatus, Trouble, UndoneItem, Wait};
+use crate::run::{
+    Awaited, Change, Cursor, Handover, Role, Step, StepStatus, Trouble, UndoneItem, Wait,
+};
 
 /// A larger array of outputs is put together only for a step that refers to it.
 const GATHERED_BYTES: u64 = 256 << 10;
@@ -52,6 +54,23 @@ impl Machine {
             self.queues.feed(parent);
         } else if family.under_way() == 0 {
             self.queues.halt_for(family.stopped.values().flatten().copied());
+        }
+    }
+
+    /// If all that is under way waits for `once` values, an item that is not may have them, here or in
+    /// a run that waits for ours. So one that waits for room goes on, or else those in trouble stop
+    /// the run.
+    pub(super) fn avoid_deadlock(&mut self) {
+        if self.queues.awaited() != Some(Awaited::Once) || self.phase() != Phase::Asleep(None) {
+            return;
+        }
+        let held = self.children.all_held().filter_map(|number| self.active.get(&number));
+        match held.filter(|item| item.once.is_some()).min_by_key(|item| item.number) {
+            Some(item) => {
+                self.children.take_up(item);
+                self.queues.ready.push_back(Ready::Continue(item.number));
+            }
+            None => self.queues.halt_for(self.children.all_put_off().into_iter()),
         }
     }
 

@@ -40,6 +40,7 @@ impl Machine {
             }
             self.follow_children(now);
         }
+        self.avoid_deadlock();
     }
 
     /// Whether [`start`](Self::start) has anything to do.

@@ -47,6 +47,7 @@ impl Machine {
 
     /// Ends the waits that are over.
     pub fn wake(&mut self, now: Timestamp) {
+        self.avoid_deadlock();
         if self.is_halted() {
             return;
         }
