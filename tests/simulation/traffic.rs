@@ -8,7 +8,7 @@ use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_sandbox::clock;
 
 use super::bug::Promise;
-use super::observer::Observer;
+use super::observer::{Dossier, Observer};
 use super::scenario::{NARROW_LANE, Scenario, Sender};
 
 /// What the commits between a rule's test and the send may take.
@@ -161,11 +161,13 @@ impl Observer {
             in_lane <= 1,
             format_args!("{in_lane} rounds are in a lane that has room for one"),
         );
-        let is_resumed = self.run(request.origin().0).is_resumed;
-        let fits = sender
-            .item
-            .as_ref()
-            .is_none_or(|item| items <= item.parallel || (item.may_return && is_resumed));
+        // An item can be skipped while its check is still reading.
+        let Dossier { is_resumed, is_edited, .. } = *self.run(request.origin().0);
+        let fits = sender.item.as_ref().is_none_or(|item| {
+            items <= item.parallel
+                || (item.may_return && is_resumed)
+                || (is_edited && item.has_checks)
+        });
         self.expect(Promise::Parallel, fits, format_args!("{items} items are under way"));
     }
 
