@@ -3,11 +3,10 @@
 use anyhow::Result;
 use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_rules::run::{
-    Actor, Decision, HeldWrite, Message, Objection, RunId, Snapshot, Step, StepStatus, Verb,
+    Actor, Decision, Effect, HeldWrite, Message, Objection, RunId, Snapshot, Step, StepStatus, Verb,
 };
 use stepwell_sandbox::clock;
 
-use super::exchange::by_key;
 use super::steer::overtaken;
 use super::{Exchange, Stepwell, Verdict};
 
@@ -47,17 +46,15 @@ impl Stepwell {
         }
 
         let open = self.store.detail(id, 0).await?.effects;
-        let (key, path, grant) = match by_key(&open, path_or_key, |effect| effect.key)? {
-            Some(effect) => (effect.key, &effect.path, &effect.grant),
-            None => {
-                let Exchange { key, status, .. } = self.exchange(id, path_or_key).await?;
-                return Ok(Err(Objection::Forbidden(format!(
-                    "effect {} is {status}, and is not held",
-                    key.short()
-                ))));
-            }
+        let effect = self.find_effect(id, path_or_key, &open).await?;
+        let Some(Effect { path, grant, .. }) = open.iter().find(|it| it.id == effect.id) else {
+            return Ok(Err(Objection::Forbidden(format!(
+                "effect {} is {}, and is not held",
+                effect.key.short(),
+                effect.status
+            ))));
         };
-        let exchange = self.exchange(id, &key.to_string()).await?;
+        let (key, exchange) = (effect.key, Exchange::of(effect));
         let write = HeldWrite { key, seal: exchange.request.input_hash.unwrap_or(key) };
         let draft = |snapshot: &Snapshot, step: Option<&Step>| {
             let step = holder_of(write, step, expected)?;

@@ -65,6 +65,14 @@ pub struct BodyReport {
     pub is_cut: bool,
 }
 
+impl Exchange {
+    pub(super) fn of(effect: Effect) -> Self {
+        let request = RequestReport::of(&effect, usize::MAX);
+        let Effect { key, path: step, status, note, answer, .. } = effect;
+        Self { key, step, status, note, request, answer: answer.map(AnswerReport::of) }
+    }
+}
+
 impl BodyReport {
     fn new(kept: &[u8], bytes: usize) -> Self {
         let base64 = str::from_utf8(kept).is_err().then(|| BASE64_STANDARD.encode(kept));
@@ -133,10 +141,8 @@ fn by_name(headers: Vec<(String, String)>) -> BTreeMap<String, String> {
 impl Stepwell {
     /// The effect whose key starts with `key`.
     pub async fn exchange(&self, id: RunId, key: &str) -> Result<Exchange> {
-        let effect = self.find_effect(id, key, &self.store.detail(id, 0).await?.effects).await?;
-        let request = RequestReport::of(&effect, usize::MAX);
-        let Effect { key, path: step, status, note, answer, .. } = effect;
-        Ok(Exchange { key, step, status, note, request, answer: answer.map(AnswerReport::of) })
+        let open = self.store.detail(id, 0).await?.effects;
+        self.find_effect(id, key, &open).await.map(Exchange::of)
     }
 
     /// All of the effect whose key starts with `key`. One of those that are `open`, which are held or

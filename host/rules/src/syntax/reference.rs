@@ -115,35 +115,7 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// Lets `look` see these values, and the input of a tool call too.
     pub(crate) fn with_call<T>(self, call: &Json, look: impl FnOnce(Scope<'_>) -> T) -> T {
-        let Self {
-            input,
-            run_id,
-            output,
-            state,
-            result,
-            item,
-            index,
-            effect,
-            event,
-            resolved,
-            caps,
-            ..
-        } = self;
-        let (output, call) = (&|id: &str| output(id), Some(call));
-        look(Scope {
-            input,
-            run_id,
-            output,
-            state,
-            call,
-            result,
-            item,
-            index,
-            effect,
-            event,
-            resolved,
-            caps,
-        })
+        look(Scope { output: &|id| (self.output)(id), call: Some(call), ..self })
     }
 
     /// What is known before there is a run.
