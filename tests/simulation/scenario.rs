@@ -83,7 +83,8 @@ pub struct Item {
     pub parallel: usize,
     /// Whether one that has stopped may come back beside the one that has taken its place.
     pub may_return: bool,
-    pub has_checks: bool,
+    /// Whether it has checks or tools, whose requests may outlast a skip.
+    pub has_children: bool,
 }
 
 impl Scenario {
@@ -142,7 +143,7 @@ impl Scenario {
             of: id.to_owned(),
             index: numbers(parts.next().unwrap())[0],
             parallel: each.parallel as usize,
-            has_checks: !step.requires.is_empty() || !step.task.tools.is_empty(),
+            has_children: !step.requires.is_empty() || !step.task.tools.is_empty(),
             may_return: each.keep_going && (step.once.is_some() || !step.task.tools.is_empty()),
         });
         // Items are the numbers from 0 on, and calls have the parity of their round.

@@ -161,12 +161,12 @@ impl Observer {
             in_lane <= 1,
             format_args!("{in_lane} rounds are in a lane that has room for one"),
         );
-        // An item can be skipped while its check is still reading.
+
         let Dossier { is_resumed, is_edited, .. } = *self.run(request.origin().0);
         let fits = sender.item.as_ref().is_none_or(|item| {
             items <= item.parallel
                 || (item.may_return && is_resumed)
-                || (is_edited && item.has_checks)
+                || (is_edited && item.has_children)
         });
         self.expect(Promise::Parallel, fits, format_args!("{items} items are under way"));
     }
