@@ -17,7 +17,7 @@ static ALLOCATOR: HelperAllocator = HelperAllocator;
 
 fn main() -> std::process::ExitCode {
     let helper = run_helper_if_asked();
-    heap::return_large_blocks();
+    heap::tune();
     match environment::settings(helper) {
         Ok(settings) => cli::main(settings),
         Err(error) => cli::refuse(&error),

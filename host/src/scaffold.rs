@@ -28,13 +28,13 @@ macro_rules! files {
     };
 }
 
-const COMMON: &[File] = files!("common": ".gitignore.in", "plan.schema.json", "plan.toml");
-const RUST: &[File] = files!("rust": "Cargo.toml.in", "src/lib.rs");
-const PYTHON: &[File] = files!("python": "app.py", "plugin.py", "requirements.txt", "steps.py", "test_steps.py", "values.py");
-const TYPESCRIPT: &[File] = files!("typescript": "steps.ts", "tsconfig.json");
-const JAVASCRIPT: &[File] = files!("javascript": "jsconfig.json", "steps.js");
+static COMMON: &[File] = files!("common": ".gitignore.in", "plan.schema.json", "plan.toml");
+static RUST: &[File] = files!("rust": "Cargo.toml.in", "src/lib.rs");
+static PYTHON: &[File] = files!("python": "app.py", "plugin.py", "requirements.txt", "steps.py", "test_steps.py", "values.py");
+static TYPESCRIPT: &[File] = files!("typescript": "steps.ts", "tsconfig.json");
+static JAVASCRIPT: &[File] = files!("javascript": "jsconfig.json", "steps.js");
 /// A Rust plugin gets its own copy of the SDK, which is the one that this host was built with.
-const SDK: &[File] = files!("sdk":
+static SDK: &[File] = files!("sdk":
     "Cargo.toml.in", "macros/Cargo.toml.in", "macros/src/lib.rs",
     "src/arena.rs", "src/bindings.rs", "src/commands.rs", "src/context.rs", "src/failure.rs",
     "src/files.rs", "src/host.rs", "src/http.rs", "src/json.rs", "src/leases.rs",

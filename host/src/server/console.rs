@@ -27,7 +27,7 @@ macro_rules! files {
     };
 }
 
-const FILES: &[(&str, &str, &str)] = files! {
+static FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml":
         "icon.svg";
     "text/css; charset=utf-8":

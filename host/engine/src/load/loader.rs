@@ -24,7 +24,7 @@ use crate::os::threads::blocking_here;
 use crate::{Settings, effect};
 
 /// Built from `plugins/std` by `plugins/std/rebuild`.
-pub(super) const STD_COMPONENT: &[u8] = include_bytes!("../../std/std.wasm");
+pub(super) static STD_COMPONENT: &[u8] = include_bytes!("../../std/std.wasm");
 
 /// Reads plans and plugins, which takes no store. Its clones share the plugins that it has loaded
 /// and the MCP servers that it has started, which end with the last of them.

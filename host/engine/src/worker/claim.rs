@@ -107,7 +107,7 @@ impl Worker {
                 slot = self.executor.slots.clone().acquire_owned() => slot.ok(),
             },
         };
-        let driven = Box::pin(Driver::drive(&self.executor, run, epoch, notices, slot)).await;
+        let driven = Driver::drive(&self.executor, run, epoch, notices, slot).await;
         self.listener.runs.lock().remove(&(run, epoch));
         match driven {
             Err(error) if error.is::<Deposed>() => {

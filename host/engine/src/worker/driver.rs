@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::{
     Change, Drain, Goal, Launch, Machine, Message, Phase, RunId, StopRequest, Transition,
@@ -41,7 +42,19 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub async fn drive(
+    /// Boxed, so that all of a run's code is compiled here, and not again by each crate that awaits it.
+    #[inline(never)]
+    pub fn drive(
+        executor: &'a Executor,
+        run: RunId,
+        epoch: u64,
+        notices: Notices,
+        slot: Option<Slot>,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(Self::load_and_run(executor, run, epoch, notices, slot))
+    }
+
+    async fn load_and_run(
         executor: &'a Executor,
         run: RunId,
         epoch: u64,

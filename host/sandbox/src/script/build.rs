@@ -19,9 +19,10 @@ use crate::plugin::Body;
 use crate::{LoadError, Plugin, Sandbox};
 
 // All four are made by `script/rebuild`.
-const ENGINE: &[u8] = include_bytes!("../../script/engine.wasm");
-const RUNTIME: &str = include_str!("../../script/runtime.js");
-const COMPILER: &str = include_str!("../../script/compiler.js");
+// Static, since each use of a constant may put another copy into the binary.
+static ENGINE: &[u8] = include_bytes!("../../script/engine.wasm");
+static RUNTIME: &str = include_str!("../../script/runtime.js");
+static COMPILER: &str = include_str!("../../script/compiler.js");
 const VERSION: &str = include_str!("../../script/source.sha256");
 
 /// Taking the types out of a file costs about as much as this many times what starting a plugin may.
