@@ -18,7 +18,7 @@ pub fn rounds() {
             "2,000 runs of 10 rounds, 64 at once",
             20_000,
             "--inputs fleet --concurrency 64",
-            "2.5 or more",
+            "5 or more",
         ),
     ] {
         let sample = |_| {

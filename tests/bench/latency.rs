@@ -37,8 +37,8 @@ pub fn pause_under_load() {
     let mut times: Vec<_> = (0..300).map(sample).collect();
     times.sort_by(f64::total_cmp);
     let nearly_slowest = times[times.len() * 99 / 100 - 1];
-    figure("pause --now among 64 busy runs, median", median(times), " ms", "10");
-    figure("the same, 99th percentile of 300", nearly_slowest, " ms", "50");
+    figure("pause --now among 64 busy runs, median", median(times), " ms", "15 or less");
+    figure("the same, 99th percentile of 300", nearly_slowest, " ms", "50 or less");
 }
 
 pub fn crowded_pause() {

@@ -51,6 +51,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("agent", agents::long_agent),
     ("gateway", gateway::writes),
     ("postgres", postgres::throughput),
+    ("limits", postgres::shared_limits),
     ("reach", postgres::pause_reach),
     ("takeover", postgres::takeover),
     ("page", serve::first_page),

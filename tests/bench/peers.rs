@@ -29,7 +29,7 @@ const MEASURES: [Measure; 4] = [
         workload: "chain",
         field: "steps_per_s",
         unit: "/s",
-        target: "4 or more",
+        target: "5 or more",
         ours: || 200.0 / timed(&site(200), "run plan.toml").as_secs_f64(),
     },
     Measure {
@@ -49,7 +49,7 @@ const MEASURES: [Measure; 4] = [
         workload: "fleet",
         field: "steps_per_s",
         unit: "/s",
-        target: "15 or more",
+        target: "25 or more",
         ours: || 2000.0 / timed(&site(10), FLEET).as_secs_f64(),
     },
     Measure {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::measure::{figure, median, ratios, timed};
 use crate::support::postgres::{self, Cluster, sql};
-use crate::support::{Site, eventually};
+use crate::support::{Reply, Server, Site, eventually};
 use crate::{COUNTER, PAUSES, SAMPLES};
 
 pub fn throughput() {
@@ -34,7 +34,7 @@ pub fn throughput() {
             8,
             "",
         ),
-        ("PostgreSQL: one run of 2,000 rounds", 2000, "--input 2000", 1, ""),
+        ("PostgreSQL: one run of 2,000 rounds", 2000, "--input 2000", 1, "0.6 or more"),
     ] {
         let command = format!("run plan.toml {command}");
         ratios(
@@ -44,6 +44,48 @@ pub fn throughput() {
             target,
         );
     }
+}
+
+/// Four workers whose steps each make one HTTP write. With all four features, every step is in one
+/// limited lane, takes a `once` value, and counts against one meter and one rate. No limit is
+/// reached, so that the figure is of keeping them, and not of waiting.
+pub fn shared_limits() {
+    const RUNS: usize = 1000;
+    const STEPS: usize = 5;
+    let steps_per_second = |has_limits: bool| {
+        let server = Server::start(|_| Reply::new(200, r#"{"used":1}"#));
+        let when_limited = |text| if has_limits { text } else { "" };
+        let limits = when_limited(
+            "rate = '4000/s'\nmeter = { field = 'used', per-run = 100, per-day = 100000 }",
+        );
+        let step = |number| {
+            let once = format!("once = '${{input}}-{number}'");
+            format!(
+                "[[steps]]\nid = 's{number}'\nuses = 'std.http'\nlane = 'api'\ngrants = ['api']\n\
+                 with = {{ url = 'http://api.grant/', json = 1 }}\n{}\n",
+                if has_limits { &once } else { "" }
+            )
+        };
+        let grant =
+            format!("[grants.api]\nhttp = '{}'\nmethods = ['POST']\n{limits}\n", server.url);
+        let plan = grant + &(0..STEPS).map(step).collect::<String>();
+        let site = Site::with_plan(&plan).on(&Cluster::shared().database());
+        site.write("inputs", (0..RUNS).map(|run| format!("{run}\n")).collect::<String>());
+        timed(&site, "run plan.toml --input 1000000");
+        if has_limits {
+            timed(&site, "lane limit plan/api 1000");
+        }
+        timed(&site, "run plan.toml --inputs inputs --detach");
+        let since = Instant::now();
+        for worker in [(); 4].map(|()| site.spawn("worker --concurrency 64 --until-idle")) {
+            worker.finish().exits(0);
+        }
+        let took = since.elapsed();
+        assert_eq!(server.count(), (RUNS + 1) * STEPS);
+        (RUNS * STEPS) as f64 / took.as_secs_f64()
+    };
+    let samples = (0..SAMPLES).map(|_| (steps_per_second(true), steps_per_second(false))).collect();
+    ratios("PostgreSQL: 4 workers with limits, against none", samples, "/s", "0.7 or more");
 }
 
 /// Transactions per second that each insert one row.

@@ -183,6 +183,14 @@ fn a_commit_that_was_cut_is_looked_up_and_so_happens_once() {
     assert_eq!(column(&run["history"], "action"), json!(["run"]));
     assert_eq!(site.stepwell("logs r").stdout.matches("a line").count(), 3);
     assert_eq!(server.bodies(), ["0", "1", "2"]);
+
+    // A transaction that was given up may be held up in the network, and arrive after all.
+    let late = "DO $$ BEGIN
+        PERFORM enter(format.number, id, given_up, FALSE, 1000) FROM format, writers WHERE given_up > 0;
+        ASSERT FALSE;
+    EXCEPTION WHEN raise_exception THEN ASSERT SQLERRM LIKE '%given this transaction up';
+    END $$";
+    sql(&relay.url, late);
 }
 
 #[test]
@@ -209,11 +217,13 @@ fn a_worker_that_is_frozen_in_a_transaction_holds_nobody_up_for_long() {
     let site = Site::with_plan("steps = [{ id = 'count', uses = 'probe.count', with = 999_999 }]")
         .on(&url);
     site.set_env("STEPWELL_HEARTBEAT_TIMEOUT", "1h");
+    // Without a rule, each of its transactions would reach the server whole.
+    site.stepwell("lane limit plan/count 2").exits(0);
     let run = site.start(json!({}));
     site.await_status("running");
     let holds_run = || {
         let waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
-                       AND state = 'idle in transaction' AND backend_xid IS NOT NULL AND query ~ 'FOR UPDATE'";
+                       AND state = 'idle in transaction' AND backend_xid IS NOT NULL ";
         !sql(&url, waiting).is_empty()
     };
     let freeze_in_commit = || {

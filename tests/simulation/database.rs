@@ -155,6 +155,14 @@ impl Db for Simulated<&dyn Db> {
         self.0.write_row(run, write, params)
     }
 
+    fn defer_or_restart(&self, run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
+        self.0.defer_or_restart(run, sql, params)
+    }
+
+    fn lock(&self, rows: &str, params: Params<'_>) -> Result<()> {
+        self.0.lock(rows, params)
+    }
+
     fn indexed_by(&self, index: &str) -> String {
         self.0.indexed_by(index)
     }

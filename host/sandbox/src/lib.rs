@@ -5,6 +5,7 @@
 #![allow(missing_docs)]
 
 mod bindings;
+pub mod blocking;
 mod cache;
 pub mod clock;
 mod compile;

@@ -149,7 +149,7 @@ impl Channel for CommandChannel {
     async fn send(&mut self) -> Sent {
         let started = Group::new(&self.helper)
             .await
-            .and_then(|group| Ok((self.command.process_group(group.id()).spawn()?, group)));
+            .and_then(|group| Ok((group.spawn(&mut self.command)?, group)));
         let (child, group) = match started {
             Ok(started) => started,
             Err(error) => {

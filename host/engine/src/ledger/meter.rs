@@ -25,27 +25,32 @@ impl<'a> EffectSender<'a, '_> {
         self.run.plan.grants.get(&self.call.grant)?.meter()
     }
 
-    /// Says whether the send may go now, and else puts it off.
-    pub(super) async fn reserve(&mut self) -> Result<bool, Halt> {
+    /// What to ask the grant's meter, if anything.
+    pub(super) async fn reservation(&mut self) -> Result<Option<Reservation>, Halt> {
         let (run, effect, grant) = (self.run, &self.entry.effect, self.call.grant.clone());
         // A write in doubt must be settled whatever it costs, and has been counted.
         let Some((meter, delivery)) =
             self.meter().zip(self.delivery()).filter(|_| !(effect.write && effect.is_unsettled()))
         else {
-            return Ok(true);
+            return Ok(None);
         };
         // What this attempt has counted so far must bear on the verdict.
         self.pending.commit().await?;
         let (key, until) = (effect.key, clock::now() + delivery.timeout + MARGIN);
-        let asked = Reservation {
+        Ok(Some(Reservation {
             key,
             run: run.id,
             epoch: run.epoch,
-            grant: grant.clone(),
+            grant,
             meter: meter.clone(),
             until,
-        };
-        match run.store.reserve(asked).await? {
+        }))
+    }
+
+    /// Says whether the send may go now, and else puts it off.
+    pub(super) fn heed_meter(&mut self, allowance: Allowance) -> Result<bool, Halt> {
+        let (key, grant) = (self.entry.effect.key, &self.call.grant);
+        match allowance {
             Allowance::Reserved(amount) => self.reserved = Some(Reserved { key, amount }),
             Allowance::Undecided => {
                 self.delay.meter_waits += 1;

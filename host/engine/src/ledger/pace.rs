@@ -9,6 +9,7 @@ use stepwell_rules::run::{Change, Delay, DelayCause, Ending, Level};
 use stepwell_sandbox::{Halt, clock};
 
 use super::send::EffectSender;
+use crate::store::RateRequest;
 
 /// A `Retry-After` is rounded up, and one of exactly the limit is still within it.
 const ROUNDING: Duration = Duration::from_millis(5);
@@ -56,23 +57,30 @@ impl<'a> EffectSender<'a, '_> {
         }
     }
 
-    /// Asks the grant's rate for room. Gives the time by which the send must start, or else puts
+    /// Asks the grant's rate and its meter. Gives the time by which the send must start, or else puts
     /// the call off. One that has been `late` before gets more time.
-    pub(super) async fn take_room(&mut self, late: u32) -> Result<Option<Timestamp>, Halt> {
-        let Some((delivery, rate)) = self.delivery().and_then(|it| Some((it, it.rate?))) else {
-            return Ok(Some(Timestamp::LAST));
-        };
-        let key = delivery.shared_as(&self.run.plan.name, &self.call.grant);
-        let (has_turn, leeway) =
-            (self.delay.has_turn || late > 0, rate.leeway() * (1 << late.min(10)));
-        let admission = self.run.store.admit(key, rate, has_turn, leeway).await?;
-        self.delay.has_turn = matches!(admission, Admission::Turn(_));
-        Ok(match admission {
-            Admission::Until(latest) => Some(latest),
-            Admission::Turn(time) => {
+    pub(super) async fn ask_to_send(&mut self, late: u32) -> Result<Option<Timestamp>, Halt> {
+        let (rate, reservation) = (self.rate_request(late), self.reservation().await?);
+        let (admission, allowance) = self.run.store.ask_to_send(rate, reservation).await?;
+        self.delay.has_turn = matches!(admission, Some(Admission::Turn(_)));
+        let latest = match admission {
+            None => Timestamp::LAST,
+            Some(Admission::Until(latest)) => latest,
+            Some(Admission::Turn(time)) => {
                 self.put_off(time, DelayCause::Rate);
-                None
+                return Ok(None);
             }
+        };
+        Ok(allowance.map_or(Ok(true), |allowance| self.heed_meter(allowance))?.then_some(latest))
+    }
+
+    fn rate_request(&self, late: u32) -> Option<RateRequest> {
+        let (delivery, rate) = self.delivery().and_then(|it| Some((it, it.rate?)))?;
+        Some(RateRequest {
+            key: delivery.shared_as(&self.run.plan.name, &self.call.grant),
+            rate,
+            has_turn: self.delay.has_turn || late > 0,
+            leeway: rate.leeway() * (1 << late.min(10)),
         })
     }
 

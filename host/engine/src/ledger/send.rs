@@ -209,10 +209,7 @@ impl EffectSender<'_, '_> {
             Err(refusal) => return self.not_sent(refusal).await,
         };
 
-        let Some(latest) = self.take_room(late).await? else { return Ok(Try::Later) };
-        if !self.reserve().await? {
-            return Ok(Try::Later);
-        }
+        let Some(latest) = self.ask_to_send(late).await? else { return Ok(Try::Later) };
         let before = self.entry.effect.clone();
         self.commit_intent(channel.target(), witness).await?;
         // If the commit has used up the time, sending now would only put the effect in doubt.

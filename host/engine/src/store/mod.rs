@@ -28,5 +28,5 @@ pub use self::query::{
     Backlog, Copied, Detail, Drilled, EffectFilter, EffectSet, LaneEffect, LanePause, Listed,
     OnceFilter, OnceReport, Pruned, Reading, RunFilter, RunLabel, Selection, WorkerReport,
 };
-pub use self::sql::Reservation;
 pub use self::sql::{CommitHook, IfAbsent, Purpose, Registration, Store, WriteError};
+pub use self::sql::{RateRequest, Reservation};

@@ -12,12 +12,12 @@ pub struct LaneRule {
 }
 
 impl LaneRule {
-    /// How many more rounds may begin. `in_flight` is asked only if that matters.
-    pub fn room<E>(self, in_flight: impl FnOnce() -> Result<u32, E>) -> Result<u32, E> {
+    /// How many more rounds may begin.
+    pub fn room(self, in_flight: u32) -> u32 {
         match self.limit {
-            _ if self.is_paused => Ok(0),
-            Some(limit) => Ok(limit.saturating_sub(in_flight()?)),
-            None => Ok(u32::MAX),
+            _ if self.is_paused => 0,
+            Some(limit) => limit.saturating_sub(in_flight),
+            None => u32::MAX,
         }
     }
 }

@@ -103,12 +103,9 @@ impl Job {
     /// In the parent: hands a helper its inputs, and gives its result. Dropping this kills it.
     pub async fn run(&self, helper: &Helper, inputs: &[&[u8]]) -> Result<Vec<u8>, HelperError> {
         let caps = serde_json::to_string(&self.caps).map_err(io::Error::other)?;
-        let mut child = helper
-            .command(self.name)
-            .arg(caps)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
+        let mut command = helper.command(self.name);
+        command.arg(caps).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = crate::blocking::blocking_here(|| command.spawn())?;
         let mut lifeline = child.stdin.take().ok_or_else(|| io::Error::other("it has no stdin"))?;
         let work = async {
             // If it has died, how it did says more than the broken pipe.

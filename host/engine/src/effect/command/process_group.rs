@@ -8,7 +8,9 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_current_process_group, kill_process_group};
 use stepwell_sandbox::helper::{self, Helper};
 use tokio::io::AsyncReadExt;
-use tokio::process::Child;
+use tokio::process::{Child, Command};
+
+use crate::os::threads::blocking_here;
 use tokio::signal::unix::signal;
 
 pub const JOB: &str = "group-leader";
@@ -21,7 +23,7 @@ pub struct Group {
 
 impl Group {
     pub(in crate::effect) async fn new(helper: &Helper) -> io::Result<Self> {
-        let mut leader = helper.command(JOB).stdout(Stdio::piped()).spawn()?;
+        let mut leader = blocking_here(|| helper.command(JOB).stdout(Stdio::piped()).spawn())?;
         if let Some(mut is_ready) = leader.stdout.take() {
             is_ready.read_u8().await?;
         }
@@ -32,8 +34,9 @@ impl Group {
         })
     }
 
-    pub(in crate::effect) fn id(&self) -> i32 {
-        self.id.as_raw_pid()
+    /// Starts a command as one of its members.
+    pub(in crate::effect) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        blocking_here(|| command.process_group(self.id.as_raw_pid()).spawn())
     }
 
     pub(in crate::effect) fn kill(&self) {

@@ -23,7 +23,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::folder::{Folder, finding, refusal};
 use crate::effect::channel::{Channel, Finding, Sent};
-use crate::os::threads::blocking;
+use crate::os::threads::{blocking, blocking_here};
 
 /// How often another process's lock is tried. Waiting in the kernel could not be cut.
 const LOCK_POLL: Duration = Duration::from_millis(1);
@@ -43,12 +43,13 @@ impl Queues {
         loop {
             let opening = call.clone();
             let (file, target) = blocking(move || open_file(&opening)).await?;
-            while !try_lock(&file)? {
+            while !blocking_here(|| try_lock(&file))? {
                 tokio::time::sleep(LOCK_POLL).await;
             }
             // Whoever had the lock may have rotated or replaced the file.
-            let inode = file.metadata()?.ino();
-            if target.metadata().is_ok_and(|named| named.ino() == inode) {
+            let (opened, named) = blocking_here(|| (file.metadata(), target.metadata()));
+            let inode = opened?.ino();
+            if named.is_ok_and(|named| named.ino() == inode) {
                 let (call, target) = (call.clone(), target.display().to_string());
                 return Ok(Locked { call, data, file, target, _turn: turn });
             }
@@ -120,7 +121,7 @@ impl Channel for Append {
     }
 
     async fn prepare(&mut self) -> Result<Option<String>, Refusal> {
-        self.0.witness().map(Some).map_err(|error| refusal(&self.0.call, &error))
+        blocking_here(|| self.0.witness()).map(Some).map_err(|error| refusal(&self.0.call, &error))
     }
 
     async fn send(&mut self) -> Sent {

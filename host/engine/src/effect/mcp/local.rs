@@ -41,7 +41,7 @@ impl Process {
     ) -> Result<Self, Refusal> {
         let started = async {
             let group = Group::new(helper).await?;
-            let mut child = command.process_group(group.id()).spawn()?;
+            let mut child = group.spawn(&mut command)?;
             let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
             let ((stdin, stdout), pipe) =
                 pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;

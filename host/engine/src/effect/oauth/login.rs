@@ -18,6 +18,7 @@ use super::saved::SavedToken;
 use crate::Settings;
 use crate::effect::Unopened;
 use crate::effect::http::Clients;
+use crate::os::threads::blocking_here;
 
 /// A login that waits for the person's browser to come back.
 pub struct Login {
@@ -97,7 +98,7 @@ impl Login {
             .as_ref()
             .context("there is no folder for secrets; set STEPWELL_SECRETS_DIR")?;
         let unwritable = || format!("cannot save the secret {secret} in {}", folder.display());
-        let saved = SavedToken::lock(folder, &secret).with_context(unwritable)?;
+        let saved = blocking_here(|| SavedToken::lock(folder, &secret)).with_context(unwritable)?;
 
         let client = endpoint.client().map_err(Error::msg)?.set_redirect_uri(redirect);
         let request =
@@ -111,6 +112,6 @@ impl Login {
         let token = issued.refresh.context(
             "the server gave no refresh token; most want the scope `offline_access`, or params = { access_type = \"offline\" }",
         )?;
-        saved.replace(&token).with_context(unwritable)
+        blocking_here(|| saved.replace(&token)).with_context(unwritable)
     }
 }

@@ -100,6 +100,7 @@ CREATE TABLE reservations (
     amount     float8 NOT NULL,
     until      bigint NOT NULL
 );
+CREATE INDEX reservations_by_meter ON reservations (plan_name, grant_name);
 ALTER TABLE day_meters ADD dearest float8;
 
 CREATE TABLE tokens (
@@ -124,3 +125,32 @@ CREATE INDEX effects_noted ON effects (run) WHERE note IS NOT NULL;
 
 DROP INDEX runs_stuck;
 CREATE INDEX runs_stuck ON runs (seq) WHERE status = 'blocked' OR status = 'failed' OR awaits = 'approval' OR awaits = 'operator';
+
+-- A transaction travels whole, commit and all. So one that its writer has given up may yet arrive.
+ALTER TABLE writers ADD given_up bigint NOT NULL DEFAULT 0;
+
+CREATE OR REPLACE FUNCTION enter(known_format bigint, writer bigint, serial bigint, alone boolean, patience_ms bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- An assignment takes far less time than a PERFORM.
+    unused text := set_config('lock_timeout', patience_ms::text, TRUE);
+    shut_out bigint;
+BEGIN
+    unused := CASE WHEN alone THEN pg_advisory_xact_lock(1398034519) ELSE pg_advisory_xact_lock_shared(1398034519) END;
+    UPDATE writers SET number = serial, at = now()
+    WHERE id = writer AND (SELECT number FROM format) = known_format RETURNING given_up INTO shut_out;
+    IF NOT FOUND THEN
+        INSERT INTO writers SELECT writer, serial, now() FROM format WHERE format.number = known_format
+        ON CONFLICT (id) DO UPDATE SET number = serial RETURNING given_up INTO shut_out;
+    END IF;
+    IF NOT FOUND THEN
+        RAISE 'a newer stepwell has changed its format; upgrade this one';
+    ELSIF serial <= shut_out THEN
+        RAISE 'its writer has given this transaction up';
+    END IF;
+END $$;
+
+CREATE FUNCTION restart() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE serialization_failure USING MESSAGE = 'a run has changed since its latest commit, so stepwell tries again';
+END $$;

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use stepwell_rules::run::WorkerId;
 
 use super::connection::{Connection, Prepared};
-use super::fault::NotAlone;
+use super::fault::{self, NotAlone};
 use super::pipeline::Pipeline;
 use super::server::Server;
 use super::{liveness, schema};
@@ -57,18 +57,28 @@ impl<'a> Session<'a> {
         self.defer(ALL_RUNS, sql, params![format, writer, number, is_alone, patience])
     }
 
-    /// Has all that was deferred executed. Only the commit is left to fail then.
-    pub fn finish(&self) -> Result<()> {
+    /// Sends the commit right behind all that was deferred. `is_in_doubt` is set for as long as it
+    /// may have taken effect.
+    pub fn commit(&self, is_in_doubt: &mut bool) -> Result<()> {
         if self.has_news.get() {
             self.defer(ALL_RUNS, "NOTIFY stepwell", params![])?;
         }
-        self.send(async { Ok(()) })
-    }
-
-    /// A primary whose synchronous standby has been promoted would never answer.
-    pub fn commit(&self) -> Result<()> {
-        self.is_open.set(false);
-        self.connection.promptly(self.server.address.patience(), || self.connection.run("COMMIT"))
+        let connection = self.connection;
+        let mut commit = pin!(maybe_done(connection.client().batch_execute("COMMIT")));
+        let sent = self.send(async {
+            *is_in_doubt = true;
+            self.is_open.set(false);
+            commit.as_mut().now_or_never();
+            Ok(())
+        });
+        // After a statement that the server has refused, it takes the commit for a rollback.
+        sent.inspect_err(|error| *is_in_doubt &= fault::code(error).is_none())?;
+        let answer = async {
+            commit.as_mut().await;
+            commit.as_mut().take_output().transpose().map(drop)
+        };
+        // A primary whose synchronous standby has been promoted would never answer.
+        connection.promptly(self.server.address.patience(), || connection.wait(answer))
     }
 
     fn queue(&self, run: RunSeq, statement: Arc<Prepared>, params: Params<'_>) -> Result<()> {
@@ -95,7 +105,11 @@ impl<'a> Session<'a> {
             let mut sends: Vec<_> =
                 sends.into_iter().map(|send| Box::pin(maybe_done(send))).collect();
             for send in &mut sends {
+                // Nothing may follow one that could not be sent, least of all a commit.
                 send.now_or_never();
+                if matches!(send.as_mut().output_mut(), Some(Err(_))) {
+                    send.as_mut().take_output().transpose()?;
+                }
             }
             let answers = async {
                 for send in &mut sends {
@@ -142,6 +156,17 @@ impl Db for Session<'_> {
 
     fn write_row(&self, run: RunSeq, write: &RowWrite, params: Params<'_>) -> Result<()> {
         self.queue(run, self.connection.prepare(write.for_one_row(), Some(write))?, params)
+    }
+
+    fn defer_or_restart(&self, run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
+        let sql = format!(
+            "WITH changed AS ({sql} RETURNING 1) SELECT restart() WHERE NOT EXISTS (SELECT 1 FROM changed)"
+        );
+        self.defer(run, &sql, params)
+    }
+
+    fn lock(&self, rows: &str, params: Params<'_>) -> Result<()> {
+        self.defer(ALL_RUNS, &format!("SELECT 1 FROM {rows} FOR UPDATE"), params)
     }
 
     /// The settings of the connection leave the planner no choice but an index.

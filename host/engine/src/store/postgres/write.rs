@@ -57,9 +57,7 @@ impl PostgresWriteConnection {
         let mut transact = || {
             session.begin(id, number, is_alone, patience)?;
             work(&session)?;
-            session.finish()?;
-            *is_in_doubt = true;
-            session.commit()
+            session.commit(is_in_doubt)
         };
         let (result, wanted_to_be_alone) = (transact(), session.wants_to_be_alone.get());
         drop(session);
@@ -67,21 +65,22 @@ impl PostgresWriteConnection {
         result
     }
 
-    /// The latest transaction has this row locked if it is still open, so the answer is final. The
-    /// question is itself a commit, so a yes holds on a synchronous standby too.
+    /// The latest transaction has this row locked if it is still open, and is shut out if it is still
+    /// on its way, so the answer is final. The question is itself a commit, so a yes holds on a
+    /// synchronous standby too.
     fn has_committed(&mut self) -> Result<bool> {
-        let (server, id) = (&*self.server, self.id);
+        let (server, id, number) = (&*self.server, self.id, self.number);
         let (connection, limit) =
             (server.connect(&mut self.connection)?, server.address.patience());
         // The server must give up first, or each try would leave a session waiting there.
         let sql =
-            "INSERT INTO writers SELECT $1, 0, now() FROM set_config('lock_timeout', $2, TRUE)
-                   ON CONFLICT (id) DO UPDATE SET at = now() RETURNING number";
+            "INSERT INTO writers SELECT $1, 0, now(), $3 FROM set_config('lock_timeout', $2, TRUE)
+            ON CONFLICT (id) DO UPDATE SET at = now(), given_up = $3 RETURNING number";
         let (db, lock_timeout) =
             (Session::new(server, connection), (limit / 2).as_millis().to_string());
         let latest = connection
-            .promptly(limit, || <dyn Db>::one::<i64>(&db, sql, params![id, lock_timeout]));
-        Ok(latest? == self.number)
+            .promptly(limit, || <dyn Db>::one::<i64>(&db, sql, params![id, lock_timeout, number]));
+        Ok(latest? == number)
     }
 
     /// Ends the writes whose clients have gone silent. Only those of the same role can be.

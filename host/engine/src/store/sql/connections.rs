@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
 use super::plans::Plans;
 use super::rates::Holds;
+use super::shared::Shared;
 use super::tx::Tx;
 use super::write;
 use super::writer::{WriteOptions, Writer};
@@ -100,7 +101,7 @@ impl Connections {
         let work = Arc::new(work);
         loop {
             let work = work.clone();
-            let written = self.writer.write_on(options, move |tx| work(tx)).await;
+            let written = self.writer.write_on(options.clone(), move |tx| work(tx)).await;
             let is_full = matches!(
                 written.as_ref().map_err(|error| error.downcast_ref()),
                 Err(Some(WriteError::Full(_)))
@@ -111,19 +112,9 @@ impl Connections {
         }
     }
 
-    /// Tries a small query on this thread, since going to another would cost more than it does.
-    pub(super) fn read_at_once<T>(
-        &self,
-        query: impl Fn(&dyn Db) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let Some(_under_way) = self.transactions.try_begin() else { return Ok(None) };
-        let mut answer = None;
-        let read = self.database.read_at_once(&mut |db| query(db).map(|found| answer = found));
-        read.transpose().map(|_| answer)
-    }
-
     pub(super) async fn commit(&self, commit: Commit) -> Result<Receipt> {
-        let options = WriteOptions { run: Some(commit.run), deadline: commit.deadline };
+        let shared = Shared::by(&commit).collect();
+        let options = WriteOptions { run: Some(commit.run), deadline: commit.deadline, shared };
         match options.deadline {
             Some(_) => self.write_with_reserve(options, move |tx| write::commit(tx, &commit)).await,
             None => self.writer.write_on(options, move |tx| write::commit(tx, &commit)).await,

@@ -21,7 +21,7 @@ pub type RunSeq = i64;
 pub const ALL_RUNS: RunSeq = 0;
 
 pub type Params<'a> = &'a [&'a dyn ToValue];
-/// Statements that an database may have to run more than once. Only the last time counts.
+/// Statements that a database may have to run more than once. Only the last time counts.
 pub type Work<'a> = &'a mut dyn FnMut(&dyn Db) -> Result<()>;
 
 /// How long a call waits for a database that has gone out of reach.
@@ -51,11 +51,6 @@ pub trait Database: Send + Sync {
 
     fn read(&self, work: Work<'_>) -> Result<()>;
 
-    /// The same, but only if it takes no waiting, which the runtime's threads cannot do.
-    fn read_at_once(&self, _work: Work<'_>) -> Option<Result<()>> {
-        None
-    }
-
     fn register(&self) -> Result<Box<dyn Registration>>;
 
     /// What the database finds wrong when it reads all of itself.
@@ -81,7 +76,12 @@ pub trait WriteConnection: Send {
     /// `deadline`, on the steady clock, is put out of it by force.
     fn write(&mut self, deadline: Option<Timestamp>, work: Work<'_>) -> Result<(), WriteError>;
 
-    /// The same, but only if it takes no waiting, which the runtime's threads cannot do.
+    /// Whether [`write_at_once`](Self::write_at_once) is worth a try.
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    /// The same as [`write`](Self::write), but only if there is nothing to wait for but the disk.
     fn write_at_once(&mut self, _work: Work<'_>) -> Option<Result<(), WriteError>> {
         None
     }
@@ -124,7 +124,7 @@ pub enum WriteError {
 pub enum Need {
     /// All reads from here on see the same moment.
     Snapshot,
-    /// No other process writes during this transaction. Without this, only the runs that it has
+    /// No other process writes during this transaction. Without this, only the rows that it has
     /// locked are its own.
     OnlyWriter,
     /// The transaction may stand idle without being taken for a frozen worker's.
@@ -152,6 +152,17 @@ pub trait Db {
     /// The same, for a statement that can share one with those for other runs.
     fn write_row(&self, _run: RunSeq, write: &RowWrite, params: Params<'_>) -> Result<()> {
         self.execute(write.for_one_row(), params).map(drop)
+    }
+
+    /// Defers an update that must find its row. If it finds none, the transaction begins again.
+    fn defer_or_restart(&self, _run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
+        ensure!(self.execute(sql, params)? > 0, "a row that must be there is missing");
+        Ok(())
+    }
+
+    /// Keeps other writers from the rows of `TABLE WHERE CONDITION`, before the next query.
+    fn lock(&self, _rows: &str, _params: Params<'_>) -> Result<()> {
+        Ok(())
     }
 
     /// Follows a table, to have it read through an index.

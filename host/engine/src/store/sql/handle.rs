@@ -159,7 +159,8 @@ impl Store {
         worker: &WorkerId,
         &Run { id, epoch, .. }: &Run,
     ) -> Result<Option<u64>> {
-        let (worker, options) = (worker.clone(), WriteOptions { run: Some(id), deadline: None });
+        let (worker, options) =
+            (worker.clone(), WriteOptions { run: Some(id), ..WriteOptions::default() });
         self.enter()
             .await
             .writer
@@ -253,7 +254,7 @@ impl Store {
         };
         self.enter()
             .await
-            .write_with_reserve(WriteOptions { run: None, deadline }, move |tx| {
+            .write_with_reserve(WriteOptions { deadline, ..WriteOptions::default() }, move |tx| {
                 lanes::change_lane(tx, &order)
             })
             .await
@@ -297,20 +298,13 @@ impl Store {
     }
 
     pub async fn run(&self, id: RunId) -> Result<Run> {
-        let sql = self.enter().await;
-        match sql.read_at_once(|db| read::run(db, id).map(Some))? {
-            Some(run) => Ok(run),
-            None => sql.read(move |db| read::run(db, id)).await,
-        }
+        self.enter().await.read(move |db| read::run(db, id)).await
     }
 
     pub async fn snapshot(&self, id: RunId) -> Result<Snapshot> {
         let sql = self.enter().await;
         let plans = sql.plans.clone();
-        match sql.read_at_once(|db| read::snapshot_if_new(db, &plans, id))? {
-            Some(snapshot) => Ok(snapshot),
-            None => sql.read(move |db| read::snapshot(db, &plans, id)).await,
-        }
+        sql.read(move |db| read::snapshot(db, &plans, id)).await
     }
 
     /// A run with its `latest` steps, effects and acts and all that are unsettled, as of one

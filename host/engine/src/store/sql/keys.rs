@@ -12,7 +12,7 @@ use stepwell_rules::run::Status;
 use stepwell_sandbox::clock;
 
 use super::create::{PlanRow, insert_runs};
-use super::db::{Db, RunSeq, params};
+use super::db::{ALL_RUNS, Db, RunSeq, params};
 use super::ids::seq;
 use super::plans;
 use super::tx::Tx;
@@ -78,7 +78,7 @@ pub fn start<'a>(
         outlives_run_ms = $6, value = $7 WHERE key = $1";
     let (handle, request) = (run.id.handle(None), request.map(|request| request.to_string()));
     db.execute(sql, params![key, seq(db, run.id)?, handle, run.act.at, until, after_end, request])?;
-    sweep(db).map(|()| None)
+    sweep(db, 1).map(|()| None)
 }
 
 /// There is none if its run has ended too long ago.
@@ -134,12 +134,11 @@ impl Store {
     }
 }
 
-/// Deletes a few keys that have expired.
-pub fn sweep(db: &dyn Db) -> Result<()> {
-    // SQLite would compile the statement again each time that a limit is bound to it.
+/// Deletes a few keys that have expired for each that is `new`.
+pub fn sweep(db: &dyn Db, new: u64) -> Result<()> {
     let sql = format!(
-        "DELETE FROM taken_keys WHERE key IN (SELECT key FROM taken_keys WHERE expires_at <= $1 LIMIT {SWEPT} {})",
+        "DELETE FROM taken_keys WHERE key IN (SELECT key FROM taken_keys WHERE expires_at <= $1 LIMIT $2 {})",
         db.lock_free_rows()
     );
-    db.execute(&sql, params![clock::now()]).map(drop)
+    db.defer(ALL_RUNS, &sql, params![clock::now(), SWEPT * new])
 }

@@ -1,6 +1,7 @@
 //! Lanes: who may begin a round, who is called when there is room, and what an operator sees.
 //!
-//! Rules change, and the room of a limited lane is counted, only in [`Need::OnlyWriter`].
+//! Rules change only in [`Need::OnlyWriter`]. The room of a limited lane is counted under the lock
+//! of its rule's row, which looking the rule up takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,18 +26,30 @@ const NO_STEP: (RunSeq, u32) = (ALL_RUNS, 0);
 
 /// Whether a step may begin an attempt. One that has just ended a round keeps its place.
 pub fn admit(tx: &mut Tx<'_>, run: RunSeq, step: &Step) -> Result<bool> {
-    let room = tx.rules.of(tx.db, &step.lane, run)?.room(|| {
-        tx.db.require(Need::OnlyWriter)?;
-        in_flight(tx.db, &step.lane, (run, step.number))
-    })?;
-    Ok(room > 0)
+    let (db, lane, own) = (tx.db, &step.lane, (run, step.number));
+    let rule = tx.rules.of(db, lane, run)?;
+    if rule.is_paused || rule.limit.is_none() {
+        return Ok(!rule.is_paused);
+    }
+    let spare = &mut tx.rules.known(lane).spare;
+    if *spare == 0 {
+        let rounds = rounds_by_worker(db, lane, own)?;
+        *spare = rule.room(rounds.iter().map(|(_, count)| count).sum());
+        // Who is alive matters only when the lane seems full.
+        if *spare == 0 {
+            *spare = rule.room(of_the_living(db, rounds)?);
+        }
+    }
+    Ok(spare.checked_sub(1).map(|left| *spare = left).is_some())
 }
 
 /// Calls held steps into the room that changes to steps of these lanes may have made.
 pub fn refill<'l>(tx: &mut Tx<'_>, lanes: impl Iterator<Item = &'l str>) -> Result<()> {
     for lane in lanes.collect::<BTreeSet<_>>() {
-        if let Some(limit) = tx.rules.of(tx.db, lane, ALL_RUNS)?.limit {
-            tx.db.require(Need::OnlyWriter)?;
+        let Some(limit) = tx.rules.of(tx.db, lane, ALL_RUNS)?.limit else { continue };
+        let holds_none = &mut tx.rules.known(lane).holds_none;
+        *holds_none = *holds_none || next_held(tx.db, lane, 1)?.is_empty();
+        if !*holds_none {
             let sql = "SELECT count(*) FROM (
                            SELECT 1 FROM steps WHERE seat = 'called' AND lane = $1 LIMIT $2) AS called";
             let called = tx.db.one(sql, params![lane, limit])?;
@@ -50,10 +63,11 @@ pub fn refill<'l>(tx: &mut Tx<'_>, lanes: impl Iterator<Item = &'l str>) -> Resu
 /// The limited lanes that hold a step although they have room: a worker has died with a round in
 /// flight, or a step that was called has not come.
 pub fn stalled(db: &dyn Db) -> Result<Vec<String>> {
-    let (sql, mut tx) = ("SELECT lane FROM lane_rules WHERE max_rounds IS NOT NULL", Tx::new(db));
+    let sql = "SELECT lane, max_rounds FROM lane_rules
+        WHERE run = $1 AND max_rounds IS NOT NULL AND paused_at IS NULL";
     let mut stalled = Vec::new();
-    for lane in db.all::<String>(sql, params![])? {
-        if !next_held(db, &lane, 1)?.is_empty() && room(&mut tx, &lane)? > 0 {
+    for (lane, limit) in db.all::<(String, u32)>(sql, params![ALL_RUNS])? {
+        if !next_held(db, &lane, 1)?.is_empty() && in_flight(db, &lane)? < limit {
             stalled.push(lane);
         }
     }
@@ -117,11 +131,20 @@ fn announce_pause(
 }
 
 fn room(tx: &mut Tx<'_>, lane: &str) -> Result<u32> {
-    tx.rules.of(tx.db, lane, ALL_RUNS)?.room(|| in_flight(tx.db, lane, NO_STEP))
+    Ok(tx.rules.of(tx.db, lane, ALL_RUNS)?.room(in_flight(tx.db, lane)?))
 }
 
-/// The lane's rounds that live workers have in flight, but for one step's.
-fn in_flight(db: &dyn Db, lane: &str, (run, step): (RunSeq, u32)) -> Result<u32> {
+/// The lane's rounds that live workers have in flight.
+fn in_flight(db: &dyn Db, lane: &str) -> Result<u32> {
+    of_the_living(db, rounds_by_worker(db, lane, NO_STEP)?)
+}
+
+/// Leaves one step's out.
+fn rounds_by_worker(
+    db: &dyn Db,
+    lane: &str,
+    (run, step): (RunSeq, u32),
+) -> Result<Vec<(WorkerId, u32)>> {
     let sql = &format!(
         "SELECT worker, count(*) FROM steps {} CROSS JOIN runs
                WHERE seq = run AND seat = 'running' AND lane = $1 AND (run, number) != ($2, $3)
@@ -129,7 +152,10 @@ fn in_flight(db: &dyn Db, lane: &str, (run, step): (RunSeq, u32)) -> Result<u32>
                GROUP BY worker",
         db.indexed_by("steps_seated")
     );
-    let by_worker: Vec<(WorkerId, u32)> = db.all(sql, params![lane, run, step])?;
+    db.all(sql, params![lane, run, step])
+}
+
+fn of_the_living(db: &dyn Db, by_worker: Vec<(WorkerId, u32)>) -> Result<u32> {
     let live = |(worker, rounds)| Ok(if db.is_alive(&worker)? { rounds } else { 0 });
     by_worker.into_iter().map(live).sum()
 }
@@ -145,7 +171,8 @@ fn next_held(db: &dyn Db, lane: &str, count: u32) -> Result<Vec<(RunSeq, u32)>> 
 
 fn call(tx: &mut Tx<'_>, lane: &str, count: u32) -> Result<()> {
     for (run, step) in next_held(tx.db, lane, count)? {
-        let sql = "UPDATE steps SET seat = $1 WHERE run = $2 AND number = $3";
+        tx.hold_other(run)?;
+        let sql = "UPDATE steps SET seat = $1 WHERE run = $2 AND number = $3 AND seat = 'held'";
         tx.db.defer(run, sql, params![LaneState::Called, run, step])?;
         mail::post(tx, run, &Message::LaneOpen { step }, None)?;
     }
@@ -175,7 +202,7 @@ pub fn survey(db: &dyn Db, writes_since: Timestamp) -> Result<BTreeMap<String, L
     for (name, lane_state, count) in db.all::<(String, LaneState, u32)>(sql, params![])? {
         let lane = lanes.entry(name.clone()).or_default();
         match lane_state {
-            LaneState::Running => lane.running = in_flight(db, &name, NO_STEP)?,
+            LaneState::Running => lane.running = in_flight(db, &name)?,
             LaneState::Held | LaneState::Called => lane.waiting += count,
             LaneState::Cleared => {}
         }

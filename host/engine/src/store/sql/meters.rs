@@ -1,18 +1,20 @@
 //! What the meters of grants have counted.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use stepwell_rules::base::Digest;
-use stepwell_rules::base::Timestamp;
+use stepwell_rules::base::{Digest, Timestamp};
 use stepwell_rules::effect::{Allowance, Meter, Tally};
 use stepwell_rules::run::RunId;
 use stepwell_sandbox::clock;
 
-use super::db::{Db, Need, RunSeq, params};
-use super::ids::seq;
+use super::db::{ALL_RUNS, Db, RunSeq, params};
+use super::row_write::{RowWrite, built_once};
+
+use super::tx::Tx;
+
 use crate::store::Reading;
-use crate::store::Store;
 
 /// A call that asks its meter whether it may go.
 pub struct Reservation {
@@ -25,85 +27,147 @@ pub struct Reservation {
     pub until: Timestamp,
 }
 
-impl Store {
-    pub async fn reserve(&self, reservation: Reservation) -> Result<Allowance> {
-        self.enter().await.writer.write(move |tx| reserve(tx.db, &reservation)).await
-    }
+/// The meters that a transaction has locked, by plan and grant.
+#[derive(Default)]
+pub struct Meters(HashMap<(String, String), OpenMeter>);
+
+pub struct OpenMeter {
+    grant: String,
+    /// Only its latest day is kept.
+    day: u64,
+    used: f64,
+    dearest: Option<f64>,
+    /// Read when a call first asks.
+    in_flight: Option<Vec<InFlight>>,
+    /// What runs have used, as far as that has been asked.
+    by_run: HashMap<RunSeq, f64>,
 }
 
-fn reserve(
-    db: &dyn Db,
-    Reservation { key, run, epoch, grant, meter, until }: &Reservation,
-) -> Result<Allowance> {
-    // The day's row is shared by all runs of the plan.
-    db.require(Need::OnlyWriter)?;
-    let (run, now) = (seq(db, *run)?, clock::now());
-    let plan: String = db.one("SELECT plan_name FROM runs WHERE seq = $1", params![run])?;
-    let sql = "INSERT INTO day_meters VALUES ($1, $2, 0, 0, NULL) ON CONFLICT DO NOTHING";
-    db.execute(sql, params![plan, grant])?;
+struct InFlight {
+    key: Digest,
+    /// There is none if it has been pruned.
+    run: Option<RunSeq>,
+    amount: f64,
+    is_lost: bool,
+}
+
+pub fn reserve(tx: &mut Tx<'_>, asked: &Reservation) -> Result<Allowance> {
+    let Reservation { key, epoch, grant, until, .. } = asked;
+    let (db, run, now) = (tx.db, tx.hold(asked.run)?.seq, clock::now());
+    let plan = tx.label(run)?.plan.clone();
+    let meter = tx.meters.open(db, (plan.clone(), grant.clone()))?;
 
     // Those that a crash has left behind count as lost.
-    let sql = "DELETE FROM reservations AS own WHERE plan_name = $1 AND grant_name = $2
-        AND (until <= $3 OR key = $4 OR NOT EXISTS (SELECT 1 FROM runs WHERE seq = own.run AND runs.epoch = own.epoch))
-        RETURNING run, amount";
-    for (run, amount) in db.all::<(RunSeq, f64)>(sql, params![plan, grant, now, key])? {
-        add(db, run, grant, amount, None, now)?;
+    let mut in_flight =
+        meter.in_flight.take().map_or_else(|| in_flight(db, &plan, grant, now), Ok)?;
+    for lost in in_flight.extract_if(.., |call| call.is_lost || call.key == *key) {
+        meter.release(db, lost.run.unwrap_or(ALL_RUNS), lost.key)?;
+        meter.add(db, lost.run, lost.amount, None, now)?;
     }
 
-    let sql = "SELECT run, amount FROM reservations WHERE plan_name = $1 AND grant_name = $2";
-    let reserved: Vec<(RunSeq, f64)> = db.all(sql, params![plan, grant])?;
     let tally = |settled, only: Option<RunSeq>| {
-        let own = reserved.iter().filter(|(run, _)| only.is_none_or(|only| only == *run));
+        let own = in_flight.iter().filter(|call| only.is_none() || only == call.run);
         Tally {
             settled,
             in_flight: own.clone().count() as u64,
-            reserved: own.map(|(_, amount)| amount).sum(),
+            reserved: own.map(|call| call.amount).sum(),
         }
     };
-    let used = settled(db, run, now)?.remove(grant).unwrap_or_default();
-    let dearest = db.one(
-        "SELECT dearest FROM day_meters WHERE plan_name = $1 AND grant_name = $2",
-        params![plan, grant],
-    )?;
-    let allowance = meter.allow(tally(used.run, Some(run)), tally(used.day, None), dearest);
+    let of_run = tally(meter.used_by(db, run, &tx.runs)?, Some(run));
+    let of_day = tally(if meter.day < now.day() { 0.0 } else { meter.used }, None);
+    let allowance = asked.meter.allow(of_run, of_day, meter.dearest);
     if let Allowance::Reserved(amount) = allowance {
-        let sql = "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6, $7)";
-        db.execute(sql, params![key, run, epoch, plan, grant, amount, until])?;
+        let insert = built_once!(RowWrite::insert("reservations", 7));
+        db.write_row(run, insert, params![key, run, epoch, plan, grant, amount, until])?;
+        in_flight.push(InFlight { key: *key, run: Some(run), amount, is_lost: false });
     }
+    meter.in_flight = Some(in_flight);
     Ok(allowance)
 }
 
-pub fn release(db: &dyn Db, run: RunSeq, key: Digest) -> Result<()> {
-    db.require(Need::OnlyWriter)?;
-    db.defer(run, "DELETE FROM reservations WHERE key = $1", params![key])
+fn in_flight(db: &dyn Db, plan: &str, grant: &str, now: Timestamp) -> Result<Vec<InFlight>> {
+    let sql = "SELECT key, seq, amount, until <= $3 OR seq IS NULL OR runs.epoch != own.epoch
+        FROM reservations AS own LEFT JOIN runs ON seq = run
+        WHERE own.plan_name = $1 AND grant_name = $2";
+    let found = db.all(sql, params![plan, grant, now])?.into_iter();
+    Ok(found.map(|(key, run, amount, is_lost)| InFlight { key, run, amount, is_lost }).collect())
 }
 
-/// `reported` is the amount too, unless that is an estimate.
-pub fn add(
-    db: &dyn Db,
-    run: RunSeq,
-    grant: &str,
-    amount: f64,
-    reported: Option<f64>,
-    at: Timestamp,
-) -> Result<()> {
-    db.require(Need::OnlyWriter)?;
-    db.defer(
-        run,
-        "INSERT INTO run_meters SELECT seq, $2, $3 FROM runs WHERE seq = $1
-         ON CONFLICT (run, grant_name) DO UPDATE SET used = run_meters.used + excluded.used",
-        params![run, grant, amount],
-    )?;
-    db.defer(
-        run,
-        "INSERT INTO day_meters AS old SELECT plan_name, $2, $3, $4, $5 FROM runs WHERE seq = $1
-         ON CONFLICT (plan_name, grant_name) DO UPDATE SET
-             used = excluded.used + CASE WHEN old.day < excluded.day THEN 0 ELSE old.used END,
-             dearest = CASE WHEN old.day < excluded.day OR old.dearest < excluded.dearest
-                 THEN coalesce(excluded.dearest, old.dearest) ELSE coalesce(old.dearest, excluded.dearest) END,
-             day = CASE WHEN old.day < excluded.day THEN excluded.day ELSE old.day END",
-        params![run, grant, at.day(), amount, reported],
-    )
+/// The meter of a grant in a run's plan.
+pub fn of<'t>(tx: &'t mut Tx<'_>, run: RunSeq, grant: &str) -> Result<&'t mut OpenMeter> {
+    let plan = tx.label(run)?.plan.clone();
+    tx.meters.open(tx.db, (plan, grant.to_owned()))
+}
+
+impl Meters {
+    pub fn open(&mut self, db: &dyn Db, name: (String, String)) -> Result<&mut OpenMeter> {
+        let vacant = match self.0.entry(name) {
+            Entry::Occupied(open) => return Ok(open.into_mut()),
+            Entry::Vacant(vacant) => vacant,
+        };
+        // This locks the row, whether or not it was there.
+        let sql = "INSERT INTO day_meters VALUES ($1, $2, 0, 0, NULL)
+            ON CONFLICT (plan_name, grant_name) DO UPDATE SET day = day_meters.day
+            RETURNING day, CAST(used AS DOUBLE PRECISION), CAST(dearest AS DOUBLE PRECISION)";
+        let (plan, grant) = vacant.key().clone();
+        let (day, used, dearest) = db.one(sql, params![plan, grant])?;
+        Ok(vacant.insert(OpenMeter {
+            grant,
+            day,
+            used,
+            dearest,
+            in_flight: None,
+            by_run: HashMap::new(),
+        }))
+    }
+
+    pub fn save(&self, db: &dyn Db) -> Result<()> {
+        let sql = "UPDATE day_meters SET day = $3, used = $4, dearest = $5
+            WHERE plan_name = $1 AND grant_name = $2";
+        self.0.iter().try_for_each(|((plan, grant), meter)| {
+            db.defer(ALL_RUNS, sql, params![plan, grant, meter.day, meter.used, meter.dearest])
+        })
+    }
+}
+
+impl OpenMeter {
+    pub fn release(&mut self, db: &dyn Db, run: RunSeq, key: Digest) -> Result<()> {
+        self.in_flight.iter_mut().for_each(|calls| calls.retain(|call| call.key != key));
+        db.write_row(run, built_once!(RowWrite::delete("reservations", "key")), params![key])
+    }
+
+    /// `reported` is the amount too, unless that is an estimate.
+    pub fn add(
+        &mut self,
+        db: &dyn Db,
+        run: Option<RunSeq>,
+        amount: f64,
+        reported: Option<f64>,
+        at: Timestamp,
+    ) -> Result<()> {
+        if self.day < at.day() {
+            (self.day, self.used, self.dearest) = (at.day(), 0.0, reported.or(self.dearest));
+        }
+        self.used += amount;
+        self.dearest = self.dearest.into_iter().chain(reported).reduce(f64::max);
+        let Some(run) = run else { return Ok(()) };
+        self.by_run.entry(run).and_modify(|used| *used += amount);
+        let add = built_once!(RowWrite::add("run_meters", "run, grant_name", "used"));
+        db.write_row(run, add, params![run, self.grant, amount])
+    }
+
+    /// Reads that of all `runs`, which are likely to ask next.
+    fn used_by(&mut self, db: &dyn Db, run: RunSeq, runs: &[RunId]) -> Result<f64> {
+        if !self.by_run.contains_key(&run) {
+            let sql = format!(
+                "SELECT seq, coalesce((SELECT used FROM run_meters WHERE run = seq AND grant_name = $2), 0.0)
+                 FROM runs WHERE id {}",
+                db.is_among(1)
+            );
+            self.by_run.extend(db.all::<(RunSeq, f64)>(&sql, params![runs.to_vec(), self.grant])?);
+        }
+        Ok(self.by_run.get(&run).copied().unwrap_or_default())
+    }
 }
 
 /// With the calls in flight, and those that a crash has left.

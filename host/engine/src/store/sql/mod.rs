@@ -31,6 +31,8 @@ mod read;
 mod records;
 mod row_write;
 mod schedules;
+mod sends;
+mod shared;
 pub mod tables;
 mod tokens;
 mod traces;
@@ -49,5 +51,6 @@ pub use self::db::{
 };
 pub use self::handle::{CommitHook, Store};
 pub use self::meters::Reservation;
+pub use self::rates::RateRequest;
 pub use self::row_write::RowWrite;
 pub use self::value::{Damaged, Row, ToValue, Value};

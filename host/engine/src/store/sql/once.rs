@@ -1,6 +1,6 @@
 //! Which step runs for each `once` value, and which wait for it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use stepwell_rules::base::{Digest, Timestamp};
@@ -13,6 +13,7 @@ use super::db::{Db, Need, RunSeq, params};
 use super::keys::{self, Holder};
 use super::lists::{Plans, within};
 use super::mail;
+use super::row_write::{RowWrite, built_once};
 use super::tx::Tx;
 use super::value::ToValue;
 use crate::store::{OnceFilter, OnceReport};
@@ -20,15 +21,64 @@ use crate::store::{OnceFilter, OnceReport};
 /// A run, and the number of one of its steps.
 type StepId = (RunSeq, u32);
 
+/// What a transaction has found of its keys, all at once. For most of them that is all it needs to
+/// ask. A finding serves once, since its use changes the key.
+#[derive(Default)]
+pub struct Keys {
+    found: HashMap<Digest, Found>,
+    /// How many it has kept for a time.
+    expiring: u64,
+}
+
+#[derive(PartialEq)]
+enum Found {
+    /// It has no row. If another writer inserts one meanwhile, the transaction begins again.
+    Free,
+    /// This step has it, and no other waits for it.
+    Unawaited(StepId),
+}
+
+impl Keys {
+    pub fn lock(&mut self, db: &dyn Db, keys: Vec<Digest>) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.found.extend(keys.iter().map(|&key| (key, Found::Free)));
+        let among = db.is_among(1);
+        db.lock(&format!("taken_keys WHERE key {among} ORDER BY key"), params![keys])?;
+        // A statement of its own sees the waiters of whoever had the lock before.
+        let sql = format!(
+            "SELECT key, run, step,
+                 result IS NULL AND NOT EXISTS (SELECT 1 FROM once_waiters WHERE key = own.key)
+             FROM taken_keys AS own WHERE key {among}"
+        );
+        for (key, run, step, is_unawaited) in
+            db.all::<(Digest, RunSeq, u32, bool)>(&sql, params![keys])?
+        {
+            match is_unawaited {
+                true => self.found.insert(key, Found::Unawaited((run, step))),
+                false => self.found.remove(&key),
+            };
+        }
+        Ok(())
+    }
+
+    pub fn sweep(&self, db: &dyn Db) -> Result<()> {
+        if self.expiring > 0 { keys::sweep(db, self.expiring) } else { Ok(()) }
+    }
+}
+
 /// A step that has the value already gets it again, since only an operator can repeat one.
 pub fn claim(
-    db: &dyn Db,
+    tx: &mut Tx<'_>,
     (run, step): StepId,
     parent: Option<u32>,
     name: &str,
     OnceValue { key, text, .. }: &OnceValue,
 ) -> Result<Claim> {
-    match keys::lock(db, *key)?.filter(|holder| (holder.run, holder.step) != (run, step)) {
+    let (db, is_free) = (tx.db, tx.keys.found.remove(key) == Some(Found::Free));
+    let holder = if is_free { None } else { keys::lock(db, *key)? };
+    match holder.filter(|holder| (holder.run, holder.step) != (run, step)) {
         Some(Holder { run: other_run, step: other_step, handle: by, result: None, .. }) => {
             // Two waits that close a circle together must not miss each other.
             db.require(Need::OnlyWriter)?;
@@ -49,13 +99,18 @@ pub fn claim(
         }
         None => {}
     }
-    let (id, run_name, plan): (RunId, Option<String>, String) =
-        db.one("SELECT id, name, plan_name FROM runs WHERE seq = $1", params![run])?;
-    let sql = "UPDATE taken_keys SET run = $2, step = $3, handle = $4, plan_name = $5, name = $6, value = $7,
-            taken_at = $8, result = NULL, expires_at = NULL
-        WHERE key = $1";
-    let handle = id.handle(run_name.as_deref());
-    db.execute(sql, params![key, run, step, handle, plan, name, text, clock::now()])?;
+    let label = tx.label(run)?;
+    let handle = label.id.handle(label.name.as_deref());
+    let values = params![key, run, step, handle, label.plan, name, text, clock::now()];
+    if is_free {
+        const INTO: &str = "taken_keys (key, run, step, handle, plan_name, name, value, taken_at)";
+        db.write_row(run, built_once!(RowWrite::insert(INTO, 8)), values)?;
+    } else {
+        let sql =
+            "UPDATE taken_keys SET run = $2, step = $3, handle = $4, plan_name = $5, name = $6,
+            value = $7, taken_at = $8, result = NULL, expires_at = NULL WHERE key = $1";
+        db.execute(sql, values)?;
+    }
     Ok(Claim::Granted)
 }
 
@@ -97,7 +152,7 @@ fn circle(
 pub fn settle(tx: &mut Tx<'_>, step: StepId, value: &OnceValue, result: &CallResult) -> Result<()> {
     let expires_at = value.lasts.map(|lasts| clock::now() + lasts);
     let kept = stands(tx.db, step, result)?.then(|| serde_json::to_string(result)).transpose()?;
-    expires_at.map_or(Ok(()), |_| keys::sweep(tx.db))?;
+    tx.keys.expiring += u64::from(expires_at.is_some());
     end_claim(tx, step, value.key, kept.map(|result| (result, expires_at)))
 }
 
@@ -111,6 +166,18 @@ pub fn end_claim(
 ) -> Result<()> {
     const IS_CLAIM: &str = "(key, run, step) = ($1, $2, $3) AND result IS NULL";
     let db = tx.db;
+    if tx.keys.found.remove(&key) == Some(Found::Unawaited((run, step))) {
+        return match kept {
+            Some((result, expires_at)) => {
+                let update =
+                    built_once!(RowWrite::update("taken_keys", "key", "result, expires_at"));
+                db.write_row(run, update, params![key, result, expires_at])
+            }
+            None => {
+                db.write_row(run, built_once!(RowWrite::delete("taken_keys", "key")), params![key])
+            }
+        };
+    }
     let ended = match kept {
         Some((result, expires_at)) => {
             let sql =
@@ -128,8 +195,7 @@ pub fn end_claim(
     }
     let sql = "DELETE FROM once_waiters WHERE key = $1 RETURNING run, step";
     for (run, step) in db.all(sql, params![key])? {
-        // Its run is not among those that this transaction has locked.
-        db.require(Need::OnlyWriter)?;
+        tx.hold_other(run)?;
         mail::post(tx, run, &Message::OnceSettled { step }, None)?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::{RunId, WorkerId};
 
 use super::db::{Db, RunSeq, params};
-use super::row_write::RowWrite;
+use super::row_write::{RowWrite, built_once};
 use super::tables::VISIBLE;
 use super::tx::{Held, Tx};
 use super::value::ToValue;
@@ -83,14 +83,15 @@ pub fn claim(
 
 /// Gives a worker one run, and its new epoch, unless the run has changed hands since `epoch`.
 pub fn claim_run(tx: &mut Tx<'_>, worker: &WorkerId, id: RunId, epoch: u64) -> Result<Option<u64>> {
-    let Held { seq, mark, .. } = *tx.hold(id)?;
+    let Held { seq, mark, .. } = tx.hold(id)?;
     (mark.epoch == epoch).then(|| give(tx, seq, worker, epoch + 1).map(|()| epoch + 1)).transpose()
 }
 
 fn give(tx: &mut Tx<'_>, run: RunSeq, worker: &WorkerId, epoch: u64) -> Result<()> {
     tx.forget(run);
-    let update = RowWrite::update("runs", "seq", "worker, epoch").also("due_at = NULL");
-    tx.db.write_row(run, &update, params![run, worker, epoch])
+    let update =
+        built_once!(RowWrite::update("runs", "seq", "worker, epoch").also("due_at = NULL"));
+    tx.db.write_row(run, update, params![run, worker, epoch])
 }
 
 /// The live workers, and the dead ones that still have runs.

@@ -1,13 +1,11 @@
 //! The statements that record what steps do: their state, their rounds and their effects.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
 use stepwell_rules::run::{Effect, EffectId, Round, RunId, Step, StepStatus, WorkerId};
 
 use super::columns::unless_default;
 use super::db::{Db, Need, Params, RunSeq, params};
-use super::row_write::RowWrite;
+use super::row_write::{RowWrite, built_once};
 use super::tx::Tx;
 
 pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
@@ -62,7 +60,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
     if goes_on && db.is_local() && db.execute(onward, &values[..19])? > 0 {
         return Ok(());
     }
-    static WHOLE: LazyLock<RowWrite> = LazyLock::new(|| {
+    let whole = built_once!({
         RowWrite::upsert(
             "steps",
             "run, number",
@@ -72,7 +70,7 @@ pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
              data, output, role, once, items, labels, ended_at, handover, began_at, stops",
         )
     });
-    db.write_row(run, &WHOLE, values)
+    db.write_row(run, whole, values)
 }
 
 pub fn put_round(db: &dyn Db, run: RunSeq, round: &Round) -> Result<()> {
@@ -89,12 +87,12 @@ pub fn put_round(db: &dyn Db, run: RunSeq, round: &Round) -> Result<()> {
         outcome,
         unless_default(cue)
     ];
-    db.insert(run, "rounds", values)
+    db.write_row(run, built_once!(RowWrite::insert("rounds", 10)), values)
 }
 
 pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
     let answer = effect.answer.as_ref();
-    static SQL: LazyLock<RowWrite> = LazyLock::new(|| {
+    let upsert = built_once!({
         let upsert = RowWrite::upsert(
             "effects",
             "run, step, round, ordinal, generation",
@@ -108,7 +106,7 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
     });
     db.write_row(
         run,
-        &SQL,
+        upsert,
         params![
             run,
             effect.id.step,

@@ -29,23 +29,23 @@ impl Connections {
     pub(super) async fn prune_all(&self, ended_before: Timestamp, act: Act) -> Result<Pruned> {
         const IS_OLD: &str = "status IN ('done', 'cancelled') AND ended_at <= $1";
 
-        let (options, mut pruned) = (WriteOptions::default(), Pruned::default());
-        self.write_with_reserve(options, move |tx| put_act(tx.db, None, &act)).await?;
+        let (options, mut pruned) = (WriteOptions::default, Pruned::default());
+        self.write_with_reserve(options(), move |tx| put_act(tx.db, None, &act)).await?;
         self.discard_batches(self.read(create::dead_batches).await?).await?;
         loop {
             let condemned = self
-                .write_with_reserve(options, move |tx| hide_runs(tx, IS_OLD, &ended_before))
+                .write_with_reserve(options(), move |tx| hide_runs(tx, IS_OLD, &ended_before))
                 .await?;
-            while self.write_with_reserve(options, collect).await? {}
+            while self.write_with_reserve(options(), collect).await? {}
             pruned.runs += condemned;
             if condemned < RUNS {
                 break;
             }
         }
-        pruned.plugins = self.write_with_reserve(options, drop_unused).await?;
+        pruned.plugins = self.write_with_reserve(options(), drop_unused).await?;
         let reclaim = || {
             let database = self.database.clone();
-            self.write_with_reserve(options, move |tx| database.reclaim(tx.db))
+            self.write_with_reserve(options(), move |tx| database.reclaim(tx.db))
         };
         while let freed @ 1.. = reclaim().await? {
             pruned.freed_bytes += freed;

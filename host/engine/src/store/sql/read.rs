@@ -42,14 +42,6 @@ pub fn snapshot(db: &dyn Db, plans: &Plans, id: RunId) -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-/// Only that of a run with no steps and no mail is sure to be small.
-pub fn snapshot_if_new(db: &dyn Db, plans: &Plans, id: RunId) -> Result<Option<Snapshot>> {
-    let sql = "SELECT 1 FROM runs
-               WHERE id = $1 AND mail = 0 AND NOT EXISTS (SELECT 1 FROM steps WHERE run = seq)";
-    db.require(Need::Snapshot)?;
-    db.exists(sql, params![id])?.then(|| snapshot(db, plans, id)).transpose()
-}
-
 /// A snapshot but for its steps. `input` is the SQL for its input, which may be large.
 fn stepless(db: &dyn Db, plans: &Plans, id: RunId, input: &str) -> Result<(RunSeq, Snapshot)> {
     db.require(Need::Snapshot)?;

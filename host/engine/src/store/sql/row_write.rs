@@ -3,10 +3,19 @@
 
 use std::sync::OnceLock;
 
+/// Puts a statement together once, where every round or run needs it.
+macro_rules! built_once {
+    ($write:expr) => {{
+        static WRITE: std::sync::LazyLock<RowWrite> = std::sync::LazyLock::new(|| $write);
+        &*WRITE
+    }};
+}
+pub(super) use built_once;
+
 #[derive(Clone)]
 pub struct RowWrite {
     form: Form,
-    /// Kept, since the largest statements are made once and used for every round.
+
     for_one_row: OnceLock<String>,
 }
 
@@ -27,6 +36,8 @@ enum Form {
         also: String,
         condition: String,
     },
+    /// The one parameter is the key.
+    Delete { table: &'static str, key: &'static str },
 }
 
 impl RowWrite {
@@ -46,6 +57,19 @@ impl RowWrite {
         Self::inserting(format!("{table} ({})", all.join(", ")), all.len(), on_conflict, true)
     }
 
+    /// Inserts the columns of the key and an amount. A row with that key has the amount added.
+    pub fn add(table: &str, key: &str, amount: &str) -> Self {
+        let on_conflict = format!(
+            " ON CONFLICT ({key}) DO UPDATE SET {amount} = {table}.{amount} + excluded.{amount}"
+        );
+        Self::inserting(
+            format!("{table} ({key}, {amount})"),
+            names(key).count() + 1,
+            on_conflict,
+            true,
+        )
+    }
+
     fn inserting(into: String, width: usize, on_conflict: String, overwrites: bool) -> Self {
         Self {
             form: Form::Insert { into, width, on_conflict, overwrites },
@@ -59,11 +83,17 @@ impl RowWrite {
         Self { form, for_one_row: OnceLock::new() }
     }
 
+    pub fn delete(table: &'static str, key: &'static str) -> Self {
+        Self { form: Form::Delete { table, key }, for_one_row: OnceLock::new() }
+    }
+
     /// Adds an assignment that takes no parameter to an update or an upsert.
     pub fn also(mut self, assignment: &str) -> Self {
-        let (Form::Insert { on_conflict: set, .. } | Form::Update { also: set, .. }) =
-            &mut self.form;
-        set.extend([", ", assignment]);
+        if let Form::Insert { on_conflict: set, .. } | Form::Update { also: set, .. } =
+            &mut self.form
+        {
+            set.extend([", ", assignment]);
+        }
         self
     }
 
@@ -92,6 +122,7 @@ impl RowWrite {
                 );
                 format!("UPDATE {table} SET {set}{also} WHERE {key} = $1{condition}")
             }
+            Form::Delete { table, key } => format!("DELETE FROM {table} WHERE {key} = $1"),
         })
     }
 
@@ -111,6 +142,9 @@ impl RowWrite {
                     |(name, array)| format!("{name} = ({array})[array_position({keys}, {key})]");
                 let set = join(names(columns).zip(&arrays[1..]).map(assign));
                 format!("UPDATE {table} SET {set}{also} WHERE {key} = ANY ({keys}){condition}")
+            }
+            Form::Delete { table, key } => {
+                format!("DELETE FROM {table} WHERE {key} = ANY ({})", arrays[0])
             }
         }
     }

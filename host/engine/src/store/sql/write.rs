@@ -7,7 +7,7 @@ use stepwell_sandbox::clock;
 use super::acts::put_act;
 use super::db::{Params, RunSeq, params};
 use super::progress::{put_effect, put_proof, put_round, put_step};
-use super::row_write::RowWrite;
+use super::row_write::{RowWrite, built_once};
 use super::tx::{Held, Tx};
 use super::value::ToValue;
 use super::{children, deltas, doubts, labels, lanes, mail, meters, once, plans, rates};
@@ -15,31 +15,20 @@ use crate::store::{Commit, Mark, Receipt};
 
 pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
     let db = tx.db;
-    let Held { seq: run, mark: found, status, ref mut revision, ref mut totals } =
-        *tx.hold(commit.run)?;
-    if !commit.guard.holds(found, *revision, status) {
+    let (Held { seq: run, mark: found, status, .. }, applies) = tx.enter(commit)?;
+    if !applies {
         return Ok(Receipt::refusal(found, status));
-    }
-    if commit.changes.iter().any(Change::revises) || commit.spent != Default::default() {
-        *revision += 1;
-        *totals += commit.spent;
-        let update = RowWrite::update("runs", "seq", "revision, rounds, effects, fuel");
-        db.write_row(
-            run,
-            &update,
-            params![run, *revision, totals.rounds, totals.effects, totals.fuel],
-        )?;
     }
     let mut receipt = Receipt { applied: true, ..Receipt::refusal(found, status) };
     let Receipt { held, rulings, notifications, .. } = &mut receipt;
     for change in &commit.changes {
         match change {
             Change::Begin { step, is_first } if !lanes::admit(tx, run, step)? => {
-                put_step(db, run, &step.clone().held(*is_first))?;
+                apply(tx, run, &Change::Step(step.clone().held(*is_first)))?;
                 held.push(step.number);
             }
             Change::Claim { step, parent, name, value } => {
-                let claim = once::claim(db, (run, *step), *parent, name, value)?;
+                let claim = once::claim(tx, (run, *step), *parent, name, value)?;
                 rulings.push((*step, Ruling::Claim(claim)));
             }
             Change::Gather(items) => {
@@ -77,43 +66,44 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
         db.write_row(run, &RowWrite::update(table, key, column), params![run, value])
     };
     match change {
-
-        Change::Activity(status, awaits) => db.write_row(run, &RowWrite::update("runs", "seq", "status, awaits, changed_at").only_if("request IS NULL"),
-            params![run, status, awaits, clock::now()],
-        ),
-
-        Change::Overrides(overrides) => {
-            set("run_data", "run", "overrides", overrides)
+        Change::Activity(status, awaits) => {
+            tx.forget(run);
+            let update = built_once!(
+                RowWrite::update("runs", "seq", "status, awaits, changed_at")
+                    .only_if("request IS NULL")
+            );
+            db.write_row(run, update, params![run, status, awaits, clock::now()])
         }
+        Change::Overrides(overrides) => set("run_data", "run", "overrides", overrides),
         Change::Output(Output::Whole(output)) => set("run_data", "run", "output", output),
         Change::Output(Output::ByItem(items)) => set("run_data", "run", "output_items", items),
         Change::Plan(plan, plugins) => {
             let hash = plans::keep(db, plan, plugins)?;
-            write(
-                "INSERT INTO past_plans SELECT run, plan FROM run_data WHERE run = $1 ON CONFLICT DO NOTHING",
-                params![run],
-            )?;
+            let sql = "INSERT INTO past_plans SELECT run, plan FROM run_data WHERE run = $1
+                ON CONFLICT DO NOTHING";
+            write(sql, params![run])?;
             set("run_data", "run", "plan", &hash)?;
             set("runs", "seq", "steps", &plan.steps.len())
         }
-        Change::Undoing(undoing) => {
-            set("runs", "seq", "undo", undoing)
-        }
+        Change::Undoing(undoing) => set("runs", "seq", "undo", undoing),
         Change::Leases(leases) => write(
             "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE
-             SET version = excluded.version, json = excluded.json WHERE leases.version < excluded.version",
+             SET version = excluded.version, json = excluded.json
+             WHERE leases.version < excluded.version",
             params![run, leases.version, leases],
         ),
-        Change::Step(step) | Change::Begin { step, .. } => put_step(db, run, step),
+        Change::Step(step) | Change::Begin { step, .. } => {
+            tx.rules.note(step);
+            put_step(db, run, step)
+        }
         Change::Input { step, input } => {
-            db.insert(run, "step_inputs", params![run, step, input])
+            let insert = built_once!(RowWrite::insert("step_inputs", 3));
+            db.write_row(run, insert, params![run, step, input])
         }
         Change::Supersede { step, round } => {
-            write(
-                "INSERT INTO past_inputs SELECT run, step, CAST($1 AS BIGINT), input FROM step_inputs
-                 WHERE run = $2 AND step = $3 ON CONFLICT DO NOTHING",
-                params![round, run, step],
-            )?;
+            let sql = "INSERT INTO past_inputs SELECT run, step, CAST($1 AS BIGINT), input
+                FROM step_inputs WHERE run = $2 AND step = $3 ON CONFLICT DO NOTHING";
+            write(sql, params![round, run, step])?;
             write("DELETE FROM step_inputs WHERE run = $1 AND step = $2", params![run, step])
         }
         Change::Round(round) => put_round(db, run, round),
@@ -122,60 +112,82 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             params![run, numbers.start, numbers.end],
         ),
         // `commit` deals with these.
-Change::Claim { .. } | Change::Gather(_) | Change::FindDoubt { .. } => Ok(()),
+        Change::Claim { .. } | Change::Gather(_) | Change::FindDoubt { .. } => Ok(()),
         Change::Notify(_) | Change::Request(_) | Change::Transfer(_) => Ok(()),
-        Change::Confirmed { write, take, found } => doubts::confirm(db, run, *write, *take, found.clone()),
-        Change::DropHeld { step } => write(
-            &format!("UPDATE effects {} SET status = 'failed' WHERE run = $1 AND status = 'held' AND step = $2", db.indexed_by("effects_held")),
-            params![run, step],
-        ),
+        Change::Confirmed { write, take, found } => {
+            doubts::confirm(db, run, *write, *take, found.clone())
+        }
+        Change::DropHeld { step } => {
+            let sql = format!(
+                "UPDATE effects {} SET status = 'failed'
+                 WHERE run = $1 AND status = 'held' AND step = $2",
+                db.indexed_by("effects_held")
+            );
+            write(&sql, params![run, step])
+        }
         Change::Settle { step, value, result } => once::settle(tx, (run, *step), value, result),
         Change::Free { step, key } => once::end_claim(tx, (run, *step), *key, None),
         Change::Delta { step, index, bytes } => deltas::put(db, run, *step, *index, bytes),
         Change::DropDeltas(step) => deltas::remove(db, run, *step),
-Change::Label(labels) => labels::add(db, run, labels),
+        Change::Label(labels) => labels::add(db, run, labels),
         Change::Hold { key, until } => rates::hold(db, run, *key, *until),
         Change::Metered { grant, amount, is_reported, reservation, at } => {
-reservation.iter().try_for_each(|&key| meters::release(db, run, key))?;
-meters::add(db, run, grant, *amount, is_reported.then_some(*amount), *at) }
-        Change::Reset(step) => ["step_inputs", "past_inputs", "rounds", "deltas"].iter().try_for_each(|table| {
-            db.defer(run, &format!("DELETE FROM {table} WHERE run = $1 AND step = $2"), params![run, step])
-        }),
+            let meter = meters::of(tx, run, grant)?;
+            reservation.iter().try_for_each(|&key| meter.release(db, run, key))?;
+            meter.add(db, Some(run), *amount, is_reported.then_some(*amount), *at)
+        }
+        Change::Reset(step) => {
+            ["step_inputs", "past_inputs", "rounds", "deltas"].iter().try_for_each(|table| {
+                write(
+                    &format!("DELETE FROM {table} WHERE run = $1 AND step = $2"),
+                    params![run, step],
+                )
+            })
+        }
         Change::Rewind { step, round } => {
             tx.forget(run);
-            write("DELETE FROM rounds WHERE (run, step, round) = ($1, $2, $3)", params![run, step, round])?;
+            let sql = "DELETE FROM rounds WHERE (run, step, round) = ($1, $2, $3)";
+            write(sql, params![run, step, round])?;
             write("UPDATE runs SET rounds = rounds - 1 WHERE seq = $1", params![run])
         }
         Change::SetAside { step, from_round } => write(
-            "UPDATE effects SET aside = TRUE, open = FALSE, status = CASE WHEN status = 'held' THEN 'failed' ELSE status END
+            "UPDATE effects SET aside = TRUE, open = FALSE,
+                 status = CASE WHEN status = 'held' THEN 'failed' ELSE status END
              WHERE run = $1 AND step = $2 AND round >= $3",
             params![run, step, from_round],
         ),
         Change::Effect(effect) => put_effect(db, run, effect),
         Change::Continued(EffectId { step, round, ordinal, generation }) => write(
-            "UPDATE effects SET continued = TRUE, open = FALSE, unsettled = FALSE, status = 'done', note = NULL
+            "UPDATE effects SET continued = TRUE, open = FALSE, unsettled = FALSE,
+                 status = 'done', note = NULL
              WHERE (run, step, round, ordinal, generation) = ($1, $2, $3, $4, $5)",
             params![run, step, round, ordinal, generation],
         ),
-        Change::DoubtStarted(note) => write(
-            &format!("UPDATE effects {} SET status = 'in-doubt', note = $1
-             WHERE run = $2 AND unsettled AND status = 'started'", db.indexed_by("effects_unsettled")),
-            params![note, run],
-        ),
-        Change::DoubtOpen { step } => write(
-            &format!("UPDATE effects {} SET status = 'in-doubt', unsettled = TRUE, note = $1
-             WHERE run = $2 AND step = $3 AND open", db.indexed_by("effects_open")),
-            params!["its answer does not say whether it took effect", run, step],
-        ),
+        Change::DoubtStarted(note) => {
+            let sql = format!(
+                "UPDATE effects {} SET status = 'in-doubt', note = $1
+                 WHERE run = $2 AND unsettled AND status = 'started'",
+                db.indexed_by("effects_unsettled")
+            );
+            write(&sql, params![note, run])
+        }
+        Change::DoubtOpen { step } => {
+            let sql = format!(
+                "UPDATE effects {} SET status = 'in-doubt', unsettled = TRUE, note = $1
+                 WHERE run = $2 AND step = $3 AND open",
+                db.indexed_by("effects_open")
+            );
+            write(&sql, params!["its answer does not say whether it took effect", run, step])
+        }
         Change::Proof { run, effect } => put_proof(tx, *run, effect),
         Change::Post { message, id } => mail::post(tx, run, message, id.as_deref()),
-        Change::MailRead(number) => {
-            set("runs", "seq", "mail_read", number)
-        }
+        Change::MailRead(number) => set("runs", "seq", "mail_read", number),
         Change::Consume(number) => {
             write("DELETE FROM mail WHERE run = $1 AND number = $2", params![run, number])
         }
-        Change::Log(line) => db.insert(run, "logs (run, at, step, round, level, message)",
+        Change::Log(line) => db.insert(
+            run,
+            "logs (run, at, step, round, level, message)",
             params![run, line.at, line.step, line.round, line.level, line.message],
         ),
         Change::Act(act) => put_act(db, Some(run), act),
@@ -198,11 +210,12 @@ fn transfer(tx: &mut Tx<'_>, run: RunSeq, standing: &Standing) -> Result<()> {
     let now = clock::now();
     tx.forget(run);
     due_at.inspect(|_| tx.db.notify_workers());
-    let columns = "worker, status, awaits, reason, message, request, due_at, ended_at, changed_at";
-    let update = RowWrite::update("runs", "seq", columns).also("epoch = epoch + 1");
+    const COLUMNS: &str =
+        "worker, status, awaits, reason, message, request, due_at, ended_at, changed_at";
+    let update = built_once!(RowWrite::update("runs", "seq", COLUMNS).also("epoch = epoch + 1"));
     tx.db.write_row(
         run,
-        &update,
+        update,
         params![run, owner, status, awaits, reason, message, request, due_at, ended_at, now],
     )?;
     if pause.is_some() {

@@ -2,21 +2,24 @@
 //!
 //! A thread of its own works off the queue. While one run has a local database to itself, its
 //! jobs are written by their callers instead, because waking two threads costs as much as a commit.
+//! Such a caller's thread leaves the runtime first.
 
-use std::iter;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+use std::{iter, slice};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::RunId;
+use stepwell_sandbox::blocking::{blocking_here, can_block_here};
 use tokio::sync::oneshot;
 
 use super::db::{Db, WriteConnection, WriteError};
-use super::tx::Tx;
+use super::shared::Shared;
+use super::tx::{Held, Tx};
 use crate::os::suspension::Activity;
 use crate::os::threads;
 
@@ -30,8 +33,7 @@ const TURN: Duration = Duration::from_millis(2);
 type Batch = Vec<Box<dyn Job>>;
 
 pub struct Writer {
-    write_connection: Arc<Mutex<dyn WriteConnection>>,
-    transactions: Activity,
+    transactor: Arc<Mutex<Transactor>>,
     /// How many callers are waiting for a result.
     callers: AtomicUsize,
     /// The run of the latest job that had one.
@@ -42,21 +44,23 @@ pub struct Writer {
 }
 
 /// What the writer should know of a job before it runs.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct WriteOptions {
     /// The run that it will hold.
     pub run: Option<RunId>,
     /// A worker that is in its way at this time is evicted.
     pub deadline: Option<Timestamp>,
+    /// What else it will lock.
+    pub shared: Vec<Shared>,
 }
 
 impl Writer {
     /// A writer whose callers do all the work, each in turn.
     pub fn new(write_connection: impl WriteConnection + 'static, transactions: Activity) -> Self {
-        let write_connection = Arc::new(Mutex::new(write_connection));
+        let transactor =
+            Transactor { connection: Box::new(write_connection), transactions, latest: None };
         Self {
-            write_connection,
-            transactions,
+            transactor: Arc::new(transactor.into()),
             callers: AtomicUsize::new(0),
             latest: Mutex::default(),
             gave_way_at: Instant::now().into(),
@@ -66,14 +70,13 @@ impl Writer {
     }
 
     pub fn with_thread(mut self) -> Result<Self> {
-        let ((queue, jobs), shared) = (mpsc::channel(), self.write_connection.clone());
-        let transactions = self.transactions.clone();
+        let ((queue, jobs), shared) = (mpsc::channel(), self.transactor.clone());
         self.queue = Some(queue);
         self.thread = Some(threads::start("store", move || {
             while let Ok(first) = jobs.recv() {
-                let mut write_connection = shared.lock();
+                let mut transactor = shared.lock();
                 let batch = iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH);
-                write(&mut *write_connection, &transactions, batch.collect());
+                transactor.write(batch.collect());
             }
         })?);
         Ok(self)
@@ -97,11 +100,11 @@ impl Writer {
         let (reply, result) = oneshot::channel();
         let is_first = self.callers.fetch_add(1, Ordering::Relaxed) == 0;
         let caller = Caller(&self.callers);
-        let is_alone = !self.changes_run(options) && is_first;
-        let mut job = Box::new(Task { work, options, value: None, reply });
+        let is_alone = !self.changes_run(options.run) && is_first;
+        let mut job: Box<dyn Job> = Box::new(Task { work, options, value: None, reply });
         match &self.queue {
-            None => write(&mut *self.write_connection.lock(), &self.transactions, vec![job]),
-            Some(_) if is_alone && let Some(written) = self.write_at_once(&mut *job) => {
+            None => self.transactor.lock().write(vec![job]),
+            Some(_) if is_alone && let Some(written) = self.write_at_once(&mut job) => {
                 job.finish(written);
                 drop(caller);
                 self.give_way().await;
@@ -113,14 +116,12 @@ impl Writer {
 
     /// Runs `work` on the calling thread, in a transaction of its own.
     pub fn write_here(&self, mut work: impl FnMut(&dyn Db) -> Result<()>) -> Result<()> {
-        Ok(self.write_connection.lock().write(None, &mut work)?)
+        Ok(self.transactor.lock().connection.write(None, &mut work)?)
     }
 
     /// On one core no other caller is ever waiting, so this is how it shows that there are others.
-    fn changes_run(&self, options: WriteOptions) -> bool {
-        options
-            .run
-            .is_some_and(|run| self.latest.lock().replace(run).is_some_and(|last| last != run))
+    fn changes_run(&self, run: Option<RunId>) -> bool {
+        run.is_some_and(|run| self.latest.lock().replace(run).is_some_and(|last| last != run))
     }
 
     /// A caller that writes for itself never waits, and would keep its thread from other tasks.
@@ -131,9 +132,15 @@ impl Writer {
         }
     }
 
-    fn write_at_once(&self, job: &mut dyn Job) -> Option<Result<(), WriteError>> {
-        let _under_way = self.transactions.try_begin()?;
-        self.write_connection.try_lock()?.write_at_once(&mut |db| job.run(&mut Tx::new(db)))
+    fn write_at_once(&self, job: &mut Box<dyn Job>) -> Option<Result<(), WriteError>> {
+        let Transactor { connection, transactions, .. } = &mut *self.transactor.try_lock()?;
+        if !connection.is_local() || !can_block_here() {
+            return None;
+        }
+        let _under_way = transactions.try_begin()?;
+        blocking_here(|| {
+            connection.write_at_once(&mut |db| transact(db, slice::from_mut(job), None).map(drop))
+        })
     }
 }
 
@@ -141,7 +148,7 @@ impl Drop for Writer {
     /// Waits for the thread, so that the database is closed properly.
     fn drop(&mut self) {
         self.queue = None;
-        if self.write_connection.try_lock_for(LAST_WRITE).is_some() {
+        if self.transactor.try_lock_for(LAST_WRITE).is_some() {
             self.thread.take().map(JoinHandle::join);
         }
     }
@@ -156,27 +163,49 @@ impl Drop for Caller<'_> {
     }
 }
 
-fn write(write_connection: &mut dyn WriteConnection, transactions: &Activity, mut batch: Batch) {
-    let deadline = batch.iter().filter_map(|job| job.options().deadline).min();
-    let under_way = transactions.begin_blocking();
-    let written = write_connection.write(deadline, &mut |db| {
-        let mut tx = Tx::new(db);
-        tx.hold_all(batch.iter().filter_map(|job| job.options().run).collect())?;
-        batch.iter_mut().try_for_each(|job| job.run(&mut tx))
-    });
-    drop(under_way);
-    match written {
-        // One run's fault must not be the others'.
-        Err(WriteError::Rejected(_) | WriteError::Full(_)) if batch.len() > 1 => {
-            batch.into_iter().for_each(|job| write(write_connection, transactions, vec![job]));
+struct Transactor {
+    connection: Box<dyn WriteConnection>,
+    transactions: Activity,
+    /// What its latest transaction has left for the next to assume.
+    latest: Option<(RunId, Held)>,
+}
+
+impl Transactor {
+    fn write(&mut self, mut batch: Batch) {
+        let deadline = batch.iter().filter_map(|job| job.options().deadline).min();
+        let under_way = self.transactions.begin_blocking();
+        // A second try assumes nothing, since that may be what has failed the first.
+        let mut assumed = self.latest.take();
+        let written = self.connection.write(deadline, &mut |db| {
+            transact(db, &mut batch, assumed.take()).map(|left| self.latest = left)
+        });
+        drop(under_way);
+        match written {
+            // One run's fault must not be the others'.
+            Err(WriteError::Rejected(_) | WriteError::Full(_)) if batch.len() > 1 => {
+                batch.into_iter().for_each(|job| self.write(vec![job]));
+            }
+            _ => batch.into_iter().for_each(|job| job.finish(written.clone())),
         }
-        _ => batch.into_iter().for_each(|job| job.finish(written.clone())),
     }
+}
+
+fn transact(
+    db: &dyn Db,
+    batch: &mut [Box<dyn Job>],
+    assumed: Option<(RunId, Held)>,
+) -> Result<Option<(RunId, Held)>> {
+    let runs = batch.iter().filter_map(|job| job.options().run).collect();
+    let shared = || batch.iter().flat_map(|job| job.options().shared.clone()).collect();
+
+    let mut tx = Tx::begin(db, runs, shared, assumed)?;
+    batch.iter_mut().try_for_each(|job| job.run(&mut tx))?;
+    tx.finish()
 }
 
 /// A [`Task`] of any result type.
 trait Job: Send {
-    fn options(&self) -> WriteOptions;
+    fn options(&self) -> &WriteOptions;
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()>;
     fn finish(self: Box<Self>, written: Result<(), WriteError>);
 }
@@ -189,8 +218,8 @@ struct Task<F, T> {
 }
 
 impl<F: Fn(&mut Tx<'_>) -> Result<T> + Send, T: Send> Job for Task<F, T> {
-    fn options(&self) -> WriteOptions {
-        self.options
+    fn options(&self) -> &WriteOptions {
+        &self.options
     }
 
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()> {

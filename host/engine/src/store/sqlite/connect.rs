@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::write_queue::{WriteQueue, nap_after};
@@ -25,6 +26,8 @@ pub fn connect(folder: &Path, is_durable: bool) -> Result<Connection> {
     let mut connection = Connection::open(folder.join(FILE_NAME))?;
     set_patience(&mut connection, LOCK_PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(128);
+    // Otherwise a statement is compiled again whenever its limit, say, is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.pragma_update(None, "synchronous", if is_durable { "FULL" } else { "OFF" })?;
     // `fullfsync` is for macOS, where a plain fsync stops at the drive's cache.
     connection.execute_batch(

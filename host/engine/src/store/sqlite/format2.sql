@@ -115,6 +115,7 @@ CREATE TABLE reservations (
     amount     REAL NOT NULL,
     until      INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX reservations_by_meter ON reservations (plan_name, grant_name);
 ALTER TABLE day_meters ADD dearest REAL;
 
 CREATE TABLE tokens (

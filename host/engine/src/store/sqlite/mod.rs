@@ -90,11 +90,8 @@ fn open_in(folder: &Path, scratch: Option<TempDir>) -> Result<(Sqlite, SqliteWri
 }
 
 impl Sqlite {
-    fn with_reader(
-        &self,
-        reader: Option<Connection>,
-        work: impl FnOnce(&Connection) -> Result<()>,
-    ) -> Result<()> {
+    fn with_reader(&self, work: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
+        let reader = self.idle_readers.lock().pop();
         let done = reader.map_or_else(|| connect(&self.folder, true), Ok).and_then(|reader| {
             let done = work(&reader);
             self.idle_readers.lock().push(reader);
@@ -106,11 +103,7 @@ impl Sqlite {
     fn fold_wal(&self) {
         let fold =
             |reader: &Connection| Ok(reader.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?);
-        self.with_reader(self.idle_reader(), fold).ok();
-    }
-
-    fn idle_reader(&self) -> Option<Connection> {
-        self.idle_readers.lock().pop()
+        self.with_reader(fold).ok();
     }
 }
 
@@ -120,13 +113,7 @@ impl Database for Sqlite {
     }
 
     fn read(&self, work: Work<'_>) -> Result<()> {
-        self.with_reader(self.idle_reader(), |reader| work(&Session::new(reader, &self.locks)))
-    }
-
-    fn read_at_once(&self, work: Work<'_>) -> Option<Result<()>> {
-        Some(self.with_reader(Some(self.idle_reader()?), |reader| {
-            work(&Session::new(reader, &self.locks))
-        }))
+        self.with_reader(|reader| work(&Session::new(reader, &self.locks)))
     }
 
     fn register(&self) -> Result<Box<dyn Registration>> {

@@ -1,9 +1,9 @@
 //! The shared statements, on a SQLite connection.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection};
 use stepwell_rules::run::WorkerId;
@@ -25,13 +25,14 @@ impl<'a> Session<'a> {
 
     fn bind(&self, sql: &str, params: Params<'_>) -> Result<CachedStatement<'_>> {
         let mut statement = self.connection.prepare_cached(sql)?;
-        // To SQLite `$N` is a name, and it numbers names in the order in which they come.
-        for slot in 1..=statement.parameter_count() {
-            let number =
-                statement.parameter_name(slot).and_then(|name| name[1..].parse::<usize>().ok());
-            let param = number
-                .and_then(|number| params.get(number.checked_sub(1)?))
-                .context("a statement lacks a parameter")?;
+        let numbers = parameter_numbers(sql);
+        ensure!(
+            numbers.len() == statement.parameter_count(),
+            "a statement has a `$` that is no parameter"
+        );
+        for (slot, number) in (1..).zip(numbers) {
+            let param =
+                params.get(number.wrapping_sub(1)).context("a statement lacks a parameter")?;
             match param.to_value()? {
                 Value::Null => statement.raw_bind_parameter(slot, ValueRef::Null),
                 Value::Integer(number) => statement.raw_bind_parameter(slot, number),
@@ -48,6 +49,20 @@ impl<'a> Session<'a> {
     }
 }
 
+/// To SQLite `$N` is a name, and it gives names their slots in the order in which they first come.
+/// Asking it for each slot's name takes quadratic time.
+fn parameter_numbers(sql: &str) -> Vec<usize> {
+    let mut numbers = Vec::with_capacity(64);
+    for start in memchr::memchr_iter(b'$', sql.as_bytes()) {
+        let digits = sql.as_bytes()[start + 1..].iter().take_while(|byte| byte.is_ascii_digit());
+        let number = digits.fold(0, |number, digit| 10 * number + usize::from(digit - b'0'));
+        if !numbers.contains(&number) {
+            numbers.push(number);
+        }
+    }
+    numbers
+}
+
 impl Db for Session<'_> {
     fn query(
         &self,
@@ -58,7 +73,7 @@ impl Db for Session<'_> {
         let mut statement = self.bind(sql, params)?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
-            each(row)?;
+            each(&NamedRow { row, names: OnceCell::new() })?;
         }
         Ok(())
     }
@@ -125,14 +140,20 @@ impl Drop for Session<'_> {
     }
 }
 
-impl Row for rusqlite::Row<'_> {
+/// A record looks each of its columns up by name, so SQLite is asked for the names only once.
+struct NamedRow<'a> {
+    row: &'a rusqlite::Row<'a>,
+    names: OnceCell<Vec<&'a str>>,
+}
+
+impl Row for NamedRow<'_> {
     fn name(&self, index: usize) -> Option<&str> {
-        self.as_ref().column_name(index).ok()
+        self.names.get_or_init(|| self.row.as_ref().column_names().collect()).get(index).copied()
     }
 
     fn cell(&self, index: usize) -> Result<Value<'_>> {
         let damaged = |_| Damaged(self.name(index).unwrap_or_default().to_owned());
-        Ok(match self.get_ref(index)? {
+        Ok(match self.row.get_ref(index)? {
             ValueRef::Null => Value::Null,
             ValueRef::Integer(number) => Value::Integer(number),
             ValueRef::Real(number) => Value::Real(number),

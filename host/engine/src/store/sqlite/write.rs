@@ -45,6 +45,10 @@ impl WriteConnection for SqliteWriteConnection {
         self.complete(work)
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn write_at_once(&mut self, work: Work<'_>) -> Option<Result<(), WriteError>> {
         let turn = self.queue.enter(Duration::ZERO)?;
         begin(&mut self.connection, Duration::ZERO).ok()?;
