@@ -11,6 +11,6 @@ export default [
   { languageOptions: globals("crypto", "fetch", "TextDecoder", "TextEncoder", "URL") },
   // The type checker knows the browser's globals, and refuses any other name.
   { files: ["host/src/server/console/*.js"], rules: { "no-undef": "off" } },
-  { files: ["tests/oauth/*.js", "tests/mcp/*.js"], languageOptions: globals("console", "process") },
+  { files: ["tests/{clients,mcp,oauth}/*.js"], languageOptions: globals("console", "process") },
   { files: ["tests/browser/*.js"], languageOptions: globals("document", "getComputedStyle") },
 ];

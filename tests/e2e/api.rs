@@ -85,6 +85,7 @@ fn every_operation_of_the_document_works_as_it_says() {
     act("resume", json!({}));
     assert_eq!(statuses(&api.await_run("r", "status", "done")), ["a:done", "b:skipped", "c:done"]);
 
+    assert_eq!(api.get("/api/runs/r/wait").is(200).json()["status"], "done");
     assert_eq!(api.get("/api/runs/r/undo").is(200).json()["undo_steps"][0]["status"], "pending");
     act("undo", json!({}));
     api.await_run("r", "undo", "done");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::release::{copy_files, releases, target_of, unzip};
 use crate::support::postgres::{self, Cluster};
 use crate::support::{Server, Site, repo};
-use crate::{column, post, text};
+use crate::{column, post, release_scripts, text};
 
 /// The requests of a whole run of `tests/release/job.toml`, after the run's name.
 const JOB: [&str; 7] = [
@@ -60,6 +60,10 @@ fn finish_all(release: &Path, site: &Site) {
     finish_scripts(site, &server);
     assert_eq!(site.read("files/orphan.txt"), "ab");
     finish_jobs(site, &server);
+    if release.join("plans/later.toml").exists() {
+        release_scripts::finish(site, &server);
+        replay_all(site);
+    }
     site.stepwell("doctor").exits(0);
     site.stepwell("drill --from done --max-cases 8").exits(0);
 }
@@ -186,7 +190,7 @@ fn last_key(site: &Site, run: &str) -> String {
 fn replay_all(site: &Site) {
     let runs = site.stepwell("list --json").json();
     for run in runs.as_array().unwrap().iter().filter(|run| run["totals"]["rounds"] != 0) {
-        let replay = site.stepwell(&format!("replay {} --json", text(&run["name"]))).json();
+        let replay = site.stepwell(&format!("replay {} --json", text(&run["id"]))).json();
         let differences = replay["differences"].as_array().unwrap();
         assert!(differences.iter().all(|found| found["kind"] == "fuel"), "{run}: {replay}");
         let replayed = replay["rounds"].as_u64().unwrap() + differences.len() as u64;

@@ -4,8 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use crate::manual::{self, Page};
 use crate::support::mcp::{Peer, odd_site, python, reference_server, said};
-use crate::support::{Site, eventually, repo};
+use crate::support::{Site, eventually};
 use crate::text;
 
 fn site() -> Site {
@@ -14,17 +15,15 @@ fn site() -> Site {
     site
 }
 
-/// The first block of the manual's page that has this text.
 fn block_with(part: &str) -> String {
-    let page = std::fs::read_to_string(repo("docs/mcp.md")).unwrap();
-    let mut blocks = page.split("```").skip(1).step_by(2);
-    blocks.find(|block| block.contains(part)).unwrap().split_once('\n').unwrap().1.to_owned()
+    manual::block_with("mcp", part)
 }
 
-fn approve_next(site: &Site, step: &str) {
+/// The id of the next call that waits for approval.
+fn held_call(site: &Site) -> String {
     let latest = || site.stepwell("list --json").json()[0].take();
     eventually("a call waits", || latest()["waits_for"] == "approval");
-    site.stepwell(&format!("approve {} {step}", text(&latest()["id"]))).exits(0);
+    text(&latest()["id"]).to_owned()
 }
 
 #[test]
@@ -35,17 +34,21 @@ fn the_manual_leads_from_a_config_to_an_approved_write_and_from_a_function_to_a_
         .replace(r#""npx", "args": ["-y", "@modelcontextprotocol/server-filesystem", "#, &local);
     site.write("mcp.json", config);
     site.write("notes/old.txt", "");
-    site.follow(&block_with("--from")).exits(0).says("files.write_file");
-    let made = site.stepwell("new again --from mcp.json --json").exits(0).json();
+    let mut page = Page::read("mcp", &site).with("serve", "serve --listen 127.0.0.1:0");
+    let printed = page.run().all();
+    let entry = serde_json::Deserializer::from_str(&printed[printed.find('{').unwrap()..])
+        .into_iter::<Value>()
+        .next();
+    let entry = &entry.unwrap().unwrap()["mcpServers"]["tools"];
+    page.run().says("files.write_file");
     let plan =
-        site.read("again/plan.toml").replace("# approve = true", &block_with("approve = true"));
+        site.read("tools/plan.toml").replace("# approve = true", &block_with("approve = true"));
     site.write(
-        "again/plan.toml",
+        "tools/plan.toml",
         plan + &block_with("[servers.shop]").replace("\"python3\"", &format!("{:?}", python())),
     );
-    site.write("again/shop.py", block_with("MCPServer"));
+    site.write("tools/shop.py", block_with("MCPServer"));
 
-    let entry = &made["client"]["mcpServers"]["again"];
     let command = [&entry["command"], &entry["args"][0], &entry["args"][1]].map(text);
     let mut client = Peer::client(&site, ("python", "auto"), &command);
     assert!(
@@ -54,18 +57,25 @@ fn the_manual_leads_from_a_config_to_an_approved_write_and_from_a_function_to_a_
     );
     client
         .tell(json!(["files_write_file", { "path": "hello.txt", "content": "Hello" }]).to_string());
-    approve_next(&site, "files.write_file");
+    let mut page = page.with("RUN", &held_call(&site));
+    page.run_next(2).says("hello.txt");
+    page.run();
     assert!(
         said(&client.next(), false).contains("hello.txt")
             && site.read("notes/hello.txt") == "Hello"
     );
 
+    page.run().says("write_file");
+    page.run();
+
     client.tell(json!(["shop_refund", { "order": "A1", "cents": 250 }]).to_string());
-    approve_next(&site, "shop.refund");
+    site.stepwell(&format!("approve {} shop.refund", held_call(&site))).exits(0);
     assert_eq!(
         client.next()["structuredContent"],
         json!({ "result": "Refunded 250 cents of A1." })
     );
+    page.run();
+    page.start().await_note("console: ");
 }
 
 #[test]

@@ -11,7 +11,10 @@ use crate::support::{Job, Site, repo};
 use crate::support::{Reply, Request};
 use crate::{assert_stopped, text};
 
-struct Provider {
+const LOGIN: &str =
+    "auth-url = 'URL/auth', scopes = ['openid', 'offline_access'], params.prompt = 'consent'";
+
+pub struct Provider {
     url: String,
     _job: Job,
 }
@@ -22,6 +25,41 @@ impl Provider {
         let job = site
             .shell(&format!("exec node '{}' {seconds}", repo("tests/oauth/server.js").display()));
         Self { url: job.await_address(), _job: job }
+    }
+
+    /// Gives a site a `plan.toml` whose grant `api` needs a login.
+    pub fn for_login(site: &Site) -> Self {
+        let provider = Self::start(site, 600);
+        provider.grant_to(site, LOGIN, "");
+        provider
+    }
+
+    /// Writes a plan that posts each item of its input, with these further keys of `oauth` and of the step.
+    fn grant_to(&self, site: &Site, oauth: &str, step: &str) {
+        let plan = format!(
+            "[grants.api]\nhttp = 'URL/api/'\nmethods = ['POST']\n\
+         oauth = {{ token-url = 'URL/token', client-id = 'erp', client-secret = '${{secret.ERP}}', {oauth} }}\n\
+         [[steps]]\nid = 'send'\neach = '${{input}}'\nuses = 'std.http'\ngrants = ['api']\nretries = 0\n\
+         with = {{ url = 'http://api.grant/x', body = '${{item}}' }}\n{step}"
+        );
+        site.write("plan.toml", plan.replace("URL", &self.url));
+        site.set_env("STEPWELL_SECRET_ERP", "a made-up secret+");
+        site.set_env("STEPWELL_SECRETS_DIR", site.path("secrets"));
+    }
+
+    /// The address that a `login` has printed.
+    fn address_in(&self, login: &Job) -> String {
+        login.await_note("paste the address");
+        login
+            .notes()
+            .split_whitespace()
+            .find(|word| word.starts_with(&self.url))
+            .unwrap()
+            .to_owned()
+    }
+
+    pub fn consent(&self, login: &Job) {
+        get(&self.browse(&self.address_in(login)));
     }
 
     fn ask(&self, path: &str) -> Value {
@@ -43,19 +81,10 @@ fn get(url: &str) -> String {
     runtime.block_on(async { client.get(url).send().await?.text().await }).unwrap()
 }
 
-/// A plan that posts each item of its input, with these further keys of `oauth` and of the step.
 fn client(seconds: u32, oauth: &str, step: &str) -> (Site, Provider) {
     let site = Site::new();
     let provider = Provider::start(&site, seconds);
-    let plan = format!(
-        "[grants.api]\nhttp = 'URL/api/'\nmethods = ['POST']\n\
-         oauth = {{ token-url = 'URL/token', client-id = 'erp', client-secret = '${{secret.ERP}}', {oauth} }}\n\
-         [[steps]]\nid = 'send'\neach = '${{input}}'\nuses = 'std.http'\ngrants = ['api']\nretries = 0\n\
-         with = {{ url = 'http://api.grant/x', body = '${{item}}' }}\n{step}"
-    );
-    site.write("plan.toml", plan.replace("URL", &provider.url));
-    site.set_env("STEPWELL_SECRET_ERP", "a made-up secret+");
-    site.set_env("STEPWELL_SECRETS_DIR", site.path("secrets"));
+    provider.grant_to(&site, oauth, step);
     (site, provider)
 }
 
@@ -120,17 +149,13 @@ fn a_401_for_a_new_token_goes_to_the_step_and_a_wrong_secret_blocks_the_run() {
 
 #[test]
 fn a_login_is_saved_and_its_refresh_token_is_rotated_across_processes() {
-    let oauth =
-        "auth-url = 'URL/auth', scopes = ['openid', 'offline_access'], params.prompt = 'consent'";
-    let (site, provider) = client(600, oauth, "");
+    let (site, provider) = client(600, LOGIN, "");
     site.run(texts(1)).exits(5).says("stepwell login PLAN api");
 
     let login = site.spawn("login plan.toml api --port 0 --json");
-    login.await_note("paste the address");
-    let notes = login.notes();
-    let address = notes.split_whitespace().find(|word| word.starts_with(&provider.url)).unwrap();
+    let address = provider.address_in(&login);
     assert!(address.contains("code_challenge_method=S256"));
-    let back = provider.browse(address);
+    let back = provider.browse(&address);
     get(&back.replace("state=", "state=forged"));
     login.await_note("not the answer to this login");
     get(&back);

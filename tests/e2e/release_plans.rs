@@ -29,7 +29,8 @@ const SURROUNDINGS: [(&str, &str, &str); 3] = [
 fn examples(release: &str) -> Site {
     let site = Site::new();
     copy_files(&repo("tests/fixtures").join(release).join("examples"), &site, "a/b");
-    for (name, before, after) in SURROUNDINGS {
+    // Later releases keep only the blocks that are whole plans.
+    for (name, before, after) in SURROUNDINGS.iter().filter(|_| release == "0.1.0") {
         let name = format!("a/b/{name}");
         site.write(&name, format!("{before}\n{}\n{after}", site.read(&name)));
     }

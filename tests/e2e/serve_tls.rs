@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use crate::support::{PATIENCE, Site};
 
-fn with_certificate(site: &Site, name: &str) {
+pub fn with_certificate(site: &Site, name: &str) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     site.write(&format!("{name}.crt"), made.cert.pem());
     site.write(&format!("{name}.key"), made.signing_key.serialize_pem());

@@ -9,13 +9,13 @@ use crate::support::{Api, Job, Site, repo};
 const GROUPS: &str = "--oidc-role-claim groups --oidc-role staff=viewer \
     --oidc-role release-managers=approver --oidc-role on-call=operator";
 
-struct Provider {
+pub struct Provider {
     _job: Job,
-    url: String,
+    pub url: String,
 }
 
 impl Provider {
-    fn start(site: &Site) -> Self {
+    pub fn start(site: &Site) -> Self {
         let job = site.shell(&format!("exec node '{}'", repo("tests/oauth/sign_in.js").display()));
         Self { url: job.await_address(), _job: job }
     }

@@ -24,6 +24,7 @@ const ROUTES: &[(&str, &str, bool)] = &[
     ("GET /api/events", ALL, true),
     ("GET /api/runs", ALL, true),
     ("GET /api/count", ALL, true),
+    ("GET /api/runs/{run}/wait", ALL, true),
     ("GET /api/inbox", ALL, true),
     ("GET /api/runs/{run}", ALL, true),
     ("GET /api/runs/{run}/graph", ALL, true),

@@ -51,6 +51,8 @@ def make(binary: Path, commit: str) -> Path:
         out = made / folder / f"{Path(project).name}.wasm"
         subprocess.check_call([source / "plugins/std/build-anonymous", binary, project, out])
 
+    drop_fragments(binary, made / "examples")
+
     def fresh(name: str) -> Path:
         return shutil.copytree(made / "plans", SCRATCH / name)
 
@@ -69,19 +71,29 @@ def make(binary: Path, commit: str) -> Path:
 
 
 def not_plans(names: list[str]) -> list[str]:
-    return [name for name in names if not name.endswith(".toml")]
+    return [name for name in names if not name.endswith((".toml", ".ts"))]
 
 
 def copy_examples(source: Path, examples: Path) -> None:
     """The examples' plans, and each block of TOML in the manual as `PAGE-N.toml`."""
     examples.mkdir(parents=True)
-    for plan in source.glob("plugins/*/*.toml"):
+    for script in source.glob("examples/*/*.ts"):
+        shutil.copy(script, examples)
+    for plan in [*source.glob("plugins/*/*.toml"), *source.glob("examples/*/*.toml")]:
         if plan.name != "Cargo.toml":
             shutil.copy(plan, examples / f"{plan.parent.name}-{plan.name}")
     for page in [source / "README.md", *source.glob("docs/*.md")]:
         blocks = re.findall(r"(?ms)^```toml\n(.*?)^```", page.read_text())
         for number, block in enumerate(blocks, 1):
             (examples / f"{page.stem.lower()}-{number}.toml").write_text(block)
+
+
+def drop_fragments(binary: Path, examples: Path) -> None:
+    """Keeps the plans that pass `check` as they are. One with a server would start it."""
+    place = Workplace(binary, examples, str(SCRATCH / "unused"))
+    for plan in examples.glob("*.toml"):
+        if "[servers." in plan.read_text() or not place.succeeds(f"check {plan.name}"):
+            plan.unlink()
 
 
 if __name__ == "__main__":

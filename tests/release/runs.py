@@ -7,11 +7,13 @@ NOTHING: dict[str, object] = {"script": {"ops": []}}
 
 def fill(place: Workplace) -> None:
     stop_jobs(place)
+    stop_later(place)
     stop_scripts(place)
     files = [{"write": ["orphan.txt", "a"]}, {"append": ["orphan.txt", "b"]}]
     script = {"ops": [*files, post("orphan|{now} {random}", "keyed")]}
     place.kill_at_send("|", "probe.toml", "orphan", {"script": script})
     place.kill_at_send("/charges/", "job.toml", "charging", job("charging", order="2026/7"))
+    place.kill_at_send("|", "later.toml", "confirmed", {"items": [], "confirmed": True})
     finish(place.start("job.toml", "queued", job("queued"), "--detach"))
 
 
@@ -75,3 +77,14 @@ def stop_scripts(place: Workplace) -> None:
     ]:
         finish(place.start("probe.toml", name, given, "--detach"))
         place.act("worker --until-idle")
+
+
+def stop_later(place: Workplace) -> None:
+    for name, given in [("script", True), ("items", ["a", "b", "c", "d"]), ("held", True)]:
+        finish(place.start("later.toml", name, {"items": [], name: given}, "--detach"))
+    place.act("worker --until-idle")
+    place.act("approve items items/0")
+    place.act("worker --until-idle")
+    place.act("schedule set nightly later.toml --cron '0 3 * * *' --input '{\"items\":[]}'")
+    place.act("schedule pause nightly")
+    place.act("token add ci --role starter --plan later")

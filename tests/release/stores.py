@@ -18,7 +18,9 @@ ANONYMISE = """
 """
 ANONYMISE_FLEET = r"""
     UPDATE runs SET worker = regexp_replace(worker, '.*(-\d+-\w+)$', 'host\1');
+    UPDATE effects SET sender = regexp_replace(sender, '.*(-\d+-\w+)$', 'host\1');
     DELETE FROM workers;
+    DELETE FROM claimers;
 """
 
 

@@ -35,6 +35,11 @@ class Workplace:
         """Runs a command that must exit with `code`, and gives its stdout."""
         return finish(self.spawn(command), code)
 
+    def succeeds(self, command: str) -> bool:
+        process = self.spawn(command)
+        process.communicate(timeout=PATIENCE_SECONDS)
+        return process.returncode == 0
+
     def start(self, plan: str, name: str, given: object, flags: str = "") -> subprocess.Popen[str]:
         return self.spawn(
             f"run {plan} --name {name} --input {shlex.quote(json.dumps(given))} {flags}"

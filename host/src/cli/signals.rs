@@ -1,6 +1,7 @@
 //! Signals that would end the process, as requests to drain.
 
 use std::ffi::c_int;
+use std::io;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -61,6 +62,15 @@ fn fatal_signals() -> impl Iterator<Item = c_int> {
     #[cfg(target_os = "linux")]
     let all = all.chain([libc::SIGIO, libc::SIGPWR]).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
     all
+}
+
+/// A pipe closes however its parent ends, which no signal tells of.
+pub fn interrupt_when_stdin_closes() -> Result<()> {
+    let watch = || {
+        io::copy(&mut io::stdin(), &mut io::sink()).ok();
+        COUNT.send_if_modified(|count| std::mem::replace(count, (*count).max(1)) == 0);
+    };
+    threads::start("stdin", watch).map(drop)
 }
 
 /// Whether the process has been asked to end.

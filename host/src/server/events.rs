@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
+use memchr::memmem;
 use stepwell_engine::Stepwell;
 use stepwell_engine::operator::RunFilter;
 use stepwell_rules::base::Digest;
@@ -65,6 +66,11 @@ impl Feed {
         Ok(([("content-type", CONTENT_TYPE), ("x-accel-buffering", "no")], body).into_response())
     }
 
+    /// No change to the run after this is missed.
+    pub async fn follow(&self, stepwell: Stepwell, run: RunId) -> Result<Changes, ApiError> {
+        Ok(Changes { batches: self.subscribe(stepwell).await?, id: run.to_string() })
+    }
+
     async fn subscribe(&self, stepwell: Stepwell) -> Result<Receiver<Bytes>, ApiError> {
         let (mut senders, plans) = (self.senders.lock().await, stepwell.plans().map(<[_]>::to_vec));
         // Dashboards must leave connections for an operator who needs to stop something.
@@ -72,7 +78,8 @@ impl Feed {
         if senders.values().map(Sender::receiver_count).sum::<usize>()
             >= (cap.amount * 3 / 4).max(1)
         {
-            let why = format!("too many event streams are open; {} sets it", cap.setting());
+            let why =
+                format!("too many event streams and waits are open; {} sets it", cap.setting());
             return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
         }
         if let Some(sender) = senders.get(&plans) {
@@ -112,6 +119,26 @@ impl Feed {
             if let Some(batch) = batch {
                 sender.send(batch).ok();
                 sent_at = Instant::now();
+            }
+        }
+    }
+}
+
+/// The changes to one run.
+pub struct Changes {
+    batches: Receiver<Bytes>,
+    id: String,
+}
+
+impl Changes {
+    /// Waits until the run may have changed. Gives false once the server closes.
+    pub async fn next(&mut self) -> bool {
+        loop {
+            match self.batches.recv().await {
+                Ok(batch)
+                    if batch != RESET && memmem::find(&batch, self.id.as_bytes()).is_none() => {}
+                Ok(_) | Err(RecvError::Lagged(_)) => return true,
+                Err(RecvError::Closed) => return false,
             }
         }
     }

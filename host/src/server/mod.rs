@@ -7,8 +7,7 @@ mod api;
 mod app;
 mod connection;
 mod console;
-#[cfg(test)]
-mod console_types;
+
 mod describe;
 mod error;
 mod events;
@@ -21,6 +20,8 @@ mod page;
 mod permission;
 mod plans;
 mod routes;
+#[cfg(test)]
+mod shapes;
 mod tls;
 mod token_file;
 

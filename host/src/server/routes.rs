@@ -8,7 +8,7 @@ use http::{Method, StatusCode, Uri};
 use serde_json::{Map, Value, json};
 
 use super::api::{
-    about, audit, lanes, once, resolve, resume, runs, schedules, search, sign_in, steer, stop,
+    about, audit, lanes, once, resolve, resume, runs, schedules, search, sign_in, steer, stop, wait,
 };
 use super::app::Shared;
 use super::describe::{Schemas, Signature};
@@ -35,6 +35,7 @@ fn table() -> Vec<Route> {
         get("/api/inbox", search::inbox).needs(Look).is("listInbox", "Lists the runs that need a person, with the steps and writes that do"),
         post("/api/runs", runs::start).needs(Start).is("startRun", "Starts a run, or finds it by its name"),
         get("/api/runs/{run}", runs::show).needs(Look).is("showRun", "Shows a run"),
+        get("/api/runs/{run}/wait", wait::wait).needs(Look).is("waitForRun", "Shows a run once it has stopped, or after a timeout"),
         get("/api/runs/{run}/output", runs::output).needs(Look).gives_any_json().is("showOutput", "Gives the output of a run that is done, however large"),
         get("/api/runs/{run}/logs", runs::logs).needs(Look).is("listLogs", "Lists what a run's steps logged, oldest first"),
         get("/api/runs/{run}/timeline", runs::timeline).needs(Look).is("showTimeline", "Lays out a run's latest rounds and effects in time"),

@@ -15,7 +15,8 @@ use super::mcp::{Pending, drain};
 use super::worker::{Capacity, start, work};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
-use crate::cli::signals::Interrupts;
+use crate::cli::out;
+use crate::cli::signals::{self, Interrupts};
 use crate::environment;
 use crate::mcp::{Calls, Execution};
 use crate::server::{
@@ -36,6 +37,9 @@ pub struct ServeArgs {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// For a program that starts its own server: print the URL on stdout, and drain when stdin closes
+    #[arg(long)]
+    private: bool,
     #[command(flatten)]
     pending: Pending,
     #[command(flatten)]
@@ -93,6 +97,11 @@ impl ServeArgs {
         let shown = made_up.filter(|_| io::stderr().is_terminal());
         let fragment = shown.map(|token| format!("#token={token}")).unwrap_or_default();
         tracing::info!("console: {scheme}://{address}/{fragment}");
+
+        if self.private {
+            signals::interrupt_when_stdin_closes()?;
+            out::result(format_args!("{scheme}://{address}"))?;
+        }
 
         // The API stays up during the drain, which is when an operator may need it most.
         let worked = work(&worker, &mut interrupts, false).await;

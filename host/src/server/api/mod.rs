@@ -13,3 +13,4 @@ mod select;
 pub mod sign_in;
 pub mod steer;
 pub mod stop;
+pub mod wait;

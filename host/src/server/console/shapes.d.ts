@@ -1,4 +1,4 @@
-// The API's JSON, for the type checker. Made by `UPDATE=1 tests/run console_types`.
+// The API's JSON, from its OpenAPI document. Made by `UPDATE=1 tests/run shapes`.
 
 export type Act = {
   action: string;
