@@ -14,24 +14,24 @@ const RUN: &str = "stepwell run plan.toml --input @input";
 const CHECK: &str = "stepwell check plan.toml";
 
 /// A shell command, which takes some amount of what a cap limits.
-struct Work {
-    site: Site,
-    command: String,
+pub struct Work {
+    pub site: Site,
+    pub command: String,
     tries: Cell<u32>,
 }
 
 impl Work {
-    fn new(site: Site, command: &str) -> Self {
+    pub fn new(site: Site, command: &str) -> Self {
         site.write("without-caps", site.read("plan.toml"));
         Self { site, command: command.to_owned(), tries: Cell::new(0) }
     }
 
-    fn on(site: Site, input: Value) -> Self {
+    pub fn on(site: Site, input: Value) -> Self {
         site.write("input", input.to_string());
         Self::new(site, RUN)
     }
 
-    fn step(keys: &str, input: Value) -> Self {
+    pub fn step(keys: &str, input: Value) -> Self {
         let plan = format!("steps = [{{ id = 'main', with = '${{input}}', {keys} }}]");
         Self::on(Site::with_plan(&plan), input)
     }
@@ -61,7 +61,22 @@ impl Work {
     }
 }
 
-fn names(outcome: &Outcome, cap: &str) -> bool {
+/// A WASI program with these further parts in its module and in its component.
+pub fn program(core: &str, more: &str) -> Work {
+    let text = format!(
+        r#"(component (core module $m {core} (func (export "run") (result i32) i32.const 0))
+                (core instance $i (instantiate $m)) {more}
+                (func $run (result (result)) (canon lift (core func $i "run")))
+                (instance $cli (export "run" (func $run)))
+                (export "wasi:cli/run@0.2.0" (instance $cli)))"#
+    );
+    let site = Site::new();
+    site.write("p.wasm", wat::parse_str(text).unwrap());
+    site.write("plan.toml", "plugins.p = 'p.wasm'\nsteps = [{ id = 'a', uses = 'p.run' }]");
+    Work::new(site, "stepwell run plan.toml")
+}
+
+pub fn names(outcome: &Outcome, cap: &str) -> bool {
     let in_plan = format!("`{cap}` under [caps]");
     outcome.all().contains(if cap.starts_with("STEPWELL_") { cap } else { &in_plan })
 }
@@ -153,19 +168,6 @@ fn each_cap_of_a_plan_has_a_sharp_edge() {
 
 #[test]
 fn each_cap_of_the_environment_has_a_sharp_edge() {
-    let program = |core: &str, more: &str| {
-        let text = format!(
-            r#"(component (core module $m {core} (func (export "run") (result i32) i32.const 0))
-                (core instance $i (instantiate $m)) {more}
-                (func $run (result (result)) (canon lift (core func $i "run")))
-                (instance $cli (export "run" (func $run)))
-                (export "wasi:cli/run@0.2.0" (instance $cli)))"#
-        );
-        let site = Site::new();
-        site.write("p.wasm", wat::parse_str(text).unwrap());
-        site.write("plan.toml", "plugins.p = 'p.wasm'\nsteps = [{ id = 'a', uses = 'p.run' }]");
-        Work::new(site, "stepwell run plan.toml")
-    };
     let size_of = |work: &Work, file| fs::metadata(work.site.path(file)).unwrap().len() as usize;
     let sized = |cap, file| {
         let work = program("", "");
@@ -206,7 +208,7 @@ fn each_cap_of_the_environment_has_a_sharp_edge() {
         ("STEPWELL_CAP_SIGNALS", Exactly(2), signalled()),
         ("STEPWELL_CAP_SIGNAL_BYTES", UpTo(64), signalled()),
     ];
-    // The machine decides how much time and memory something takes, and `serve` has its own tests.
+    // Those on time and memory have no sharp edge. They are in `cap_defaults`, as are those of `serve`.
     let elsewhere = [
         "STEPWELL_CAP_COMPILE_TIME",
         "STEPWELL_CAP_COMPILE_MEMORY",

@@ -13,6 +13,7 @@ mod api_bad_input;
 mod approvals;
 mod bad_input;
 mod batches;
+mod cap_defaults;
 mod cap_edges;
 mod caps;
 mod checks;

@@ -7,14 +7,18 @@
 //! `json_rpc`, `os`.
 
 mod control;
+#[doc(hidden)]
 pub mod drill;
 mod effect;
 mod helper;
+#[doc(hidden)]
 pub mod json_rpc;
 mod ledger;
 mod load;
 mod model_reply;
+#[doc(hidden)]
 pub mod operator;
+#[doc(hidden)]
 pub mod os;
 mod schedule;
 mod settings;

@@ -64,7 +64,7 @@ fn is_provided(name: &str) -> bool {
 }
 
 /// Whether `name` is that interface, in any release of a series such as `0.2`.
-pub fn is_version_of(name: &str, interface: &str, series: &str) -> bool {
+fn is_version_of(name: &str, interface: &str, series: &str) -> bool {
     let patch =
         || name.strip_prefix(interface)?.strip_prefix('@')?.strip_prefix(series)?.strip_prefix('.');
     patch().is_some_and(|patch| patch.parse::<u32>().is_ok())

@@ -107,7 +107,7 @@ impl Report {
     }
 
     /// The pauses of lanes that are holding a step.
-    pub fn held_by_pause(&self) -> impl Iterator<Item = &(String, LanePause)> {
+    pub(super) fn held_by_pause(&self) -> impl Iterator<Item = &(String, LanePause)> {
         self.paused_lanes.iter().filter(|(lane, _)| {
             self.steps
                 .iter()

@@ -86,13 +86,13 @@ impl Json {
     }
 
     /// Whether any number in it is written with a fraction or an exponent.
-    pub fn has_decimals(&self) -> bool {
+    pub(crate) fn has_decimals(&self) -> bool {
         let follows_digit = |at: usize| self.0.as_bytes()[at - 1].is_ascii_digit();
         outside_strings(&self.0).any(|mark| b".eE".contains(&mark.byte) && follows_digit(mark.at))
     }
 
     /// Its size without its strings, which is what makes a tree of it large.
-    pub fn structure_bytes(&self) -> usize {
+    pub(crate) fn structure_bytes(&self) -> usize {
         outside_strings(&self.0).count()
     }
 
@@ -260,7 +260,7 @@ impl<'a> Part<'a> {
     }
 
     /// A whole number in plain digits, however it is written: `10.0` and `1e1` give `10`.
-    pub fn as_integer(self) -> Option<String> {
+    pub(crate) fn as_integer(self) -> Option<String> {
         /// Past any integer type, so that an exponent cannot make a value huge.
         const MOST_DIGITS: usize = 40;
 

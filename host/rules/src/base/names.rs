@@ -17,7 +17,7 @@ impl Glob {
         Self(text.to_owned())
     }
 
-    pub fn is_one_name(&self) -> bool {
+    pub(crate) fn is_one_name(&self) -> bool {
         !self.0.contains('*')
     }
 

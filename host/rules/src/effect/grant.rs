@@ -92,7 +92,7 @@ impl Grant {
         }
     }
 
-    pub fn can_write(&self) -> bool {
+    pub(crate) fn can_write(&self) -> bool {
         match self {
             Self::Http(grant) => {
                 grant.methods.iter().any(|method| !["GET", "HEAD"].contains(&&**method))

@@ -113,7 +113,7 @@ impl HttpGrant {
     }
 
     /// Its URL, unless that holds a secret.
-    pub fn plain_url(&self) -> Option<Url> {
+    pub(crate) fn plain_url(&self) -> Option<Url> {
         self.url.plain()?.parse().ok()
     }
 }

@@ -85,7 +85,7 @@ impl fmt::Display for SecretText {
 }
 
 /// Reads a path, which may use vars, and makes it absolute.
-pub fn read_path(node: &Node<'_>, vars: &Vars, folder: &Path) -> Result<PathBuf, Flaw> {
+pub(crate) fn read_path(node: &Node<'_>, vars: &Vars, folder: &Path) -> Result<PathBuf, Flaw> {
     match SecretText::read(node, vars)?.plain() {
         None => Err(node.flaw("a path cannot hold a secret")),
         Some(path) if path.is_empty() => {

@@ -45,7 +45,7 @@ impl Approval {
         Self::read(table, is_held).map(|approval| is_held.then_some(approval))
     }
 
-    pub fn is_unrestricted(&self) -> bool {
+    pub(crate) fn is_unrestricted(&self) -> bool {
         *self == Self::default()
     }
 

@@ -14,7 +14,7 @@ pub fn dependents(steps: &[StepPlan]) -> Vec<Vec<usize>> {
 }
 
 /// Steps that each need the next, where the last needs the first.
-pub fn find_cycle(steps: &[StepPlan]) -> Option<Vec<usize>> {
+pub(crate) fn find_cycle(steps: &[StepPlan]) -> Option<Vec<usize>> {
     let dependents = dependents(steps);
     let mut unmet: Vec<usize> = steps.iter().map(|step| step.needs.len()).collect();
     let mut ready: Vec<usize> = (0..steps.len()).filter(|&step| unmet[step] == 0).collect();

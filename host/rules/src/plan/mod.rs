@@ -160,7 +160,7 @@ impl Plan {
     }
 
     /// Lets `edit` change every task.
-    pub fn edit_tasks(&mut self, mut edit: impl FnMut(TaskId<'_>, &mut Task)) {
+    pub(crate) fn edit_tasks(&mut self, mut edit: impl FnMut(TaskId<'_>, &mut Task)) {
         for StepPlan { id, task, undo, confirm, .. } in &mut self.steps {
             confirm
                 .iter_mut()
@@ -201,7 +201,7 @@ impl Plan {
     }
 
     /// A task's input, with plain digits wherever its step takes an integer.
-    pub fn with_plain_integers(&self, task: &Task, input: Json) -> Json {
+    pub(crate) fn with_plain_integers(&self, task: &Task, input: Json) -> Json {
         match self.integer_schemas.get(&task.uses()) {
             Some(schema) => schema.with_plain_integers(input),
             None => input,

@@ -83,7 +83,7 @@ impl<'a> Outline<'a> {
         Ok(Self { tables, ids, tools, positions })
     }
 
-    pub fn tool_names(&self) -> Vec<&'a str> {
+    pub(crate) fn tool_names(&self) -> Vec<&'a str> {
         self.tools.iter().map(|node| node.key).collect()
     }
 

@@ -147,7 +147,7 @@ impl Schema {
     }
 
     /// A value in which what this calls an integer is written as one, so that `10.0` is `10`.
-    pub fn with_plain_integers(&self, json: Json) -> Json {
+    pub(crate) fn with_plain_integers(&self, json: Json) -> Json {
         if json.has_decimals() { self.places().with_plain_integers(json.part()) } else { json }
     }
 

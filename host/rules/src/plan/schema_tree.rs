@@ -55,12 +55,12 @@ impl<'a> Subschemas<'a> {
         Self::reached_from(self.root, self.all.iter().flat_map(inner).flatten().collect())
     }
 
-    pub fn is_uri(&self) -> bool {
+    pub(crate) fn is_uri(&self) -> bool {
         self.all.iter().any(|schema| schema["format"] == "uri")
     }
 
     /// What the value is, if it is sure to be neither an object nor an array.
-    pub fn scalar(&self) -> Option<&'static str> {
+    pub(crate) fn scalar(&self) -> Option<&'static str> {
         let kinds = [
             ("string", "a string"),
             ("boolean", "a boolean"),
@@ -72,7 +72,7 @@ impl<'a> Subschemas<'a> {
     }
 
     /// The keys that the value may have, if the schema rules out all others.
-    pub fn only_keys(&self) -> Option<Vec<&'a str>> {
+    pub(crate) fn only_keys(&self) -> Option<Vec<&'a str>> {
         let [schema] = self.all[..] else { return None };
         let is_closed =
             schema["additionalProperties"] == false && schema["patternProperties"].is_null();
@@ -81,7 +81,7 @@ impl<'a> Subschemas<'a> {
     }
 
     /// A value with plain digits for each whole number that the schema calls an integer.
-    pub fn with_plain_integers(&self, value: Part<'_>) -> Json {
+    pub(crate) fn with_plain_integers(&self, value: Part<'_>) -> Json {
         let is_named = |kind| self.all.iter().any(|schema| names(schema, kind));
         if self.all.iter().all(|schema| !schema.is_object()) {
             return value.into();

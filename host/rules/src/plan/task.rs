@@ -106,7 +106,7 @@ impl Task {
     }
 
     /// Whether both give the same step the same input.
-    pub fn is_same_call(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_call(&self, other: &Self) -> bool {
         (&self.plugin, &self.export) == (&other.plugin, &other.export)
             && self.with.is_equivalent(&other.with)
     }
@@ -138,7 +138,7 @@ pub struct Placed {
 
 impl Placed {
     /// Where one of its references stands.
-    pub fn span_of(&self, reference: &Reference) -> &Span {
+    pub(crate) fn span_of(&self, reference: &Reference) -> &Span {
         let is_it = |(own, _): &&(Reference, Span)| {
             (&own.root, &own.path) == (&reference.root, &reference.path)
         };
@@ -146,7 +146,7 @@ impl Placed {
     }
 
     /// Where the part of `with` at a JSON pointer stands.
-    pub fn in_input(&self, pointer: &str) -> &Span {
+    pub(crate) fn in_input(&self, pointer: &str) -> &Span {
         let member = self.members.iter().find(|(member, _)| is_within(pointer, member));
         member.map_or(&self.with, |(_, span)| span)
     }
@@ -251,7 +251,7 @@ impl Surroundings<'_> {
     }
 
     /// The task of a check or a `confirm`.
-    pub fn reading_task(
+    pub(crate) fn reading_task(
         &self,
         name: String,
         table: &Table<'_>,

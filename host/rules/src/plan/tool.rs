@@ -254,7 +254,7 @@ impl Plan {
     }
 
     /// The tool that a task means by a name, if it may call that.
-    pub fn tool_lent_to(&self, task: &Task, name: &str) -> Option<&Tool> {
+    pub(crate) fn tool_lent_to(&self, task: &Task, name: &str) -> Option<&Tool> {
         let mut lent = task.tools.iter().filter_map(|lent| self.tools.get(lent));
         lent.find(|tool| tool.step.id == name || tool.offered_name() == name)
     }

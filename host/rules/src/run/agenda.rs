@@ -71,7 +71,7 @@ impl Agenda {
     }
 
     /// The steps that are due and have no record.
-    pub fn due_to_begin(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn due_to_begin(&self) -> impl Iterator<Item = usize> {
         (0..self.items.len()).filter(|&at| self.is_due(at) && self.number(at).is_none())
     }
 

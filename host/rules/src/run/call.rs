@@ -37,7 +37,7 @@ impl CallFailure {
     }
 
     /// The trouble of a call that is not made, since this is how it ended in the run `by`.
-    pub fn as_earlier(&self, by: &str) -> Trouble {
+    pub(crate) fn as_earlier(&self, by: &str) -> Trouble {
         let message = format!(
             "run {by} has made this call and may have written, so it is not made again: {}",
             self.message

@@ -117,7 +117,12 @@ impl Inputs {
     }
 
     /// The input of a step's `confirm`, which sees what the step does.
-    pub fn render_confirm(&self, step: &Step, task: &Task, effect: Json) -> Result<Json, String> {
+    pub(crate) fn render_confirm(
+        &self,
+        step: &Step,
+        task: &Task,
+        effect: Json,
+    ) -> Result<Json, String> {
         let call = if let Role::Call { given, .. } = &step.role { given.as_ref() } else { None };
         let own = Own { call, effect: Some(effect), ..self.own(step) };
         self.in_scope(own, |scope| task.with.render(scope))
@@ -126,13 +131,13 @@ impl Inputs {
     }
 
     /// The array of a step with `each`.
-    pub fn render_items(&self, step: &Step, planned: &StepPlan) -> Result<Json, Trouble> {
+    pub(crate) fn render_items(&self, step: &Step, planned: &StepPlan) -> Result<Json, Trouble> {
         Ok(self
             .look(step, |scope| planned.items(scope))?
             .unwrap_or_else(|| Json::array([].into_iter())))
     }
 
-    pub fn render_labels(&self, step: &Step, planned: &StepPlan) -> Result<Labels, Trouble> {
+    pub(crate) fn render_labels(&self, step: &Step, planned: &StepPlan) -> Result<Labels, Trouble> {
         match planned.labels.is_empty() {
             true => Ok(Labels::new()),
             false => self.look(step, |scope| planned.labels.render(scope)),
@@ -140,7 +145,7 @@ impl Inputs {
     }
 
     /// The `once` value of one of the plan's steps, or of an item.
-    pub fn render_once(
+    pub(crate) fn render_once(
         &self,
         plan: &Plan,
         step: &Step,
@@ -162,7 +167,7 @@ impl Inputs {
     }
 
     /// A call of a tool. If no caller has `given` anything, the run's own input stands for that.
-    pub fn render_call(
+    pub(crate) fn render_call(
         &self,
         plan: &Plan,
         tool: &Tool,
@@ -174,7 +179,12 @@ impl Inputs {
     }
 
     /// What a step gives whose code has returned `result`.
-    pub fn render_output(&self, step: &Step, task: &Task, result: &Json) -> Result<Json, Trouble> {
+    pub(crate) fn render_output(
+        &self,
+        step: &Step,
+        task: &Task,
+        result: &Json,
+    ) -> Result<Json, Trouble> {
         let Some(output) = &task.output else { return Ok(result.clone()) };
         let call = if let Role::Call { given, .. } = &step.role { given.as_ref() } else { None };
         let rendered = self.in_scope(self.own(step), |scope| {

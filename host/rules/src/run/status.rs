@@ -161,7 +161,7 @@ impl Reason {
     }
 
     /// Whether this is the step's own verdict (`failed`), and not the host's (`blocked`).
-    pub fn is_failure(self) -> bool {
+    pub(crate) fn is_failure(self) -> bool {
         matches!(self, Self::Error | Self::Trap | Self::BadInput | Self::BadOutput | Self::Denied)
     }
 }

@@ -253,7 +253,7 @@ impl Step {
     }
 
     /// The take of the step's next attempt. To resume a failed or blocked step is to retry it.
-    pub fn take_on_resume(&self) -> u32 {
+    pub(crate) fn take_on_resume(&self) -> u32 {
         self.take.wrapping_add(self.status.is_trouble().into())
     }
 

@@ -21,7 +21,7 @@ pub enum Token<'a> {
 }
 
 /// Splits a string at its references. `$${` is a literal `${`.
-pub fn tokenize(mut text: &str) -> Result<Vec<Token<'_>>, String> {
+pub(crate) fn tokenize(mut text: &str) -> Result<Vec<Token<'_>>, String> {
     let mut tokens = Vec::new();
     while let Some((before, after)) = text.split_once("${") {
         if before.ends_with('$') {
@@ -168,7 +168,10 @@ impl Reference {
 }
 
 /// Follows keys and indexes into a value.
-pub fn descend<'a>(value: &'a Json, path: &[impl AsRef<str>]) -> Result<Part<'a>, PathError> {
+pub(crate) fn descend<'a>(
+    value: &'a Json,
+    path: &[impl AsRef<str>],
+) -> Result<Part<'a>, PathError> {
     use PathError::{Absent, Impossible};
 
     path.iter().map(AsRef::as_ref).try_fold(value.part(), |part, key| match part.shape() {

@@ -51,7 +51,7 @@ impl<'a> Table<'a> {
     }
 
     /// Refuses `keys`, which mean nothing in a table that lacks the key `missing`.
-    pub fn refuse_without(&self, keys: &[&str], missing: &str) -> Result<(), Flaw> {
+    pub(crate) fn refuse_without(&self, keys: &[&str], missing: &str) -> Result<(), Flaw> {
         let Some(Node { key, key_span, .. }) = self.entries().find(|n| keys.contains(&n.key))
         else {
             return Ok(());
@@ -115,7 +115,7 @@ impl<'a> Node<'a> {
     }
 
     /// Reads a list of names, each of which must be `known` as one of a `kind`.
-    pub fn names_among(&self, known: &[&str], kind: &str) -> Result<Vec<String>, Flaw> {
+    pub(crate) fn names_among(&self, known: &[&str], kind: &str) -> Result<Vec<String>, Flaw> {
         let mut listed = HashSet::new();
         self.list(|node| match node.string()? {
             name if !known.contains(&name) => {
@@ -183,7 +183,7 @@ impl<'a> Node<'a> {
 }
 
 /// Refuses a name that could not stand in a reference, a path or a host name.
-pub fn check_name(name: &str, span: &Span) -> Result<(), Flaw> {
+pub(crate) fn check_name(name: &str, span: &Span) -> Result<(), Flaw> {
     const LONGEST: usize = 128;
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
     if (1..=LONGEST).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') {

@@ -118,7 +118,7 @@ impl Template {
     }
 
     /// The ids of the steps whose output this needs.
-    pub fn steps_used(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn steps_used(&self) -> impl Iterator<Item = &str> {
         self.references().into_iter().filter_map(|reference| match &reference.root {
             Root::Step(id) => Some(id.as_str()),
             _ => None,
@@ -126,7 +126,7 @@ impl Template {
     }
 
     /// Whether it is an object that sets this key.
-    pub fn has_key(&self, key: &str) -> bool {
+    pub(crate) fn has_key(&self, key: &str) -> bool {
         matches!(self, Self::Object(members) if members.iter().any(|(own, _)| own == key))
     }
 
@@ -191,7 +191,7 @@ pub struct Unrendered {
 }
 
 /// Appends a key to a JSON pointer.
-pub fn point_to(pointer: &mut String, key: &str) {
+pub(crate) fn point_to(pointer: &mut String, key: &str) {
     pointer.push('/');
     pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
 }

@@ -22,11 +22,11 @@ impl<'a> UrlBuilder<'a> {
         self.url.len()
     }
 
-    pub fn push_text(&mut self, text: &str) {
+    pub(crate) fn push_text(&mut self, text: &str) {
         self.url.push_str(text);
     }
 
-    pub fn push_value(&mut self, reference: &'a Reference, value: &str, is_last: bool) {
+    pub(crate) fn push_value(&mut self, reference: &'a Reference, value: &str, is_last: bool) {
         let (host, rest) = self.host_and_rest();
         let follows_host = !host.is_empty() && rest.is_empty() && value.starts_with(['/', '?']);
         if reference.is_url_text || (is_last && follows_host) {

@@ -62,7 +62,7 @@ impl Children {
         self.families.get(&parent)
     }
 
-    pub fn of_mut(&mut self, parent: u32) -> &mut Family {
+    pub(crate) fn of_mut(&mut self, parent: u32) -> &mut Family {
         self.families.entry(parent).or_default()
     }
 
@@ -71,7 +71,7 @@ impl Children {
         self.of(parent).into_iter().flat_map(|family| family.open.iter().copied())
     }
 
-    pub fn number_at(&self, path: &str) -> Option<u32> {
+    pub(crate) fn number_at(&self, path: &str) -> Option<u32> {
         self.numbers.get(path).copied()
     }
 
@@ -98,7 +98,7 @@ impl Children {
     }
 
     /// Forgets the family of a step that will never be told of it, and gives those that are open.
-    pub fn disband(&mut self, parent: u32, changes: &mut Vec<Change>) -> BTreeSet<u32> {
+    pub(crate) fn disband(&mut self, parent: u32, changes: &mut Vec<Change>) -> BTreeSet<u32> {
         let mut family = self.families.remove(&parent).unwrap_or_default();
         family.retire(changes);
         family.open
@@ -118,17 +118,17 @@ impl Children {
     }
 
     /// The items that wait for room, in no order.
-    pub fn all_held(&self) -> impl Iterator<Item = u32> {
+    pub(crate) fn all_held(&self) -> impl Iterator<Item = u32> {
         self.families.values().flat_map(|family| family.held.iter().copied())
     }
 
     /// The steps whose trouble is put off.
-    pub fn all_put_off(&self) -> BTreeSet<u32> {
+    pub(crate) fn all_put_off(&self) -> BTreeSet<u32> {
         self.put_off.keys().copied().collect()
     }
 
     /// A step is about to change, so it is no longer held, nor is its trouble put off.
-    pub fn take_up(&mut self, step: &Step) {
+    pub(crate) fn take_up(&mut self, step: &Step) {
         if let Some(family) = step.parent_number().and_then(|parent| self.families.get_mut(&parent))
         {
             family.held.remove(&step.number);
@@ -143,11 +143,11 @@ impl Children {
         }
     }
 
-    pub fn stir(&mut self, parent: u32) {
+    pub(crate) fn stir(&mut self, parent: u32) {
         self.stirred.insert(parent);
     }
 
-    pub fn next_stirred(&mut self) -> Option<u32> {
+    pub(crate) fn next_stirred(&mut self) -> Option<u32> {
         self.stirred.pop_first()
     }
 }

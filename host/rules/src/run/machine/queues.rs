@@ -68,7 +68,7 @@ impl Queues {
         self.in_trouble.retain(|number| !numbers.contains(number));
     }
 
-    pub fn next_ready(&mut self) -> Option<Ready> {
+    pub(crate) fn next_ready(&mut self) -> Option<Ready> {
         self.ready.pop_front().inspect(|next| {
             if let Ready::Feed(number) = next {
                 self.fed.remove(number);
@@ -81,7 +81,7 @@ impl Queues {
     }
 
     /// Stops the run for steps whose trouble was put off, unless it has stopped already.
-    pub fn halt_for(&mut self, numbers: impl Iterator<Item = u32>) {
+    pub(crate) fn halt_for(&mut self, numbers: impl Iterator<Item = u32>) {
         if self.in_trouble.is_empty() {
             self.in_trouble.extend(numbers);
         }
@@ -103,11 +103,11 @@ impl Queues {
         self.waiting.first().map(|(awaited, _)| *awaited)
     }
 
-    pub fn waiting_for(&self, awaited: Awaited) -> Vec<u32> {
+    pub(crate) fn waiting_for(&self, awaited: Awaited) -> Vec<u32> {
         self.waiting.range((awaited, 0)..=(awaited, u32::MAX)).map(|(_, number)| *number).collect()
     }
 
-    pub fn first_in_trouble(&self) -> Option<u32> {
+    pub(crate) fn first_in_trouble(&self) -> Option<u32> {
         self.in_trouble.first().copied()
     }
 }

@@ -1,0 +1,180 @@
+//! Work as large as a cap's default in the manual is done. With one more it is refused, and the
+//! process stays within a bound on memory.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use stepwell_rules::base::units;
+
+use crate::call;
+use crate::cap_edges::{Work, names, program};
+use crate::support::{Answer, Api, Outcome, Reply, Server, Site, eventually, repo};
+
+/// Makes work that takes so much of what a cap limits.
+type OfAmount<'a> = &'a dyn Fn(usize) -> Work;
+
+/// A few copies of the largest value, which has 64 MiB, besides an unoptimised binary.
+const MOST_MIB: f64 = 600.0;
+const URL: &str = "http://api.grant/";
+
+fn default_of(cap: &str) -> usize {
+    let manual = fs::read_to_string(repo("docs/caps.md")).unwrap();
+    let row = manual.lines().find_map(|row| row.strip_prefix(&format!("| `{cap}` | "))).unwrap();
+    let amount = row.split(' ').next().unwrap();
+    amount.parse().unwrap_or_else(|_| units::size(amount).unwrap() as usize)
+}
+
+fn perform(work: &Work) -> Outcome {
+    let (mut job, mut peak) = (work.site.shell(&format!("exec {}", work.command)), 0.0);
+    eventually("the work ends", || {
+        peak = job.peak_mib().unwrap_or(peak);
+        job.has_ended()
+    });
+    assert!(peak < MOST_MIB, "`{}` has taken {peak} MiB", work.command);
+    job.finish()
+}
+
+fn assert_edges(works: &[(&str, OfAmount<'_>)]) {
+    let start = |outcome: &Outcome| outcome.all().chars().take(600).collect::<String>();
+    for (cap, work) in works {
+        let fitting = perform(&work(default_of(cap)));
+        assert!(fitting.code == Some(0) && !names(&fitting, cap), "{cap}: {}", start(&fitting));
+        let refused = perform(&work(default_of(cap) + 1));
+        assert!(names(&refused, cap), "{cap} lets one more pass: {}", start(&refused));
+    }
+}
+
+/// A JSON string of so many bytes.
+fn string_of(bytes: usize) -> String {
+    "x".repeat(bytes - 2)
+}
+
+/// A step that is this function's body, in which `n` is the amount.
+fn script(server: &Server, body: &str, amount: usize) -> Work {
+    let source = format!("export async function main(n, {{ tools, leases, signal }}) {{ {body} }}");
+    let tool = "tools = ['echo', 'again']\ntimeout = '10m'\n[tools.echo]\nuses = 'std.echo'\n\
+        [tools.again]\nuses = 's.main'\ntools = ['again']";
+    Work::on(Site::with_script(&source, Some((server, "")), tool), json!(amount))
+}
+
+#[test]
+fn the_sizes_of_a_plan() {
+    let server = Server::start(|request| {
+        Reply::new(200, "y".repeat(request.path[1..].parse().unwrap_or(0)))
+    });
+    let probe = |input: Value| Work::on(Site::scripted(Some((&server, "")), ""), input);
+    let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+    let echo = |input: String| {
+        let work = Work::step("uses = 'std.echo'", json!(0));
+        work.site.write("input", input);
+        work
+    };
+    let post = format!("await fetch('{URL}', {{ method: 'POST', body: new Uint8Array(n) }})");
+    let get = format!("await (await fetch('{URL}' + n)).arrayBuffer()");
+    let long_url = format!("await fetch('{URL}'.padEnd(n - 'GET'.length, 'x'))");
+    assert_edges(&[
+        ("input", &|bytes| echo(json!(string_of(bytes)).to_string())),
+        ("json-depth", &|depth| echo(nested(depth))),
+        ("state", &|bytes| probe(json!({ "ops": [], "rounds": 2, "state_bytes": bytes - 2 }))),
+        ("output", &|bytes| script(&server, "return 'x'.repeat(n - 2)", bytes)),
+        ("request-body", &|bytes| script(&server, &post, bytes)),
+        ("request-head", &|bytes| script(&server, &long_url, bytes)),
+        ("answer-body", &|bytes| script(&server, &get, bytes)),
+        ("lease-name", &|bytes| {
+            probe(json!({ "ops": [{ "hold": ["x".repeat(bytes), 60_000, false] }] }))
+        }),
+    ]);
+}
+
+#[test]
+fn the_counts_of_a_plan() {
+    let server = Server::agreeable();
+    let probe = |input: Value| Work::on(Site::scripted(Some((&server, "")), ""), input);
+    let greedy = |count, what| Work::step("uses = 'greedy.take'", json!(format!("{count} {what}")));
+    let numbers = |count: usize| Vec::from_iter((0..count).map(|number| number.to_string()));
+    let denied = call("GET", "http://elsewhere.grant/", "");
+    let calls = "await Promise.all(Array.from({ length: n }, () => tools.echo(0)))";
+    assert_edges(&[
+        ("round-effects", &|count| probe(json!({ "ops": [{ "repeat": [count, denied] }] }))),
+        ("handles", &|count| greedy(count.div_ceil(2), "handles")),
+        ("leases", &|count| greedy(count, "leases")),
+        ("signal-names", &|count| {
+            probe(json!({ "ops": [], "rounds": 2, "sleep_ms": 1, "signals": numbers(count) }))
+        }),
+        ("tool-calls", &|count| script(&server, calls, count)),
+        ("tool-depth", &|depth| script(&server, "if (n) await tools.again(n - 1)", depth)),
+    ]);
+}
+
+#[test]
+fn those_of_the_environment() {
+    let padded = |file: &str, bytes: usize, padding: fn(usize) -> Vec<u8>| {
+        let work = program("", "");
+        let content = fs::read(work.site.path(file)).unwrap();
+        work.site.write(file, [&content[..], &padding(bytes - content.len())].concat());
+        work
+    };
+    // A custom section without a name, whose length takes five bytes.
+    let section = |bytes: usize| {
+        let length =
+            (0..5).map(|at| ((bytes - 6) >> (7 * at)) as u8 & 0x7f | if at < 4 { 0x80 } else { 0 });
+        [0].into_iter().chain(length).chain(vec![0; bytes - 6]).collect()
+    };
+    let signal = |bytes| {
+        let work = program("", "");
+        work.site.stepwell("run plan.toml --name r --detach").exits(0);
+        work.site.write("payload", json!(string_of(bytes)).to_string());
+        Work::new(work.site, "stepwell signal r go @payload")
+    };
+    let batch = |runs| {
+        let site = program("", "").site;
+        site.write("inputs", "1\n".repeat(runs));
+        Work::new(site, "stepwell run plan.toml --inputs inputs --detach >/dev/null")
+    };
+    assert_edges(&[
+        ("STEPWELL_CAP_COMPONENT", &|bytes| padded("p.wasm", bytes, section)),
+        ("STEPWELL_CAP_PLAN", &|bytes| padded("plan.toml", bytes, |bytes| vec![b'#'; bytes])),
+        ("STEPWELL_CAP_MEMORIES", &|count| program(&"(memory 0)".repeat(count), "")),
+        ("STEPWELL_CAP_TABLES", &|count| program(&"(table 0 funcref)".repeat(count), "")),
+        ("STEPWELL_CAP_INSTANCES", &|count| {
+            program("", &"(core instance (instantiate $m))".repeat(count - 1))
+        }),
+        ("STEPWELL_CAP_PAYLOAD", &signal),
+        ("STEPWELL_CAP_BATCH_RUNS", &batch),
+    ]);
+}
+
+#[test]
+fn the_body_of_a_request() {
+    let site = Site::with_plan("steps = [{ id = 'a', uses = 'std.echo' }]");
+    let (api, start) = (Api::serve(&site, ""), r#"{"plan":"plan"}"#);
+    let most = default_of("STEPWELL_CAP_API_BODY");
+    let body = |bytes: usize| start.to_owned() + &" ".repeat(bytes - start.len());
+    api.send("POST /api/runs", &body(most)).is(201);
+    let head =
+        format!("POST /api/runs HTTP/1.0\r\n{}Content-Length: {}\r\n\r\n", api.headers, most + 1);
+    Answer::read(api.connect(&head)).is(413).says("STEPWELL_CAP_API_BODY");
+}
+
+/// The machine decides where their edges are.
+#[test]
+fn too_little_time_or_memory_is_named_and_the_default_is_enough() {
+    for (cap, too_little) in [
+        ("STEPWELL_CAP_COMPILE_TIME", "1ms"),
+        ("STEPWELL_CAP_COMPILE_MEMORY", "1MiB"),
+        ("STEPWELL_CAP_DESCRIBE_MEMORY", "64KiB"),
+        ("STEPWELL_CAP_SCHEMA_TIME", "1ms"),
+        ("STEPWELL_CAP_SCHEMA_MEMORY", "1KiB"),
+    ] {
+        let deep: Value = format!("{}{}", "[".repeat(12), "]".repeat(12)).parse().unwrap();
+        let mut work = Work::step("uses = 'greedy.slow-schema', fuel = 10_000", deep);
+        work.site.set_env("STEPWELL_CACHE_DIR", work.site.path("cache"));
+        let command = work.command.clone();
+        work.command = format!("env {cap}={too_little} {command}");
+        let refused = perform(&work);
+        assert!(names(&refused, cap), "{cap}: {}", refused.all());
+        work.command = command;
+// The step has begun, and spins.
+perform(&work).says("out-of-fuel");
+    }
+}
