@@ -70,6 +70,13 @@ test("the store is kept out of git", () => {
   assert.equal(readFileSync(".stepwell/.gitignore", "utf8"), "*\n");
 });
 
+test("more runs can be waited for than the server holds waits", async () => {
+  process.env.STEPWELL_CAP_API_CONNECTIONS = "8";
+  const crowded = await connect({ store: "crowded" });
+  assert.equal((await Promise.all([...Array(7)].map(() => crowded.run("nap")))).length, 7);
+  await crowded.close();
+});
+
 test("a server that cannot start says why, and one that has closed gives no answer", async () => {
   await assert.rejects(connect({ plans: "missing" }), /cannot read the folder missing/);
   const closed = await connect({ store: "other" });

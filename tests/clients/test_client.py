@@ -2,6 +2,8 @@
 
 import os
 import unittest
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -68,6 +70,19 @@ class WithoutServer(unittest.TestCase):
         client = Client(store="other")
         client.close()
         self.assertRaisesRegex(ServerError, "no answer", client.show, "any")
+
+
+class UnderStrain(unittest.TestCase):
+    def test_a_fork_does_not_keep_the_server_from_closing(self):
+        with ProcessPoolExecutor(1, get_context("fork")) as pool, Client(store="forked") as client:
+            self.assertEqual(pool.submit(abs, -1).result(), 1)
+        self.assertRaises(ServerError, client.show, "any")
+
+    def test_more_runs_can_be_waited_for_than_the_server_holds_waits(self):
+        with patch.dict(os.environ, STEPWELL_CAP_API_CONNECTIONS="4"):
+            client = Client(store="crowded")
+        with client, ThreadPoolExecutor(4) as pool:
+            self.assertEqual(len(list(pool.map(client.run, ["nap"] * 4))), 4)
 
 
 class WithLossyServer(unittest.TestCase):

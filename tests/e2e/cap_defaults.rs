@@ -71,14 +71,19 @@ fn the_sizes_of_a_plan() {
     };
     let post = format!("await fetch('{URL}', {{ method: 'POST', body: new Uint8Array(n) }})");
     let get = format!("await (await fetch('{URL}' + n)).arrayBuffer()");
-    let long_url = format!("await fetch('{URL}'.padEnd(n - 'GET'.length, 'x'))");
+    // A header counts for 32 bytes more than its name and its value.
+    let (head, long_url) =
+        ("GETx".len() + URL.len() + 32, format!("await fetch('{URL}'.padEnd(n, 'x'))"));
+    let long_header =
+        format!("await fetch('{URL}', {{ headers: {{ x: 'x'.repeat(n - {head}) }} }})");
+    perform(&script(&server, &long_url, 65_533)).exits(1).says("put its data in the body");
     assert_edges(&[
         ("input", &|bytes| echo(json!(string_of(bytes)).to_string())),
         ("json-depth", &|depth| echo(nested(depth))),
         ("state", &|bytes| probe(json!({ "ops": [], "rounds": 2, "state_bytes": bytes - 2 }))),
         ("output", &|bytes| script(&server, "return 'x'.repeat(n - 2)", bytes)),
         ("request-body", &|bytes| script(&server, &post, bytes)),
-        ("request-head", &|bytes| script(&server, &long_url, bytes)),
+        ("request-head", &|bytes| script(&server, &long_header, bytes)),
         ("answer-body", &|bytes| script(&server, &get, bytes)),
         ("lease-name", &|bytes| {
             probe(json!({ "ops": [{ "hold": ["x".repeat(bytes), 60_000, false] }] }))
@@ -174,7 +179,7 @@ fn too_little_time_or_memory_is_named_and_the_default_is_enough() {
         let refused = perform(&work);
         assert!(names(&refused, cap), "{cap}: {}", refused.all());
         work.command = command;
-// The step has begun, and spins.
-perform(&work).says("out-of-fuel");
+        // The step has begun, and spins.
+        perform(&work).says("out-of-fuel");
     }
 }

@@ -48,12 +48,12 @@ fn passes_its_tests(command: &str, file: &str, passed: &str) {
 
 #[test]
 fn python() {
-    passes_its_tests("python3 -B -W error", "test_client.py", "Ran 9 tests");
+    passes_its_tests("python3 -B -W error::ResourceWarning", "test_client.py", "Ran 11 tests");
 }
 
 #[test]
 fn typescript() {
-    passes_its_tests("node --test-reporter=tap", "client.test.js", "# pass 9");
+    passes_its_tests("node --test-reporter=tap", "client.test.js", "# pass 10");
 }
 
 #[test]

@@ -4,10 +4,11 @@ import math
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from http import HTTPStatus
 from typing import Any, Self, cast
 from urllib.parse import quote
 
-from .errors import RunStoppedError, StepwellError
+from .errors import ApiError, RunStoppedError, StepwellError
 from .private_server import Location, PrivateServer
 from .shapes import Decision, Resume, ResumedRun, Run, Signal, Start, Status, Stop, Summary
 from .transport import Transport
@@ -90,14 +91,24 @@ class Client:
         """Gives a run once it has stopped or, with `needs_person`, once it waits for one."""
         ends_at = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            millis = math.ceil(1000 * max(0, min(WAIT_SECONDS, ends_at - time.monotonic())))
-            path = f"{path_of(run)}/wait"
-            found: Run = self._api.get(path, timeout=f"{millis}ms", needs_person=needs_person)
+            found = self._wait_once(run, max(0, ends_at - time.monotonic()), needs_person)
             has_need = found["waits_for"] in ("approval", "operator")
             if (found["undo"] or found["status"]) in STOPPED or (needs_person and has_need):
                 return found
             if time.monotonic() >= ends_at:
                 raise TimeoutError(f"run {found['name'] or found['id']} is still {found['status']}")
+
+    def _wait_once(self, run: AnyRun, seconds: float, needs_person: bool) -> Run:
+        timeout = f"{math.ceil(1000 * min(WAIT_SECONDS, seconds))}ms"
+        query = {"timeout": timeout, "needs_person": needs_person}
+        try:
+            return cast(Run, self._api.get(f"{path_of(run)}/wait", query, within=seconds))
+        except ApiError as error:
+            if error.status != HTTPStatus.SERVICE_UNAVAILABLE:
+                raise
+        # The server has no room for one more wait.
+        time.sleep(min(2, seconds))
+        return self.show(run)
 
     def result(self, run: AnyRun, *, timeout: float | None = None) -> Any:
         """Waits for a run's output. Raises `RunStoppedError` if it stops without one."""
@@ -124,7 +135,7 @@ class Client:
             "plan": plan,
             "label": label or None,
         }
-        while page := self._api.get("runs", limit=PAGE, **query):
+        while page := self._api.get("runs", query | {"limit": PAGE}):
             yield from page
             query["before"] = page[-1]["id"]
 

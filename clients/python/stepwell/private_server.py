@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import weakref
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -36,11 +37,20 @@ class PrivateServer:
                 advice = "install a package that holds it, or set STEPWELL_BINARY"
                 raise ServerError(f"cannot start stepwell ({error}); {advice}") from error
             self.close = weakref.finalize(self, process.communicate)
+            os.register_at_fork(after_in_child=partial(disown, process, self.close))
             self.url = next(iter(process.stdout or []), b"").decode().strip()
             if not self.url:
                 self.close()
                 log.seek(0)
                 raise ServerError(log.read().decode(errors="replace").strip())
+
+
+def disown(
+    process: "subprocess.Popen[bytes]", close: "weakref.finalize[[], PrivateServer]"
+) -> None:
+    """The server drains only when all copies of its stdin are closed, and a fork has one."""
+    if close.detach() and process.stdin:
+        process.stdin.close()
 
 
 def default_store(plans: Location) -> Path:

@@ -1,6 +1,7 @@
 """Requests to the API, and their retries."""
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from http.client import HTTPException
@@ -15,6 +16,8 @@ from .errors import ApiError, ServerError
 AWAY = {502, 503, 504}
 # Longer than a wait, and than the usual budget of a pause.
 ANSWER_SECONDS = 90
+# For the answer to a wait that has timed out.
+GRACE_SECONDS = 5
 
 
 class NoRedirects(HTTPRedirectHandler):
@@ -29,21 +32,26 @@ class Transport:
         self.url, self.token, self.patience = url.rstrip("/"), token.strip(), patience
         self.opener = build_opener(NoRedirects, ProxyHandler({} if is_private else None))
 
-    def get(self, path: str, **query: object) -> Any:
-        given = {key: as_text(value) for key, value in query.items() if value is not None}
-        return self.send(f"{path}?{urlencode(given)}", None, self.patience)
+    def get(
+        self, path: str, query: Mapping[str, object] | None = None, within: float = math.inf
+    ) -> Any:
+        """`within` bounds the time for which it tries, in seconds."""
+        given = {key: as_text(value) for key, value in (query or {}).items() if value is not None}
+        return self.send(f"{path}?{urlencode(given)}", None, min(self.patience, within), within)
 
     def post(self, path: str, body: Mapping[str, object], *, may_repeat: bool = False) -> Any:
         data = json.dumps(body, allow_nan=False).encode()
-        return self.send(path, data, self.patience if may_repeat else 0)
+        return self.send(path, data, self.patience if may_repeat else 0, math.inf)
 
-    def send(self, path: str, data: bytes | None, patience: float) -> Any:
+    def send(self, path: str, data: bytes | None, patience: float, within: float) -> Any:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         request = Request(f"{self.url}/api/{path}", data, headers)
         ends_at, delay = None, 0.05
         while True:
             try:
-                with self.opener.open(request, timeout=ANSWER_SECONDS) as answer:
+                with self.opener.open(
+                    request, timeout=min(ANSWER_SECONDS, within + GRACE_SECONDS)
+                ) as answer:
                     return json.load(answer)
             except HTTPError as refusal:
                 error: ApiError | ServerError = ApiError(refusal.code, message_of(refusal))

@@ -1,8 +1,9 @@
 // The verbs of the API.
 
 import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 
-import { RunStoppedError, StepwellError, TimeoutError } from "./errors.js";
+import { ApiError, RunStoppedError, StepwellError, TimeoutError } from "./errors.js";
 import { type PrivateServer, startServer } from "./private_server.js";
 import type {
   Decision,
@@ -87,17 +88,25 @@ class Client {
   async wait(run: AnyRun, options: Timeout & { needsPerson?: boolean } = {}): Promise<Run> {
     const { timeoutMs = Infinity, needsPerson = false } = options;
     for (const endsAt = performance.now() + timeoutMs; ;) {
-      const timeout = `${Math.ceil(Math.max(0, Math.min(WAIT_MS, endsAt - performance.now())))}ms`;
-      const found = await this.api.get<Run>(`${pathOf(run)}/wait`, {
-        timeout,
-        needs_person: needsPerson,
-      });
+      const found = await this.waitOnce(run, Math.max(0, endsAt - performance.now()), needsPerson);
       const hasNeed = found.waits_for === "approval" || found.waits_for === "operator";
       if (STOPPED.includes(found.undo ?? found.status) || (needsPerson && hasNeed)) return found;
       if (performance.now() >= endsAt) {
         throw new TimeoutError(`run ${found.name ?? found.id} is still ${found.status}`);
       }
     }
+  }
+
+  private async waitOnce(run: AnyRun, ms: number, needsPerson: boolean): Promise<Run> {
+    const query = { timeout: `${Math.ceil(Math.min(WAIT_MS, ms))}ms`, needs_person: needsPerson };
+    try {
+      return await this.api.get<Run>(`${pathOf(run)}/wait`, query, ms);
+    } catch (error) {
+      if (!(error instanceof ApiError && error.status === 503)) throw error;
+    }
+    // The server has no room for one more wait.
+    await sleep(Math.min(2000, ms));
+    return this.show(run);
   }
 
   /** Waits for a run's output. Throws a `RunStoppedError` if it stops without one. */

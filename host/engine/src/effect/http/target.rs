@@ -14,6 +14,9 @@ use crate::effect::Unopened;
 use crate::effect::oauth::Token;
 use crate::effect::secrets::SecretValues;
 
+/// The HTTP client takes no longer one.
+const LONGEST_URL: usize = 65_534;
+
 pub struct Target {
     pub url: Url,
     grant: HttpGrant,
@@ -47,6 +50,12 @@ impl Target {
             return Err(unusable("has a wildcard host, which a secret URL cannot have"));
         }
         let (url, mut headers) = (destination(&base), headers(grant, secrets)?);
+        if url.as_str().len() > LONGEST_URL {
+            let why = format!(
+                "with its grant's prefix the URL has over {LONGEST_URL} bytes; put its data in the body"
+            );
+            return Err(Unopened::Refused(Refusal::new(ErrorCode::Limit, why)));
+        }
         if connections == Connections::Fresh {
             // The side that closes first keeps the port reserved, and ours would run out.
             headers.insert(CONNECTION, HeaderValue::from_static("close"));

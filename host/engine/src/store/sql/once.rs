@@ -9,7 +9,7 @@ use stepwell_rules::run::{CallResult, Claim, Message, RunId};
 use stepwell_sandbox::clock;
 
 use super::children::{FAMILY, ancestors};
-use super::db::{Db, Need, RunSeq, params};
+use super::db::{ALL_RUNS, Db, Need, RunSeq, params};
 use super::keys::{self, Holder};
 use super::lists::{Plans, within};
 use super::mail;
@@ -32,33 +32,32 @@ pub struct Keys {
 
 #[derive(PartialEq)]
 enum Found {
-    /// It has no row. If another writer inserts one meanwhile, the transaction begins again.
     Free,
     /// This step has it, and no other waits for it.
     Unawaited(StepId),
 }
 
 impl Keys {
+    /// Locks them in the order given. One without a row gets a row that has expired.
     pub fn lock(&mut self, db: &dyn Db, keys: Vec<Digest>) -> Result<()> {
         if keys.is_empty() {
             return Ok(());
         }
-        self.found.extend(keys.iter().map(|&key| (key, Found::Free)));
-        let among = db.is_among(1);
-        db.lock(&format!("taken_keys WHERE key {among} ORDER BY key"), params![keys])?;
+        const INTO: &str = "taken_keys (key, run, step, handle, expires_at)";
+        let lock = built_once!(RowWrite::insert_or_lock(INTO, "key", 5));
+        let nobody: StepId = (ALL_RUNS, 0);
+        for key in &keys {
+            db.write_row(ALL_RUNS, lock, params![key, nobody.0, nobody.1, "", Timestamp(0)])?;
+        }
         // A statement of its own sees the waiters of whoever had the lock before.
         let sql = format!(
-            "SELECT key, run, step,
-                 result IS NULL AND NOT EXISTS (SELECT 1 FROM once_waiters WHERE key = own.key)
-             FROM taken_keys AS own WHERE key {among}"
-        );
-        for (key, run, step, is_unawaited) in
-            db.all::<(Digest, RunSeq, u32, bool)>(&sql, params![keys])?
-        {
-            match is_unawaited {
-                true => self.found.insert(key, Found::Unawaited((run, step))),
-                false => self.found.remove(&key),
-            };
+            "SELECT key, run, step, coalesce(expires_at <= $2, FALSE) FROM taken_keys AS own
+             WHERE key {} AND (expires_at <= $2
+                 OR (result IS NULL AND NOT EXISTS (SELECT 1 FROM once_waiters WHERE key = own.key)))",
+db.is_among(1));
+        for (key, run, step, is_free) in db.all(&sql, params![keys, clock::now()])? {
+            self.found
+                .insert(key, if is_free { Found::Free } else { Found::Unawaited((run, step)) });
         }
         Ok(())
     }
@@ -101,16 +100,16 @@ pub fn claim(
     }
     let label = tx.label(run)?;
     let handle = label.id.handle(label.name.as_deref());
-    let values = params![key, run, step, handle, label.plan, name, text, clock::now()];
-    if is_free {
-        const INTO: &str = "taken_keys (key, run, step, handle, plan_name, name, value, taken_at)";
-        db.write_row(run, built_once!(RowWrite::insert(INTO, 8)), values)?;
-    } else {
-        let sql =
-            "UPDATE taken_keys SET run = $2, step = $3, handle = $4, plan_name = $5, name = $6,
-            value = $7, taken_at = $8, result = NULL, expires_at = NULL WHERE key = $1";
-        db.execute(sql, values)?;
-    }
+    let take = built_once!(
+        RowWrite::upsert(
+            "taken_keys",
+            "key",
+            "",
+            "run, step, handle, plan_name, name, value, taken_at"
+        )
+        .also("result = NULL, expires_at = NULL")
+    );
+    db.write_row(run, take, params![key, run, step, handle, label.plan, name, text, clock::now()])?;
     Ok(Claim::Granted)
 }
 

@@ -49,6 +49,13 @@ impl RowWrite {
         Self::inserting(into.to_owned(), width, " ON CONFLICT DO NOTHING".to_owned(), false)
     }
 
+    /// `into` has its columns, of which `key` is the first. A row with that key is only locked.
+    pub fn insert_or_lock(into: &str, key: &str, width: usize) -> Self {
+        let on_conflict =
+            format!(" ON CONFLICT ({key}) DO UPDATE SET {key} = excluded.{key} WHERE FALSE");
+        Self::inserting(into.to_owned(), width, on_conflict, false)
+    }
+
     /// Inserts the columns of all three lists, in order. A row with that key has the last list set.
     pub fn upsert(table: &str, key: &str, fixed: &str, changing: &str) -> Self {
         let all: Vec<_> = [key, fixed, changing].into_iter().flat_map(names).collect();

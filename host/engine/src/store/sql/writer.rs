@@ -180,6 +180,7 @@ impl Transactor {
             transact(db, &mut batch, assumed.take()).map(|left| self.latest = left)
         });
         drop(under_way);
+        self.latest.take_if(|_| written.is_err());
         match written {
             // One run's fault must not be the others'.
             Err(WriteError::Rejected(_) | WriteError::Full(_)) if batch.len() > 1 => {
