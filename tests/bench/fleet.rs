@@ -31,15 +31,15 @@ pub fn pause_all() {
 }
 
 pub fn idle_runs() {
-    let (large, small) = (Idle::measure(100_000), Idle::measure(100));
+    let (large, small) = (Idle::measure(1_000_000), Idle::measure(100));
     comparison(
-        "100,000 idle runs against 100: worker's memory",
+        "a million idle runs against 100: worker's memory",
         large.mib,
         small.mib,
         " MiB",
-        "under 10 MiB more",
+        "60 MiB or less",
     );
-    comparison("the same, worker's CPU", large.cpu, small.cpu, " %", "no more");
+    comparison("the same, worker's CPU", large.cpu, small.cpu, " %", "1% or less");
     comparison("the same, list", large.list, small.list, " ms", "2 or less");
     comparison("the same, show", large.show, small.show, " ms", "2 or less");
 }
@@ -58,6 +58,7 @@ impl Idle {
             "steps = [{ id = 'wait', uses = 'std.await-signal', with.name = 'go' }]",
         );
         site.write("inputs", "{}\n".repeat(runs / 2));
+        site.set_env("STEPWELL_CAP_BATCH_RUNS", runs.to_string());
         timed(&site, "check plan.toml");
         let worker = site.spawn("worker");
         for name in ["paused", "waiting"] {

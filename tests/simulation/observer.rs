@@ -45,6 +45,8 @@ pub struct Dossier {
     pub signals: Vec<u64>,
     /// A step was skipped or restarted, which may drop its output and its signals.
     pub is_edited: bool,
+    /// How often its undo has been asked for.
+    pub undos: u32,
     /// It was resumed despite its checks and its leases.
     pub is_forced: bool,
     pub is_resumed: bool,

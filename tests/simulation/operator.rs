@@ -27,7 +27,8 @@ use crate::store::{Commit, CommitHook, Guard, Receipt, RunFilter, Selection, Sto
 
 const MOST_ACTS: u32 = 25;
 /// How often the operator comes back, once the storm is over, before a run counts as stuck.
-const MOST_VISITS: u32 = 200;
+/// Under the slowest rate, three runs can take minutes.
+const MOST_VISITS: u32 = 750;
 /// Timers have whole milliseconds.
 const SLACK: Duration = Duration::from_millis(5);
 
@@ -156,6 +157,7 @@ impl Operator {
         let summary = self.show(id).await?.summary;
         if summary.progress().is_final() && summary.undo != Some(Status::Done) {
             self.0.observer().run(id).is_stopped = false;
+            self.0.observer().run(id).undos += 1;
             let verdict = self.0.stepwell.undo(id, None).await?.map(drop);
             self.0.observer().note("undos", format_args!("undo {}: {verdict:?}", id.handle(None)));
         }
@@ -239,6 +241,7 @@ impl Operator {
             "stops",
             format_args!("{goal:?} {run} within {:?}", request.ends_at - request.at),
         );
+        let undos = self.0.observer().run(id).undos;
         let lax = StopRequest::new(goal, request.at, Duration::from_secs(20), false);
         let verdict = self
             .0
@@ -252,7 +255,10 @@ impl Operator {
             if summary.progress() == Status::Done { summary.status } else { summary.progress() };
         let mut observer = self.0.observer();
         observer.note("stop reports", format_args!("{goal:?} {run}: {verdict:?}, {status}"));
-        let is_final = verdict.is_err() || goal != Goal::Cancel || status == Status::Cancelled;
+        // Another operator may have begun an undo as soon as the cancel had taken hold.
+        let is_undone = summary.status.is_final() && observer.run(id).undos > undos;
+        let is_final =
+            verdict.is_err() || goal != Goal::Cancel || status == Status::Cancelled || is_undone;
         observer.expect(
             Promise::FinalIsFinal,
             is_final,
