@@ -220,6 +220,15 @@ fn no_history_breaks_a_promise() {
     println!("{:#?}", tally.into_inner());
 }
 
+/// Long hunts have found these, each by a race that is rare.
+#[test]
+fn the_histories_that_once_broke_a_promise_keep_it() {
+    let player = Player::new();
+    for seed in [7565, 11_973, 16_510, 19_400, 20_650, 22_291] {
+        assert_sound(seed, &player.play(seed, None, None));
+    }
+}
+
 #[test]
 fn a_seed_gives_the_same_history_every_time_and_on_both_databases() {
     let player = Player::new();

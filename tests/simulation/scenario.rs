@@ -83,8 +83,9 @@ pub struct Item {
     pub parallel: usize,
     /// Whether one that has stopped may come back beside the one that has taken its place.
     pub may_return: bool,
-    /// Whether it has checks or tools, whose requests may outlast a skip.
-    pub has_children: bool,
+    pub keeps_going: bool,
+    /// Whether the sender is a check or a call of the item, which may outlast its stop or its skip.
+    pub is_child: bool,
 }
 
 impl Scenario {
@@ -143,7 +144,8 @@ impl Scenario {
             of: id.to_owned(),
             index: numbers(parts.next().unwrap())[0],
             parallel: each.parallel as usize,
-            has_children: !step.requires.is_empty() || !step.task.tools.is_empty(),
+            keeps_going: each.keep_going,
+            is_child: path.split('/').nth(2).is_some_and(|part| part != "undo"),
             may_return: each.keep_going && (step.once.is_some() || !step.task.tools.is_empty()),
         });
         // Items are the numbers from 0 on, and calls have the parity of their round.

@@ -144,6 +144,7 @@ impl Observer {
     }
 
     fn judge_crowding(&mut self, scenario: &Scenario, request: &Request, sender: &Sender) {
+        let Dossier { is_resumed, is_edited, .. } = *self.run(request.origin().0);
         // A script may have several.
         let senders: BTreeSet<_> = self.traffic.in_flight.iter().collect();
         let in_flight = senders.into_iter().map(|(run, path)| (run, scenario.sender(path)));
@@ -152,7 +153,8 @@ impl Observer {
         let siblings = in_flight
             .iter()
             .filter(|(run, _)| *run == request.origin().0)
-            .filter_map(|(_, other)| other.item.as_ref());
+            .filter_map(|(_, other)| other.item.as_ref())
+            .filter(|item| !(item.is_child && (item.keeps_going || is_edited)));
         let siblings =
             siblings.filter(|item| sender.item.as_ref().is_some_and(|own| own.of == item.of));
         let items = siblings.map(|item| item.index).collect::<BTreeSet<_>>().len();
@@ -162,12 +164,10 @@ impl Observer {
             format_args!("{in_lane} rounds are in a lane that has room for one"),
         );
 
-        let Dossier { is_resumed, is_edited, .. } = *self.run(request.origin().0);
-        let fits = sender.item.as_ref().is_none_or(|item| {
-            items <= item.parallel
-                || (item.may_return && is_resumed)
-                || (is_edited && item.has_children)
-        });
+        let fits = sender
+            .item
+            .as_ref()
+            .is_none_or(|item| items <= item.parallel || (item.may_return && is_resumed));
         self.expect(Promise::Parallel, fits, format_args!("{items} items are under way"));
     }
 

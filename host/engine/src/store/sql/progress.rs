@@ -96,13 +96,16 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
         let upsert = RowWrite::upsert(
             "effects",
             "run, step, round, ordinal, generation",
-            "path, key, kind, grant_name, write, request, summary, body, request_head, open",
-            "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before, sender",
+            "path, key, kind, grant_name, write, request, summary, body, request_head, open, sender",
+            "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before",
         );
         upsert
             .also("open = excluded.open AND NOT effects.aside")
             .also("body = CASE WHEN excluded.status = 'held' THEN excluded.body ELSE effects.body END")
 .also("request_head = COALESCE(excluded.request_head, effects.request_head)")
+// A copy that was read before its sender withdrew must not bring that sender back.
+.also("sender = CASE WHEN excluded.sends = effects.sends AND excluded.sender IS NOT NULL
+                   THEN effects.sender ELSE excluded.sender END")
     });
     db.write_row(
         run,
@@ -123,6 +126,7 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             effect.body,
             effect.head,
             effect.is_open(),
+            effect.sender,
             effect.status,
             effect.impact,
             effect.sends,
@@ -137,7 +141,6 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             answer.map(|answer| &answer.head),
             answer.map(|answer| &answer.body),
             effect.not_before,
-            effect.sender,
         ],
     )
 }
