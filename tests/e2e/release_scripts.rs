@@ -12,7 +12,7 @@ pub fn finish(site: &Site, server: &Server) {
         "approve script script/1.1",
         "approve items items/1",
         "approve items items/2",
-        &format!("approve held {}", text(&held)),
+        &format!("approve payout {}", text(&held)),
         "schedule run nightly --detach",
         "worker --until-idle",
         "approve items items/3",

@@ -80,7 +80,7 @@ def stop_scripts(place: Workplace) -> None:
 
 
 def stop_later(place: Workplace) -> None:
-    for name, given in [("script", True), ("items", ["a", "b", "c", "d"]), ("held", True)]:
+    for name, given in [("script", True), ("items", ["a", "b", "c", "d"]), ("payout", True)]:
         finish(place.start("later.toml", name, {"items": [], name: given}, "--detach"))
     place.act("worker --until-idle")
     place.act("approve items items/0")
