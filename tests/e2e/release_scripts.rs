@@ -9,11 +9,11 @@ pub fn finish(site: &Site, server: &Server) {
     let held = site.stepwell("effects --status held --json").json()[0]["key"].take();
     for command in [
         "signal script go \"after\"",
-        "approve script script/1.1",
+        "approve script script/1.0",
         "approve items items/1",
         "approve items items/2",
         &format!("approve payout {}", text(&held)),
-        "schedule run nightly --detach",
+        "schedule run nightly",
         "worker --until-idle",
         "approve items items/3",
         "worker --until-idle",

@@ -94,6 +94,7 @@ def drop_fragments(binary: Path, examples: Path) -> None:
     for plan in examples.glob("*.toml"):
         if "[servers." in plan.read_text() or not place.succeeds(f"check {plan.name}"):
             plan.unlink()
+    shutil.rmtree(place.environment["STEPWELL_CACHE_DIR"])
 
 
 if __name__ == "__main__":

@@ -87,10 +87,12 @@ impl Observer {
         let (run, path) = request.origin();
         let sender = scenario.sender(path);
         self.traffic.senders.insert((run.to_owned(), path.to_owned()));
-        self.traffic.in_flight.push((run.to_owned(), path.to_owned()));
+
         self.judge_leave(request, &sender);
         self.judge_approval_of_write(scenario, request);
+        // The request of a worker that has lost its run counts for no limit, however long it takes.
         if !self.may_have_zombie() {
+            self.traffic.in_flight.push((run.to_owned(), path.to_owned()));
             self.judge_crowding(scenario, request, &sender);
             self.judge_pace(scenario, request);
         }
