@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use tokio::sync::Semaphore;
 
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
 use super::plans::Plans;
 use super::rates::Holds;
+use super::readers::Readers;
 use super::shared::Shared;
 use super::tx::Tx;
 use super::write;
@@ -16,9 +16,6 @@ use crate::Settings;
 use crate::os::suspension::Activity;
 use crate::store::commit::{Commit, Receipt};
 
-/// How many connections a process reads through, each on a thread of its own.
-pub const READERS: usize = 4;
-
 pub struct Connections {
     pub(super) writer: Writer,
     /// After the writer, so that it is the last to let go of the database.
@@ -26,8 +23,7 @@ pub struct Connections {
     pub(super) plans: Arc<Plans>,
     pub(super) holds: Holds,
     has_threads: bool,
-    /// A caller waits here for a connection, and not on one more thread.
-    readers: Semaphore,
+    readers: Readers,
     transactions: Activity,
 }
 
@@ -59,7 +55,7 @@ impl Connections {
             plans: Arc::default(),
             holds: Holds::default(),
             has_threads: false,
-            readers: Semaphore::new(READERS),
+            readers: Readers::default(),
             transactions,
         }
     }
@@ -71,13 +67,12 @@ impl Connections {
         if !self.has_threads {
             return question(&*self.database);
         }
-        let (database, _reader) = (self.database.clone(), self.readers.acquire().await?);
-        let transactions = self.transactions.clone();
+        let (database, transactions) = (self.database.clone(), self.transactions.clone());
         let answer = move || {
             let _under_way = transactions.begin_blocking();
             question(&*database)
         };
-        tokio::task::spawn_blocking(answer).await?
+        self.readers.run(answer).await
     }
 
     pub(super) async fn read<T: Send + 'static>(

@@ -28,6 +28,7 @@ mod progress;
 mod prune;
 mod rates;
 mod read;
+mod readers;
 mod records;
 mod row_write;
 mod schedules;
@@ -42,7 +43,7 @@ mod value;
 mod write;
 mod writer;
 
-pub use self::connections::{Connections, READERS};
+pub use self::connections::Connections;
 pub use self::copy::{Purpose, copy};
 pub(super) use self::db::params;
 pub use self::db::{
@@ -52,5 +53,6 @@ pub use self::db::{
 pub use self::handle::{CommitHook, Store};
 pub use self::meters::Reservation;
 pub use self::rates::RateRequest;
+pub use self::readers::READERS;
 pub use self::row_write::RowWrite;
 pub use self::value::{Damaged, Row, ToValue, Value};
