@@ -133,6 +133,7 @@ impl Scenario {
 
     /// Works out from the plan who is at a path.
     pub fn sender(&self, path: &str) -> Sender {
+        let is_child = path.split('/').nth(2).is_some_and(|part| part != "undo");
         let path = path.split("/check.").next().unwrap();
         let mut parts = path.split('/');
         let id = parts.next().unwrap();
@@ -145,7 +146,7 @@ impl Scenario {
             index: numbers(parts.next().unwrap())[0],
             parallel: each.parallel as usize,
             keeps_going: each.keep_going,
-            is_child: path.split('/').nth(2).is_some_and(|part| part != "undo"),
+            is_child,
             may_return: each.keep_going && (step.once.is_some() || !step.task.tools.is_empty()),
         });
         // Items are the numbers from 0 on, and calls have the parity of their round.

@@ -170,7 +170,12 @@ impl Observer {
             .item
             .as_ref()
             .is_none_or(|item| items <= item.parallel || (item.may_return && is_resumed));
-        self.expect(Promise::Parallel, fits, format_args!("{items} items are under way"));
+        let paths = Vec::from_iter(self.traffic.in_flight.iter().map(|(_, path)| path.clone()));
+        self.expect(
+            Promise::Parallel,
+            fits,
+            format_args!("{items} items are under way: {paths:?}"),
+        );
     }
 
     fn judge_pace(&mut self, scenario: &Scenario, Request { grant, .. }: &Request) {
