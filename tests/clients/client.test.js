@@ -1,6 +1,7 @@
 // Run by tests/e2e/clients.rs, in a folder with the plans. LOSSY_URL loses each first answer.
 
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
@@ -38,7 +39,8 @@ test("a run without a result says why", async () => {
   await client.deny(denied, { path: "ask", reason: "not today" });
   const error = await client.result(denied).catch((error) => error);
   assert.match(`${error}`, /^RunStoppedError: .* is failed: denied/);
-  assert.notEqual(error.run.advice.choices.length, 0);
+  assert.equal(error.run.id, denied.id);
+  assert.match(`${execSync(error.message.split("done: ")[1])}`, /not today/);
   await client.cancel(cancelled);
   assert.equal((await client.show(cancelled)).status, "cancelled");
 });
@@ -57,7 +59,8 @@ test("a list has every page, and an output any size", async () => {
 });
 
 test("no id is rounded", async () => {
-  const sent = [2n ** 70n + 1n, 1.5, 1e300];
+  assert.deepEqual(await client.run("echo", [2n, 1.5, 6.02e23]), [2, 1.5, 6.02e23]);
+  const sent = [2n ** 70n + 1n];
   if (JSON.rawJSON) assert.deepEqual(await client.run("echo", sent), sent);
   else await assert.rejects(client.run("echo", sent), /use Node 22/);
 });
@@ -97,5 +100,6 @@ test("a lost answer starts no second run, and queues no second signal", async ()
 
 test("a token is needed", async () => {
   await assert.rejects(connect({ url }), /needs a token/);
+  await assert.rejects(connect("plans"), /give `{ plans }`/);
   await assert.rejects((await connect({ url, token: "wrong" })).show("any"), /the token is wrong/);
 });

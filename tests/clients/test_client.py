@@ -1,6 +1,7 @@
 """Run by tests/e2e/clients.rs, in a folder with the plans. LOSSY_URL loses each first answer."""
 
 import os
+import subprocess
 import unittest
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
@@ -38,7 +39,8 @@ class WithPrivateServer(unittest.TestCase):
         self.client.deny(denied, "ask", reason="not today")
         with self.assertRaisesRegex(RunStoppedError, "is failed: denied") as raised:
             self.client.result(denied)
-        self.assertTrue(raised.exception.run["advice"]["choices"])
+        self.assertEqual(raised.exception.run["id"], denied["id"])
+        self.assertIn("not today", subprocess.getoutput(str(raised.exception).split("done: ")[1]))
         self.client.cancel(cancelled)
         self.assertEqual(self.client.show(cancelled)["status"], "cancelled")
 
@@ -95,6 +97,7 @@ class WithLossyServer(unittest.TestCase):
         self.assertRaises(ServerError, client.resume, run)
 
     def test_a_token_is_needed(self):
+        self.assertRaisesRegex(StepwellError, "as `plans=`", Client, "plans")
         self.assertRaisesRegex(StepwellError, "needs a token", Client, os.environ["LOSSY_URL"])
         with self.assertRaisesRegex(ApiError, "the token is wrong"):
             Client(os.environ["LOSSY_URL"], "wrong").show("any")

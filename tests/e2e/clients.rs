@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::sync::Mutex;
 
-use crate::manual::block_with;
+use crate::manual_page::block_with;
 use crate::release::copy_files;
 use crate::support::{Answer, Api, Reply, Server, Site, eventually, repo};
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::{Pid, kill_process};
 
-use crate::manual::Page;
+use crate::manual_page::Page;
 use crate::support::{Job, Server, Signal, Site, repo};
 use crate::text;
 

@@ -53,6 +53,7 @@ mod ledger;
 mod limits;
 mod machines;
 mod manual;
+mod manual_page;
 mod mcp;
 mod mcp_config;
 mod mcp_conformance;

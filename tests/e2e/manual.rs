@@ -1,14 +1,12 @@
 //! Every command that the manual shows, typed as it is written.
 
-mod page;
-
 use std::fs;
 use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-pub use self::page::{Page, block_with};
 use crate::examples::world;
+use crate::manual_page::{self, Page, block_with};
 use crate::support::postgres::{Cluster, host_of};
 use crate::support::{Job, Reply, Server, Signal, Site, model, plugin, repo};
 use crate::{oauth, post, serve_tls, sign_in, text};
@@ -31,7 +29,7 @@ fn every_page_with_commands_has_a_test() {
             None => tests.contains(&format!("Page::read({page:?}")),
         };
         assert!(
-            is_typed || page::commands(page).is_empty(),
+            is_typed || manual_page::commands(page).is_empty(),
             "no test types the commands of {page}"
         );
     }

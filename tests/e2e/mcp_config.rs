@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::manual::{self, Page};
+use crate::manual_page::{self, Page};
 use crate::support::mcp::{Peer, odd_site, python, reference_server, said};
 use crate::support::{Site, eventually};
 use crate::text;
@@ -16,7 +16,7 @@ fn site() -> Site {
 }
 
 fn block_with(part: &str) -> String {
-    manual::block_with("mcp", part)
+    manual_page::block_with("mcp", part)
 }
 
 /// The id of the next call that waits for approval.

@@ -43,6 +43,8 @@ class Client:
             self._server = PrivateServer(plans, store)
             # Nothing would start it again.
             url, token, patience = self._server.url, self._server.token, 0
+        elif not url.startswith(("http://", "https://")):
+            raise StepwellError(f"{url} is no server's URL; give a folder of plans as `plans=`")
         elif not token:
             raise StepwellError(f"{url} needs a token; get one from `stepwell token add`")
         self._api = Transport(url, token, patience, is_private=self._server is not None)
@@ -114,7 +116,7 @@ class Client:
         """Waits for a run's output. Raises `RunStoppedError` if it stops without one."""
         stopped = self.wait(run, timeout=timeout)
         if stopped["status"] != "done":
-            raise RunStoppedError(stopped)
+            raise RunStoppedError(stopped, self._server.folder if self._server else None)
         return self._api.get(f"{path_of(stopped)}/output")
 
     def show(self, run: AnyRun) -> Run:

@@ -1,5 +1,7 @@
 """What the client raises."""
 
+import shlex
+
 from .shapes import Run
 
 
@@ -20,9 +22,12 @@ class ApiError(StepwellError):
 
 
 class RunStoppedError(StepwellError):
-    """A run has stopped without a result. `run["advice"]` says what can be done."""
+    """A run has stopped without a result."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, folder: str | None = None) -> None:
+        """`folder` is that of a private server's store."""
         cause = "".join(f": {part}" for part in (run["reason"], run["message"]) if part)
-        super().__init__(f"run {run['name'] or run['id']} is {run['status']}{cause}")
+        handle = run["name"] or run["id"]
+        show = shlex.join(["stepwell", "show", handle, *(["--store", folder] if folder else [])])
+        super().__init__(f"run {handle} is {run['status']}{cause}\nFor what can be done: {show}")
         self.run = run

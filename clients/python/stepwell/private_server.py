@@ -19,6 +19,7 @@ class PrivateServer:
     def __init__(self, plans: Location, store: Location | None) -> None:
         self.token = secrets.token_hex(32)
         store = store or os.environ.get("STEPWELL_STORE") or default_store(plans)
+        self.folder = None if "://" in os.fspath(store) else os.path.abspath(store)
         # Other users can read a command line, and a database's URL may hold a password.
         settings = {"STEPWELL_TOKEN": self.token, "STEPWELL_STORE": os.fspath(store)}
         flags = ["--private", "--listen=127.0.0.1:0", f"--plans={os.fspath(plans)}"]

@@ -45,6 +45,7 @@ export interface Options {
 }
 
 export async function connect(options: Options = {}): Promise<Client> {
+  if (typeof options !== "object") throw new StepwellError("give `{ plans }`, or `{ url, token }`");
   const { url, token, patienceMs = 60_000, plans = ".", store } = options;
   if (url === undefined) {
     const server = await startServer(plans, store);
@@ -112,7 +113,7 @@ class Client {
   /** Waits for a run's output. Throws a `RunStoppedError` if it stops without one. */
   async result<T = unknown>(run: AnyRun, { timeoutMs }: Timeout = {}): Promise<T> {
     const stopped = await this.wait(run, { timeoutMs });
-    if (stopped.status !== "done") throw new RunStoppedError(stopped);
+    if (stopped.status !== "done") throw new RunStoppedError(stopped, this.server?.folder);
     return this.api.get(`${pathOf(stopped)}/output`);
   }
 

@@ -23,10 +23,20 @@ export class ApiError extends StepwellError {
   }
 }
 
-/** A run has stopped without a result. `run.advice` says what can be done. */
+/** A run has stopped without a result.  */
 export class RunStoppedError extends StepwellError {
-  constructor(readonly run: Run) {
-    const standing = `run ${run.name ?? run.id} is ${run.status}`;
-    super([standing, run.reason, run.message].filter(Boolean).join(": "));
+  /** `folder` is that of a private server's store. */
+  constructor(
+    readonly run: Run,
+    folder?: string,
+  ) {
+    const handle = run.name ?? run.id;
+    const cause = [`run ${handle} is ${run.status}`, run.reason, run.message].filter(Boolean);
+    const show = ["stepwell", "show", handle, ...(folder ? ["--store", folder] : [])].map(quoted);
+    super(`${cause.join(": ")}\nFor what can be done: ${show.join(" ")}`);
   }
+}
+
+function quoted(word: string): string {
+  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }

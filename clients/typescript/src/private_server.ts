@@ -4,7 +4,7 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import type { Socket } from "node:net";
-import { join } from "node:path";
+import { join, resolve as absolute } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
@@ -13,12 +13,15 @@ import { ServerError } from "./errors.js";
 export interface PrivateServer {
   url: string;
   token: string;
+  /** That of its store, unless that is a database. */
+  folder?: string;
   close(): Promise<void>;
 }
 
 export function startServer(plans: string, store?: string): Promise<PrivateServer> {
   const token = randomBytes(32).toString("hex");
   store ||= process.env.STEPWELL_STORE || defaultStore(plans);
+  const folder = store.includes("://") ? undefined : absolute(store);
   const flags = ["--private", "--listen=127.0.0.1:0", `--plans=${plans}`];
   const child = spawn(findBinary(), ["serve", ...flags], {
     // Other users can read a command line, and a database's URL may hold a password.
@@ -47,7 +50,7 @@ export function startServer(plans: string, store?: string): Promise<PrivateServe
       child.stderr.off("data", keep).resume();
       // So that a program which never closes its client still ends.
       handles.forEach((handle) => handle.unref());
-      resolve({ url, token, close });
+      resolve({ url, token, folder, close });
     });
   });
 }
