@@ -16,13 +16,14 @@ use tokio::sync::Notify;
 use super::sql::{
     Connections, Database, Db, Need, Params, Row, RowWrite, RunSeq, Work, WriteConnection,
 };
-use super::{IfAbsent, Location, Registration, Store, WriteError, postgres, sqlite};
+use super::sqlite::memory::InMemory;
+use super::{IfAbsent, Location, Registration, Store, WriteError, postgres};
 use crate::Settings;
 
 /// Parts of statements, each with what a planted bug makes of it.
 pub type Rewrites = &'static [(&'static str, &'static str)];
 
-/// An empty store, in the database at `location` or else in a scratch folder.
+/// An empty store, in the database at `location` or else in memory.
 pub fn open(location: Option<Location>, settings: &Settings, rewrites: Rewrites) -> Result<Store> {
     fn wrap(
         database: impl Database + 'static,
@@ -40,7 +41,10 @@ pub fn open(location: Option<Location>, settings: &Settings, rewrites: Rewrites)
                 world.call(|| postgres::connect(&address, IfAbsent::Create, settings))?.unwrap();
             wrap(database, writer, world)
         }
-        _ => sqlite::scratch().map(|(database, writer)| wrap(database, writer, world))?,
+        _ => {
+            let database = InMemory::emptied();
+            wrap(database.clone(), database, world)
+        }
     })
 }
 

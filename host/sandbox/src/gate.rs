@@ -21,7 +21,7 @@ pub trait Gate {
     async fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>, Halt>;
 
     /// Notes a lease, or with no `hold` its release. Either is saved with the run's next commit.
-    fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt>;
+    async fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt>;
 
     /// Adds a line to the step's log.
     fn log(&mut self, level: Level, message: &str);

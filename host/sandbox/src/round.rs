@@ -78,7 +78,7 @@ impl Linked {
         let (has_unsent, refusal) =
             (store.data().wasi.http.has_unsent(), store.into_data().wasi.http.last_refusal);
         while let Ok(message) = host.inbox.try_recv() {
-            let noted = host.note(message);
+            let noted = host.note(message).await;
             exit = exit.and_then(|exit| noted.map(|()| exit));
         }
 
@@ -209,16 +209,16 @@ impl<G: Gate> Host<G> {
                     ));
                     reply.send(self.gate.until_cut(checked).await??).ok();
                 }
-                Event::GuestCall(message) => self.note(message)?,
+                Event::GuestCall(message) => self.note(message).await?,
             }
             flush_at.get_or_insert_with(|| Instant::now() + FLUSH_DELAY);
         }
     }
 
     /// Takes in a message that needs no answer.
-    fn note(&mut self, message: GuestCall) -> Result<(), Halt> {
+    async fn note(&mut self, message: GuestCall) -> Result<(), Halt> {
         match message {
-            GuestCall::Lease(name, hold) => self.gate.lease(name, hold)?,
+            GuestCall::Lease(name, hold) => self.gate.lease(name, hold).await?,
             GuestCall::Log(level, line) => {
                 if level == Level::Error {
                     self.recent_errors.logged(&line);

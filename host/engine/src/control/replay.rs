@@ -144,7 +144,7 @@ impl Replayer<'_> {
         if let Err(why) = plugin.catalogue.usable(&launch.task) {
             return Ok(Ending::Stopped(Trouble::new(Reason::Trap, why)).into());
         }
-        let deadlines = Deadlines::new(Default::default(), launch.limits.timeout);
+        let deadlines = Deadlines::timeout_only(launch.limits.timeout);
         let gate = LedgerGate::replay(&plan, &launch, &deadlines, ledger, is_over);
         plugin.attempt(&self.sandbox.share(), self.record.snapshot.run.id, &launch, gate).await
     }

@@ -42,6 +42,10 @@ impl Outside for Playback {
         }
     }
 
+    fn watches_attempts(&self) -> bool {
+        true
+    }
+
     async fn stage(&self, launch: &Launch) -> Result<Staging> {
         let (injector, step) = (&self.0, &launch.step);
         injector.if_alive().await;

@@ -21,6 +21,11 @@ pub trait Outside: Send + Sync {
         None
     }
 
+    /// Whether it learns of attempts that make no call, and so must see only those that count.
+    fn watches_attempts(&self) -> bool {
+        false
+    }
+
     /// Time is part of the world too, so a recording has a say in each attempt.
     async fn stage(&self, _launch: &Launch) -> Result<Staging> {
         Ok(Staging::AsLaunched)

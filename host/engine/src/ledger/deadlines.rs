@@ -1,4 +1,4 @@
-//! What cuts an attempt short: a stop request, or its timeout.
+//! From when an attempt may act, and what cuts it short: a stop request, or its timeout.
 
 use std::time::Duration;
 
@@ -7,7 +7,6 @@ use stepwell_rules::base::Timestamp;
 use stepwell_rules::base::units::Span;
 use stepwell_rules::run::{Ending, Reason, StopRequest, Trouble};
 use stepwell_sandbox::{Halt, clock};
-
 use tokio::time::{Instant, sleep_until};
 
 use super::Watched;
@@ -47,13 +46,29 @@ impl StopSignal {
 /// The stop signals of an attempt's run and of its lane, together with its timeout.
 pub struct Deadlines {
     signals: [StopSignal; 2],
+    /// Set once the checkpoint that begins it is synced, and has met nothing that forbids it.
+    is_admitted: Watched<bool>,
     timeout: Duration,
     deadline: Mutex<Instant>,
 }
 
 impl Deadlines {
-    pub fn new(signals: [StopSignal; 2], timeout: Duration) -> Self {
-        Self { signals, timeout, deadline: (Instant::now() + timeout).into() }
+    pub fn new(signals: [StopSignal; 2], is_admitted: Watched<bool>, timeout: Duration) -> Self {
+        Self { signals, is_admitted, timeout, deadline: (Instant::now() + timeout).into() }
+    }
+
+    /// For a replay, which waits for no checkpoint and which no request stops.
+    pub fn timeout_only(timeout: Duration) -> Self {
+        Self::new(Default::default(), Watched::new(true), timeout)
+    }
+
+    /// Waits until the attempt may act. A slow store is not its fault, so this is no part of the timeout.
+    pub async fn admission(&self) {
+        if !self.is_admitted.get() {
+            let since = Instant::now();
+            self.is_admitted.wait_for(|is_admitted| is_admitted).await;
+            *self.deadline.lock() += since.elapsed();
+        }
     }
 
     /// Runs work that comes before the attempt, unless it is cut. The timeout starts after it.
@@ -74,8 +89,9 @@ impl Deadlines {
         tokio::select! {
             biased;
             () = self.reach(|request| request.cut_at) => Err(Halt::End(Ending::Interrupted)),
-            () = sleep_until(self.deadline()) => Err(self.timed_out()),
             done = work => Ok(done),
+            // Last, since to set a timer may wake another thread.
+            () = sleep_until(self.deadline()) => Err(self.timed_out()),
         }
     }
 
@@ -96,9 +112,9 @@ impl Deadlines {
     pub(super) async fn stand_by(&self, delay: Duration) -> Result<(), Halt> {
         *self.deadline.lock() += delay;
         tokio::select! {
-                    biased;
-                    () = self.reach(|request| request.at) => Err(Halt::End(Ending::Interrupted)),
-                    waited = self.back_off(delay) => waited,
+            biased;
+            () = self.reach(|request| request.at) => Err(Halt::End(Ending::Interrupted)),
+            waited = self.back_off(delay) => waited,
         }
     }
 

@@ -175,6 +175,7 @@ impl Gate for LedgerGate<'_> {
     }
 
     async fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>, Halt> {
+        self.deadlines.admission().await;
         let (mut answers, mut places, mut to_send) = (Vec::new(), Vec::new(), Vec::new());
         for (place, request) in requests.into_iter().enumerate() {
             match self.look_up(request)? {
@@ -199,7 +200,8 @@ impl Gate for LedgerGate<'_> {
         Ok(answers.into_iter().map(|(_, answer)| answer).collect())
     }
 
-    fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
+    async fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
+        self.deadlines.admission().await;
         let Mode::Live(Live { run, .. }) = self.mode else { return Ok(()) };
         if self.launch.step.role.is_check() {
             return Err(Halt::blocked(
@@ -224,6 +226,7 @@ impl Gate for LedgerGate<'_> {
     }
 
     async fn flush(&mut self) -> Result<()> {
+        self.deadlines.admission().await;
         if let Mode::Live(live) = &mut self.mode { live.pending.commit().await } else { Ok(()) }
     }
 

@@ -10,6 +10,10 @@ use tokio::sync::Notify;
 pub struct Watched<T>(Arc<(Mutex<T>, Notify)>);
 
 impl<T: Copy + PartialEq> Watched<T> {
+    pub fn new(value: T) -> Self {
+        Self(Arc::new((value.into(), Notify::new())))
+    }
+
     pub fn get(&self) -> T {
         *self.0.0.lock()
     }

@@ -4,8 +4,9 @@ use anyhow::Result;
 use stepwell_rules::run::{Attempt, Ending, Launch, Reason, Trouble};
 use stepwell_sandbox::{LoadError, Sandbox, Share, short_of};
 
+use super::running::Controls;
 use crate::effect::Staging;
-use crate::ledger::{Deadlines, LedgerGate, OwnedRun, StopSignal};
+use crate::ledger::{Deadlines, LedgerGate, OwnedRun};
 
 /// Makes one attempt. An error means that the store has failed or the run has changed hands.
 pub async fn attempt(
@@ -13,8 +14,14 @@ pub async fn attempt(
     share: &Share,
     owned: &OwnedRun,
     launch: &Launch,
-    lane_stop: StopSignal,
+    Controls { lane_stop, is_admitted }: Controls,
 ) -> Result<Attempt> {
+    let stops = [owned.notices.stop.clone(), lane_stop];
+    let mut deadlines = Deadlines::new(stops, is_admitted, launch.limits.timeout);
+    // The checkpoint that begins it may change its ledger.
+    if launch.has_ledger() || owned.outside.watches_attempts() {
+        deadlines.admission().await;
+    }
     let staging = owned.outside.stage(launch).await?;
     let with_history;
     let launch = match &staging {
@@ -31,8 +38,6 @@ pub async fn attempt(
     };
     let task = &launch.task;
     let stopped = |reason, message: String| Ending::Stopped(Trouble::new(reason, message));
-    let mut deadlines =
-        Deadlines::new([owned.notices.stop.clone(), lane_stop], launch.limits.timeout);
 
     let plugin = match deadlines
         .off_the_clock(sandbox.load(launch.plugin, owned.store.plugin(launch.plugin)))

@@ -1,6 +1,5 @@
 //! Drives one run: feeds its machine events, commits what it says, and launches its rounds.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +14,8 @@ use tokio::time::Instant;
 
 use super::attempt::attempt;
 use super::executor::{Executor, Slot};
-use super::running::RunningAttempts;
-use crate::ledger::{Deposed, EffectBudget, Notices, OwnedRun, StopSignal};
+use super::running::{RunningAttempts, Started};
+use crate::ledger::{Deposed, EffectBudget, Notices, OwnedRun};
 use crate::store::{Commit, Guard, Mark};
 
 /// How often a run that commits nothing makes sure that it is still ours. A worker that was
@@ -32,8 +31,6 @@ pub struct Driver<'a> {
     machine: Machine,
     share: Arc<Share>,
     attempts: RunningAttempts,
-    /// How to stop each attempt in flight when its lane is paused, by its step's number.
-    lane_stops: HashMap<u32, StopSignal>,
     slot: Option<Slot>,
     /// The stop that the machine has been told of.
     drain: Option<Drain>,
@@ -83,15 +80,13 @@ impl<'a> Driver<'a> {
             saved_leases,
             confirmed_at,
         });
-        let (attempts, lane_stops) = (RunningAttempts::default(), HashMap::new());
         let share = Arc::new(executor.sandbox.share());
         let mut driver = Self {
             executor,
             owned,
             machine,
             share,
-            attempts,
-            lane_stops,
+            attempts: RunningAttempts::default(),
             slot,
             drain: None,
             stored: None,
@@ -158,10 +153,8 @@ impl<'a> Driver<'a> {
             return Err(Deposed.into());
         }
         for (_, message) in &mail {
-            if let Message::LanePaused { step, request } = message
-                && let Some(stop) = self.lane_stops.get(step)
-            {
-                stop.raise(self.owned.notices.receive(*request));
+            if let Message::LanePaused { step, request } = message {
+                self.attempts.stop(*step, self.owned.notices.receive(*request));
             }
         }
         self.machine.read(mail, clock::now());
@@ -180,6 +173,9 @@ impl<'a> Driver<'a> {
 
     /// Commits what has changed, and launches the rounds that this begins. Says whether the
     /// machine is as that commit has left it.
+    ///
+    /// Those rounds compute while the commit syncs. They can do nothing that shows until they are
+    /// admitted, so one that must not begin after all is just dropped.
     async fn checkpoint(&mut self) -> Result<bool> {
         let Transition { mut changes, spent, launches, .. } = self.machine.checkpoint();
         if self.machine.phase() == Phase::Done {
@@ -187,6 +183,7 @@ impl<'a> Driver<'a> {
             changes.extend(self.machine.release(clock::now(), None));
         }
         let mut news = news_in(&changes);
+        let launches: Vec<_> = launches.into_iter().map(|launch| self.start(launch)).collect();
         let receipt = self.owned.commit(changes, spent).await?;
         receipt.iter().for_each(|receipt| self.executor.outbox.add(&receipt.notifications));
         let (held, rulings) = receipt.map(|r| (r.held, r.rulings)).unwrap_or_default();
@@ -198,16 +195,16 @@ impl<'a> Driver<'a> {
         // A request or a message that got into the store first may bear on these rounds.
         let is_overtaken = !launches.is_empty()
             && (self.heed() || self.owned.notices.has_mail_after(self.machine.mail_read()));
-        let is_only = launches.len() == 1;
-        for launch in launches {
+        for started in launches {
+            let launch = &*started.launch;
             if held.contains(&launch.step.number) {
-                self.machine.held(&launch);
-                news.push(Change::Step(launch.step.held(launch.is_first)));
+                self.machine.held(launch);
+                news.push(Change::Step(launch.step.clone().held(launch.is_first)));
             } else if is_overtaken {
-                self.machine.withdrawn(&launch, clock::now());
+                self.machine.withdrawn(launch, clock::now());
             } else {
                 news.push(Change::Step(launch.step.clone()));
-                self.launch(launch, is_only);
+                self.attempts.admit(started);
             }
         }
         self.tell(&news);
@@ -218,16 +215,12 @@ impl<'a> Driver<'a> {
         news.iter().for_each(|change| (self.executor.options.observer)(self.owned.id, change));
     }
 
-    fn launch(&mut self, launch: Launch, is_only: bool) {
-        let (sandbox, owned, stop) =
-            (self.executor.sandbox.clone(), self.owned.clone(), StopSignal::default());
-        self.lane_stops.insert(launch.step.number, stop.clone());
-        let share = self.share.clone();
-        let attempt = Box::pin(async move {
-            let report = attempt(&sandbox, &share, &owned, &launch, stop).await;
-            (launch, report)
-        });
-        if is_only { self.attempts.start_here(attempt) } else { self.attempts.spawn(attempt) }
+    fn start(&mut self, launch: Launch) -> Started {
+        let (sandbox, share, owned) =
+            (self.executor.sandbox.clone(), self.share.clone(), self.owned.clone());
+        self.attempts.start(launch, |launch, controls| {
+            Box::pin(async move { attempt(&sandbox, &share, &owned, &launch, controls).await })
+        })
     }
 
     /// Waits until the machine has something new to act on.
@@ -254,9 +247,8 @@ impl<'a> Driver<'a> {
         self.heed();
         // Rounds that end together share a checkpoint.
         while let Some(joined) = ended {
-            let (launch, report) = joined?;
-            self.lane_stops.remove(&launch.step.number);
-            self.machine.attempted(&launch, report?, clock::now());
+            let (launch, attempt) = joined?;
+            self.machine.attempted(&launch, attempt, clock::now());
             self.drain.iter_mut().for_each(|drain| drain.drained_at = clock::steady());
             ended = self.attempts.try_next();
         }

@@ -1,44 +1,86 @@
 //! The attempts that one run has in flight.
 
-use std::panic::AssertUnwindSafe;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use futures_util::FutureExt;
+use anyhow::Result;
 use futures_util::future::BoxFuture;
-use stepwell_rules::run::{Attempt, Launch};
-use tokio::task::JoinSet;
+use stepwell_rules::run::{Attempt, Launch, StopRequest};
+use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
-pub type Ended = (Launch, Result<Attempt>);
+use crate::ledger::{StopSignal, Watched};
+
+pub type Ended = Result<(Arc<Launch>, Attempt)>;
 
 #[derive(Default)]
 pub struct RunningAttempts {
-    tasks: JoinSet<Ended>,
-    /// One that has ended without a task.
-    landed: Option<Result<Ended>>,
+    tasks: JoinSet<Result<Attempt>>,
+    /// By task. What any other task gives is thrown away.
+    admitted: HashMap<Id, Started>,
+}
+
+/// How the driver steers one attempt.
+#[derive(Clone, Default)]
+pub struct Controls {
+    /// Raised when its lane is paused.
+    pub lane_stop: StopSignal,
+    /// Until this is set, the attempt may compute but not act.
+    pub is_admitted: Watched<bool>,
+}
+
+/// An attempt that is dropped with this, unless it has been [admitted](RunningAttempts::admit).
+pub struct Started {
+    pub launch: Arc<Launch>,
+    controls: Controls,
+    task: AbortHandle,
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
 }
 
 impl RunningAttempts {
-    pub fn spawn(&mut self, attempt: BoxFuture<'static, Ended>) {
-        self.tasks.spawn(attempt);
+    pub fn start(
+        &mut self,
+        launch: Launch,
+        attempt: impl FnOnce(Arc<Launch>, Controls) -> BoxFuture<'static, Result<Attempt>>,
+    ) -> Started {
+        let (launch, controls) = (Arc::new(launch), Controls::default());
+        let task = self.tasks.spawn(attempt(launch.clone(), controls.clone()));
+        Started { launch, controls, task }
     }
 
-    /// Gives an attempt its first turn on this task, and its own task only if it needs more. A
-    /// short round is over by then, sooner than another thread could have been woken for it.
-    pub fn start_here(&mut self, mut attempt: BoxFuture<'static, Ended>) {
-        if self.landed.is_some() {
-            return self.spawn(attempt);
-        }
-        match AssertUnwindSafe(&mut attempt).catch_unwind().now_or_never() {
-            Some(ended) => self.landed = Some(ended.map_err(|_| anyhow!("an attempt panicked"))),
-            None => self.spawn(attempt),
-        }
+    /// Lets an attempt act, and its result count.
+    pub fn admit(&mut self, started: Started) {
+        started.controls.is_admitted.update(|_| true);
+        self.admitted.insert(started.task.id(), started);
+    }
+
+    /// Stops the attempt of a step whose lane has been paused, if it has one.
+    pub fn stop(&self, step: u32, request: StopRequest) {
+        let own = self.admitted.values().find(|started| started.launch.step.number == step);
+        own.inspect(|started| started.controls.lane_stop.raise(request));
     }
 
     /// Waits for one to end, unless there is none.
-    pub async fn next(&mut self) -> Option<Result<Ended>> {
-        match self.landed.take() {
-            None => Some(self.tasks.join_next().await?.map_err(Into::into)),
-            landed => landed,
+    pub async fn next(&mut self) -> Option<Ended> {
+        loop {
+            let joined = self.tasks.join_next_with_id().await?;
+            if let Some(ended) = self.if_admitted(joined) {
+                return Some(ended);
+            }
+        }
+    }
+
+    /// One that has ended already.
+    pub fn try_next(&mut self) -> Option<Ended> {
+        loop {
+            let joined = self.tasks.try_join_next_with_id()?;
+            if let Some(ended) = self.if_admitted(joined) {
+                return Some(ended);
+            }
         }
     }
 
@@ -47,8 +89,9 @@ impl RunningAttempts {
         self.tasks.shutdown().await;
     }
 
-    /// One that has ended already.
-    pub fn try_next(&mut self) -> Option<Result<Ended>> {
-        self.landed.take().or_else(|| Some(self.tasks.try_join_next()?.map_err(Into::into)))
+    fn if_admitted(&mut self, joined: Result<(Id, Result<Attempt>), JoinError>) -> Option<Ended> {
+        let (task, attempt) = joined.unwrap_or_else(|error| (error.id(), Err(error.into())));
+        let started = self.admitted.remove(&task)?;
+        Some(attempt.map(|attempt| (started.launch.clone(), attempt)))
     }
 }

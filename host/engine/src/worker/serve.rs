@@ -51,9 +51,9 @@ impl Worker {
             ticks::fire_due(store).await?;
         }
         let mut served = tokio::select! {
-                    biased;
-                    served = self.claim_until_leaving(&mut claimed, until_idle) => served,
-                    () = ticks::fire_for_ever(store), if !until_idle => Ok(()),
+            biased;
+            served = self.claim_until_leaving(&mut claimed, until_idle) => served,
+            () = ticks::fire_for_ever(store), if !until_idle => Ok(()),
         };
         // Dropping the other runs would put their writes in flight in doubt.
         if served.is_err() && !claimed.is_empty() {

@@ -273,7 +273,7 @@ impl<G: Gate> Round<'_, G> {
             self.caps.lease_name.check("the name of a lease", name.len()).map_err(Trouble::from)?;
             let hold =
                 |at| Hold { expires_at: Timestamp(0) + Duration::from_millis(at), renewable };
-            self.gate.lease(name, expires_at.map(hold))?;
+            self.gate.lease(name, expires_at.map(hold)).await?;
         }
         Ok(reply)
     }

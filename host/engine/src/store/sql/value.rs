@@ -33,6 +33,8 @@ pub trait Row {
     /// `None` past the last column.
     fn name(&self, index: usize) -> Option<&str>;
 
+    fn position(&self, column: &str) -> Option<usize>;
+
     fn cell(&self, index: usize) -> Result<Value<'_>>;
 }
 
@@ -42,7 +44,7 @@ impl dyn Row + '_ {
     }
 
     pub fn get<T: FromValue>(&self, column: &str) -> Result<T> {
-        let index = self.names().position(|name| name == column);
+        let index = self.position(column);
         self.at(index.with_context(|| format!("there is no column `{column}`"))?)
     }
 

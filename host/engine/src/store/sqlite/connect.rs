@@ -15,7 +15,7 @@ pub const FILE_NAME: &str = "stepwell.db";
 /// "STPW", which tells a store from any other SQLite file.
 const APPLICATION_ID: i32 = 0x5354_5057;
 /// Each takes a store from the format of its index to the next.
-const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
+pub const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 /// A checkpoint changes one small row in each of several tables, and syncs each one's whole page.
 pub const PAGE_BYTES: u32 = 2048;
 /// How long another process may hold the write lock before that is an error.
@@ -25,9 +25,7 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 pub fn connect(folder: &Path, is_durable: bool) -> Result<Connection> {
     let mut connection = Connection::open(folder.join(FILE_NAME))?;
     set_patience(&mut connection, LOCK_PATIENCE)?;
-    connection.set_prepared_statement_cache_capacity(128);
-    // Otherwise a statement is compiled again whenever its limit, say, is bound.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    keep_statements(&connection)?;
     connection.pragma_update(None, "synchronous", if is_durable { "FULL" } else { "OFF" })?;
     // `fullfsync` is for macOS, where a plain fsync stops at the drive's cache.
     connection.execute_batch(
@@ -36,6 +34,13 @@ pub fn connect(folder: &Path, is_durable: bool) -> Result<Connection> {
          PRAGMA journal_size_limit = 16777216;",
     )?;
     Ok(connection)
+}
+
+/// Has each statement compiled only once.
+pub fn keep_statements(connection: &Connection) -> rusqlite::Result<()> {
+    connection.set_prepared_statement_cache_capacity(192);
+    // Otherwise a statement is compiled again whenever its limit, say, is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map(drop)
 }
 
 /// Sets how long a statement waits for a lock. SQLite's own handler sleeps for up to 100 ms at a

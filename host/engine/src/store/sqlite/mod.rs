@@ -2,6 +2,9 @@
 
 mod connect;
 mod evict;
+#[cfg(test)]
+#[path = "../../../../../tests/simulation/memory.rs"]
+pub mod memory;
 mod registration;
 mod reserve;
 mod session;

@@ -52,12 +52,13 @@ impl<'a> Session<'a> {
 /// To SQLite `$N` is a name, and it gives names their slots in the order in which they first come.
 /// Asking it for each slot's name takes quadratic time.
 fn parameter_numbers(sql: &str) -> Vec<usize> {
-    let mut numbers = Vec::with_capacity(64);
+    let (mut numbers, mut highest) = (Vec::with_capacity(64), 0);
     for start in memchr::memchr_iter(b'$', sql.as_bytes()) {
         let digits = sql.as_bytes()[start + 1..].iter().take_while(|byte| byte.is_ascii_digit());
         let number = digits.fold(0, |number, digit| 10 * number + usize::from(digit - b'0'));
-        if !numbers.contains(&number) {
+        if number > highest || !numbers.contains(&number) {
             numbers.push(number);
+            highest = highest.max(number);
         }
     }
     numbers
@@ -146,9 +147,19 @@ struct NamedRow<'a> {
     names: OnceCell<Vec<&'a str>>,
 }
 
+impl NamedRow<'_> {
+    fn names(&self) -> &[&str] {
+        self.names.get_or_init(|| self.row.as_ref().column_names().collect())
+    }
+}
+
 impl Row for NamedRow<'_> {
     fn name(&self, index: usize) -> Option<&str> {
-        self.names.get_or_init(|| self.row.as_ref().column_names().collect()).get(index).copied()
+        self.names().get(index).copied()
+    }
+
+    fn position(&self, column: &str) -> Option<usize> {
+        self.names().iter().position(|&name| name == column)
     }
 
     fn cell(&self, index: usize) -> Result<Value<'_>> {
