@@ -159,8 +159,8 @@ impl Db for Simulated<&dyn Db> {
         self.0.write_row(run, write, params)
     }
 
-    fn defer_or_restart(&self, run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
-        self.0.defer_or_restart(run, sql, params)
+    fn assume(&self, run: RunSeq, params: Params<'_>) -> Result<()> {
+        self.0.assume(run, params)
     }
 
     fn lock(&self, rows: &str, params: Params<'_>) -> Result<()> {

@@ -5,8 +5,6 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-const COMMIT: &[u8] = b"COMMIT\0";
-
 /// What a cut connection loses.
 #[derive(Clone, Copy)]
 pub enum Loss {
@@ -81,6 +79,24 @@ impl Relay {
     }
 }
 
+/// The names of a connection's statements that are a whole transaction.
+#[derive(Default)]
+struct Commits(Vec<Vec<u8>>);
+
+impl Commits {
+    fn is_one(&mut self, sent: &[u8]) -> bool {
+        // After its kind and length, a Parse has a name and SQL, and a Bind a portal and a name.
+        let fields: Vec<_> =
+            sent.get(5..).unwrap_or_default().splitn(3, |&byte| byte == 0).collect();
+        match (sent[0], &fields[..]) {
+            (b'P', [name, sql, _]) if sql.starts_with(b"WITH into_") => self.0.push(name.to_vec()),
+            (b'B', [_, name, _]) if self.0.iter().any(|whole| whole == name) => return true,
+            _ => {}
+        }
+        sent.ends_with(b"COMMIT\0")
+    }
+}
+
 fn carry(mut client: &TcpStream, server: &str, state: &Mutex<State>) -> io::Result<()> {
     let number = match &mut *state.lock().unwrap() {
         State { is_severed: true, .. } => return Ok(()),
@@ -95,13 +111,13 @@ fn carry(mut client: &TcpStream, server: &str, state: &Mutex<State>) -> io::Resu
     let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
     thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
 
-    let mut buffer = vec![0; 1 << 16];
+    let (mut buffer, mut commits) = (vec![0; 1 << 16], Commits::default());
     while let Ok(length @ 1..) = client.read(&mut buffer) {
         if number < state.lock().unwrap().first_heard {
             continue;
         }
         let sent = &buffer[..length];
-        let loss = sent.ends_with(COMMIT).then(|| state.lock().unwrap().losses.pop()).flatten();
+        let loss = commits.is_one(sent).then(|| state.lock().unwrap().losses.pop()).flatten();
         match loss.unwrap_or(Loss::Nothing) {
             Loss::Nothing => {}
             Loss::Commit => break,

@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Statement};
 
 use super::connect::{Backend, Hosts, Link, Listener, TICK};
 use super::fault::Obstacle;
-use super::pulse;
+use super::{opening, pulse};
 use crate::store::address::Address;
 use crate::store::sql::RowWrite;
 
@@ -43,6 +43,8 @@ pub struct Connection {
     /// Set once an answer has been given up on, since any other would queue behind it.
     silent_for: Cell<Option<Duration>>,
     prepared: RefCell<HashMap<String, Arc<Prepared>>>,
+    /// For transactions that assume their run, by the numbers of their writes.
+    whole: RefCell<HashMap<Vec<usize>, Option<Statement>>>,
 }
 
 /// When a connection on which an answer is due, and nothing moves, is given up.
@@ -55,6 +57,8 @@ struct Patience {
 
 /// A statement in the shared SQL, as the server knows it.
 pub struct Prepared {
+    /// Tells it from the others of its connection.
+    number: usize,
     pub single: Statement,
     /// Set if it has a form for many rows.
     pub write: Option<RowWrite>,
@@ -74,6 +78,7 @@ impl Connection {
             patience: Patience { limit: address.patience(), is_renewable: true }.into(),
             silent_for: Cell::default(),
             prepared: RefCell::default(),
+            whole: RefCell::default(),
         };
         let (idle, renewal) = (IDLE_LIMIT.as_millis(), pulse::renewal(address.time_to_return()));
         connection.run(&format!(
@@ -169,12 +174,16 @@ impl Connection {
             return Ok(prepared.clone());
         }
         let single = self.wait(self.client().prepare(sql))?;
-        let prepared = Arc::new(Prepared { single, write: write.cloned(), many: OnceLock::new() });
+        let (number, write) = (self.prepared.borrow().len(), write.cloned());
+        let prepared = Arc::new(Prepared { number, single, write, many: OnceLock::new() });
         self.prepared.borrow_mut().insert(sql.to_owned(), prepared.clone());
         Ok(prepared)
     }
 
-    pub fn prepare_bulk(&self, Prepared { single, many, write }: &Prepared) -> Result<Statement> {
+    pub fn prepare_bulk(
+        &self,
+        Prepared { single, many, write, .. }: &Prepared,
+    ) -> Result<Statement> {
         if let Some(statement) = many.get() {
             return Ok(statement.clone());
         }
@@ -182,6 +191,18 @@ impl Connection {
         let sql = write.as_ref().context("it has no form for many rows")?.for_many_rows(&types);
         let statement = self.wait(self.client().prepare(&sql))?;
         Ok(many.get_or_init(|| statement).clone())
+    }
+
+    /// One statement that [assumes](super::opening) a run and makes these writes, if there can be one.
+    pub fn prepare_whole(&self, writes: &[&Prepared]) -> Result<Option<Statement>> {
+        let numbers: Vec<_> = writes.iter().map(|write| write.number).collect();
+        if let Some(known) = self.whole.borrow().get(&numbers) {
+            return Ok(known.clone());
+        }
+        let sql = opening::assuming_with(writes.iter().filter_map(|it| it.write.as_ref()));
+        let statement = sql.map(|sql| self.wait(self.client().prepare(&sql))).transpose()?;
+        self.whole.borrow_mut().insert(numbers, statement.clone());
+        Ok(statement)
     }
 }
 

@@ -114,7 +114,6 @@ impl Fault {
             return match error.code().code() {
                 "40001" | "40P01" => Self::Race,
                 "23505" if error.constraint() == Some("runs_name_key") => Self::Race,
-
                 "55P03" => Self::Blocked,
                 "53100" => Self::NoRoom,
                 "25006" | "25P03" | "53300" | "57P01" | "57P02" | "57P03" | "57P05" => Self::Lost,

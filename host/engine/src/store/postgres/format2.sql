@@ -150,7 +150,17 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION restart() RETURNS void LANGUAGE plpgsql AS $$
+-- Counts a commit into its run and locks that, if the run is as its writer has last seen it and no
+-- lane has a rule. Otherwise the transaction begins again.
+CREATE FUNCTION assume(run bigint, new_revision bigint, new_rounds bigint, new_effects bigint, new_fuel bigint,
+                       seen_epoch bigint, seen_request text, seen_mail bigint, seen_status text)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    RAISE serialization_failure USING MESSAGE = 'a run has changed since its latest commit, so stepwell tries again';
+    UPDATE runs SET revision = new_revision, rounds = new_rounds, effects = new_effects, fuel = new_fuel
+    WHERE seq = run AND revision + 1 = new_revision AND epoch = seen_epoch AND mail = seen_mail
+      AND request IS NOT DISTINCT FROM seen_request AND status = seen_status
+      AND NOT EXISTS (SELECT 1 FROM lane_rules);
+    IF NOT FOUND THEN
+        RAISE serialization_failure USING MESSAGE = 'a run has changed since its latest commit, so stepwell tries again';
+    END IF;
 END $$;

@@ -8,6 +8,7 @@ mod connection;
 mod fault;
 mod heartbeat;
 mod liveness;
+mod opening;
 mod pipeline;
 mod pulse;
 mod schema;

@@ -47,6 +47,16 @@ impl Pipeline {
         self.bytes > FULL_BYTES
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// Its statements, if each is a write of just one row.
+    pub fn single_writes(&self) -> Option<Vec<&Prepared>> {
+        let is_single = |batch: &Batch| batch.rows.len() == 1 && batch.statement.write.is_some();
+        self.batches.iter().map(|batch| is_single(batch).then_some(&*batch.statement)).collect()
+    }
+
     pub fn into_batches(self) -> Vec<Batch> {
         self.batches
     }

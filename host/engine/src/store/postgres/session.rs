@@ -9,10 +9,12 @@ use anyhow::Result;
 use futures_util::future::{join, maybe_done};
 use futures_util::{FutureExt, TryStreamExt};
 use stepwell_rules::run::WorkerId;
+use tokio_postgres::{Error, Statement};
 
 use super::connection::{Connection, Prepared};
-use super::fault::{self, NotAlone};
-use super::pipeline::Pipeline;
+use super::fault::{self, Fault, NotAlone};
+use super::opening::{ASSUME, Opening};
+use super::pipeline::{Batch, Pipeline};
 use super::server::Server;
 use super::{liveness, schema};
 use crate::store::sql::{ALL_RUNS, Db, Need, Params, Row, RowWrite, RunSeq, Value, params};
@@ -21,6 +23,8 @@ use crate::store::sql::{ALL_RUNS, Db, Need, Params, Row, RowWrite, RunSeq, Value
 pub struct Session<'a> {
     server: &'a Server,
     connection: &'a Connection,
+    /// Set until the transaction has begun on the server.
+    opening: RefCell<Option<Opening>>,
     pipeline: RefCell<Pipeline>,
     is_open: Cell<bool>,
     is_alone: Cell<bool>,
@@ -33,6 +37,7 @@ impl<'a> Session<'a> {
         Self {
             server,
             connection,
+            opening: RefCell::default(),
             pipeline: RefCell::default(),
             is_open: Cell::new(false),
             is_alone: Cell::new(false),
@@ -50,11 +55,10 @@ impl<'a> Session<'a> {
         patience: Duration,
     ) -> Result<()> {
         let (format, patience) = (schema::FORMAT, patience.as_millis() as u64);
-        self.is_open.set(true);
+        let values = owned_values(params![format, writer, number, is_alone, patience])?;
+        self.opening.replace(Some(Opening { values }));
         self.is_alone.set(is_alone);
-        self.defer(ALL_RUNS, "BEGIN", params![])?;
-        let sql = "SELECT enter($1, $2, $3, $4, $5)";
-        self.defer(ALL_RUNS, sql, params![format, writer, number, is_alone, patience])
+        Ok(())
     }
 
     /// Sends the commit right behind all that was deferred. `is_in_doubt` is set for as long as it
@@ -62,6 +66,9 @@ impl<'a> Session<'a> {
     pub fn commit(&self, is_in_doubt: &mut bool) -> Result<()> {
         if self.has_news.get() {
             self.defer(ALL_RUNS, "NOTIFY stepwell", params![])?;
+        }
+        if let Some(statement) = self.as_one_statement()? {
+            return self.commit_at_once(&statement, is_in_doubt);
         }
         let connection = self.connection;
         let mut commit = pin!(maybe_done(connection.client().batch_execute("COMMIT")));
@@ -77,21 +84,53 @@ impl<'a> Session<'a> {
             commit.as_mut().await;
             commit.as_mut().take_output().transpose().map(drop)
         };
-        // A primary whose synchronous standby has been promoted would never answer.
-        connection.promptly(self.server.address.patience(), || connection.wait(answer))
+        self.await_commit(answer)
+    }
+
+    /// A primary whose synchronous standby has been promoted would never answer.
+    fn await_commit<T>(&self, answer: impl Future<Output = Result<T, Error>>) -> Result<T> {
+        self.connection.promptly(self.server.address.patience(), || self.connection.wait(answer))
+    }
+
+    fn as_one_statement(&self) -> Result<Option<Statement>> {
+        let is_assumed = self.opening.borrow().as_ref().is_some_and(Opening::assumes);
+        let pipeline = self.pipeline.borrow();
+        let writes = pipeline.single_writes().filter(|_| is_assumed);
+        writes.map_or(Ok(None), |writes| self.connection.prepare_whole(&writes))
+    }
+
+    fn commit_at_once(&self, statement: &Statement, is_in_doubt: &mut bool) -> Result<()> {
+        let opening = self.opening.take().into_iter().flat_map(|opening| opening.values);
+        let writes = self.pipeline.take().into_batches().into_iter().flat_map(Batch::into_params);
+        let (connection, values) = (self.connection, opening.chain(writes).collect::<Vec<_>>());
+        *is_in_doubt = true;
+        let answer = self.await_commit(connection.client().execute_raw(statement, values));
+        // A server that is shutting down may say so after it has committed.
+        answer.map(drop).inspect_err(|error| {
+            *is_in_doubt = fault::code(error).is_none() || Fault::of(error) == Fault::Lost;
+        })
+    }
+
+    /// What must go before the pipeline.
+    fn beginning(&self) -> Result<Vec<Batch>> {
+        let Some(opening) = self.opening.take() else { return Ok(Vec::new()) };
+        let batch = |sql, row| {
+            Ok(Batch { statement: self.connection.prepare(sql, None)?, rows: vec![row] })
+        };
+        self.is_open.set(true);
+        [batch("BEGIN", Vec::new()), batch(opening.sql(), opening.values)].into_iter().collect()
     }
 
     fn queue(&self, run: RunSeq, statement: Arc<Prepared>, params: Params<'_>) -> Result<()> {
-        let row = values(params)?.into_iter().map(Value::into_owned).collect();
-        self.pipeline.borrow_mut().add(run, statement, row);
+        self.pipeline.borrow_mut().add(run, statement, owned_values(params)?);
         let is_full = self.pipeline.borrow().is_full();
         if is_full { self.send(async { Ok(()) }) } else { Ok(()) }
     }
 
     /// Sends the pipeline and then `last`, without waiting in between.
-    fn send<T>(&self, last: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+    fn send<T>(&self, last: impl Future<Output = Result<T, Error>>) -> Result<T> {
         let (connection, mut sends) = (self.connection, Vec::new());
-        for batch in self.pipeline.take().into_batches() {
+        for batch in self.beginning()?.into_iter().chain(self.pipeline.take().into_batches()) {
             let statement = match batch.rows.len() {
                 1 => batch.statement.single.clone(),
                 _ => connection.prepare_bulk(&batch.statement)?,
@@ -129,6 +168,10 @@ fn values<'p>(params: Params<'p>) -> Result<Vec<Value<'p>>> {
     params.iter().map(|param| param.to_value()).collect()
 }
 
+fn owned_values(params: Params<'_>) -> Result<Vec<Value<'static>>> {
+    params.iter().map(|param| param.to_value().map(Value::into_owned)).collect()
+}
+
 impl Db for Session<'_> {
     fn query(
         &self,
@@ -158,11 +201,15 @@ impl Db for Session<'_> {
         self.queue(run, self.connection.prepare(write.for_one_row(), Some(write))?, params)
     }
 
-    fn defer_or_restart(&self, run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
-        let sql = format!(
-            "WITH changed AS ({sql} RETURNING 1) SELECT restart() WHERE NOT EXISTS (SELECT 1 FROM changed)"
-        );
-        self.defer(run, &sql, params)
+    fn assume(&self, run: RunSeq, params: Params<'_>) -> Result<()> {
+        match &mut *self.opening.borrow_mut() {
+            Some(opening) if self.pipeline.borrow().is_empty() => {
+                opening.values.extend(owned_values(params)?);
+                return Ok(());
+            }
+            _ => {}
+        }
+        self.defer(run, ASSUME, params)
     }
 
     fn lock(&self, rows: &str, params: Params<'_>) -> Result<()> {
@@ -192,7 +239,9 @@ impl Db for Session<'_> {
 
     fn require(&self, need: Need) -> Result<()> {
         match need {
-            Need::Snapshot if self.is_open.replace(true) => Ok(()),
+            Need::Snapshot if self.opening.borrow().is_some() || self.is_open.replace(true) => {
+                Ok(())
+            }
             Need::Snapshot => {
                 self.defer(ALL_RUNS, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", params![])
             }

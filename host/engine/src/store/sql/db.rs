@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::WorkerId;
@@ -154,10 +154,10 @@ pub trait Db {
         self.execute(write.for_one_row(), params).map(drop)
     }
 
-    /// Defers an update that must find its row. If it finds none, the transaction begins again.
-    fn defer_or_restart(&self, _run: RunSeq, sql: &str, params: Params<'_>) -> Result<()> {
-        ensure!(self.execute(sql, params)? > 0, "a row that must be there is missing");
-        Ok(())
+    /// Updates a run without having read it, and has the transaction begin again if it has changed.
+    /// The parameters are those of `assume` in PostgreSQL's schema.
+    fn assume(&self, _run: RunSeq, _params: Params<'_>) -> Result<()> {
+        bail!("a local database is asked, and nothing is assumed of it")
     }
 
     /// Keeps other writers from the rows of `TABLE WHERE CONDITION`, before the next query.

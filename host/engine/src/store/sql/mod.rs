@@ -18,6 +18,7 @@ mod labels;
 mod lane_rules;
 mod lanes;
 mod lists;
+mod locked_keys;
 mod mail;
 mod meters;
 mod notifications;

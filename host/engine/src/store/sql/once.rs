@@ -1,6 +1,6 @@
 //! Which step runs for each `once` value, and which wait for it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use stepwell_rules::base::{Digest, Timestamp};
@@ -9,63 +9,15 @@ use stepwell_rules::run::{CallResult, Claim, Message, RunId};
 use stepwell_sandbox::clock;
 
 use super::children::{FAMILY, ancestors};
-use super::db::{ALL_RUNS, Db, Need, RunSeq, params};
+use super::db::{Db, Need, RunSeq, params};
 use super::keys::{self, Holder};
 use super::lists::{Plans, within};
+use super::locked_keys::{Found, StepId};
 use super::mail;
 use super::row_write::{RowWrite, built_once};
 use super::tx::Tx;
 use super::value::ToValue;
 use crate::store::{OnceFilter, OnceReport};
-
-/// A run, and the number of one of its steps.
-type StepId = (RunSeq, u32);
-
-/// What a transaction has found of its keys, all at once. For most of them that is all it needs to
-/// ask. A finding serves once, since its use changes the key.
-#[derive(Default)]
-pub struct Keys {
-    found: HashMap<Digest, Found>,
-    /// How many it has kept for a time.
-    expiring: u64,
-}
-
-#[derive(PartialEq)]
-enum Found {
-    Free,
-    /// This step has it, and no other waits for it.
-    Unawaited(StepId),
-}
-
-impl Keys {
-    /// Locks them in the order given. One without a row gets a row that has expired.
-    pub fn lock(&mut self, db: &dyn Db, keys: Vec<Digest>) -> Result<()> {
-        if keys.is_empty() {
-            return Ok(());
-        }
-        const INTO: &str = "taken_keys (key, run, step, handle, expires_at)";
-        let lock = built_once!(RowWrite::insert_or_lock(INTO, "key", 5));
-        let nobody: StepId = (ALL_RUNS, 0);
-        for key in &keys {
-            db.write_row(ALL_RUNS, lock, params![key, nobody.0, nobody.1, "", Timestamp(0)])?;
-        }
-        // A statement of its own sees the waiters of whoever had the lock before.
-        let sql = format!(
-            "SELECT key, run, step, coalesce(expires_at <= $2, FALSE) FROM taken_keys AS own
-             WHERE key {} AND (expires_at <= $2
-                 OR (result IS NULL AND NOT EXISTS (SELECT 1 FROM once_waiters WHERE key = own.key)))",
-db.is_among(1));
-        for (key, run, step, is_free) in db.all(&sql, params![keys, clock::now()])? {
-            self.found
-                .insert(key, if is_free { Found::Free } else { Found::Unawaited((run, step)) });
-        }
-        Ok(())
-    }
-
-    pub fn sweep(&self, db: &dyn Db) -> Result<()> {
-        if self.expiring > 0 { keys::sweep(db, self.expiring) } else { Ok(()) }
-    }
-}
 
 /// A step that has the value already gets it again, since only an operator can repeat one.
 pub fn claim(
@@ -75,7 +27,7 @@ pub fn claim(
     name: &str,
     OnceValue { key, text, .. }: &OnceValue,
 ) -> Result<Claim> {
-    let (db, is_free) = (tx.db, tx.keys.found.remove(key) == Some(Found::Free));
+    let (db, is_free) = (tx.db, tx.keys.take_finding(key) == Some(Found::Free));
     let holder = if is_free { None } else { keys::lock(db, *key)? };
     match holder.filter(|holder| (holder.run, holder.step) != (run, step)) {
         Some(Holder { run: other_run, step: other_step, handle: by, result: None, .. }) => {
@@ -165,7 +117,8 @@ pub fn end_claim(
 ) -> Result<()> {
     const IS_CLAIM: &str = "(key, run, step) = ($1, $2, $3) AND result IS NULL";
     let db = tx.db;
-    if tx.keys.found.remove(&key) == Some(Found::Unawaited((run, step))) {
+    // Most need no answer, and so can share a statement with those of other runs.
+    if tx.keys.take_finding(&key) == Some(Found::Unawaited((run, step))) {
         return match kept {
             Some((result, expires_at)) => {
                 let update =

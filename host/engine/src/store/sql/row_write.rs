@@ -15,7 +15,6 @@ pub(super) use built_once;
 #[derive(Clone)]
 pub struct RowWrite {
     form: Form,
-
     for_one_row: OnceLock<String>,
 }
 
@@ -117,20 +116,41 @@ impl RowWrite {
         !matches!(self.form, Form::Insert { overwrites: false, .. })
     }
 
+    pub fn table(&self) -> &str {
+        match &self.form {
+            Form::Insert { into, .. } => into.split_once(' ').map_or(into, |(table, _)| table),
+            Form::Update { table, .. } | Form::Delete { table, .. } => table,
+        }
+    }
+
+    /// How many parameters it takes.
+    pub fn width(&self) -> usize {
+        match &self.form {
+            Form::Insert { width, .. } => *width,
+            Form::Update { columns, .. } => 1 + names(columns).count(),
+            Form::Delete { .. } => 1,
+        }
+    }
+
     pub fn for_one_row(&self) -> &str {
-        self.for_one_row.get_or_init(|| match &self.form {
+        self.for_one_row.get_or_init(|| self.for_one_row_after(0))
+    }
+
+    /// As part of a statement that has `offset` parameters before its own.
+    pub fn for_one_row_after(&self, offset: usize) -> String {
+        let first = offset + 1;
+        match &self.form {
             Form::Insert { into, width, on_conflict, .. } => {
-                let values = join((1..=*width).map(|number| format!("${number}")));
+                let values = join((first..first + width).map(|number| format!("${number}")));
                 format!("INSERT INTO {into} VALUES ({values}){on_conflict}")
             }
             Form::Update { table, key, columns, also, condition } => {
-                let set = join(
-                    names(columns).zip(2..).map(|(name, number)| format!("{name} = ${number}")),
-                );
-                format!("UPDATE {table} SET {set}{also} WHERE {key} = $1{condition}")
+                let assign = |(name, number)| format!("{name} = ${number}");
+                let set = join(names(columns).zip(first + 1..).map(assign));
+                format!("UPDATE {table} SET {set}{also} WHERE {key} = ${first}{condition}")
             }
-            Form::Delete { table, key } => format!("DELETE FROM {table} WHERE {key} = $1"),
-        })
+            Form::Delete { table, key } => format!("DELETE FROM {table} WHERE {key} = ${first}"),
+        }
     }
 
     /// For PostgreSQL, with an array for each parameter, whose items have these types.

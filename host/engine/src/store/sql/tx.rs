@@ -7,8 +7,8 @@ use stepwell_rules::run::{Change, RunId, Status, Totals};
 
 use super::db::{Db, Need, RunSeq, params};
 use super::lane_rules::Rules;
+use super::locked_keys::Keys;
 use super::meters::Meters;
-use super::once::Keys;
 use super::rates::Rates;
 use super::row_write::{RowWrite, built_once};
 use super::shared::{self, Shared};
@@ -120,11 +120,8 @@ impl<'a> Tx<'a> {
         ];
         if assumed.is_some() {
             // So the whole commit takes one round trip. Whatever changes totals raises the revision.
-            let sql = "UPDATE runs SET revision = $2, rounds = $3, effects = $4, fuel = $5
-                WHERE seq = $1 AND revision + 1 = $2 AND epoch = $6 AND request IS NOT DISTINCT FROM $7
-                  AND mail = $8 AND status = $9 AND NOT EXISTS (SELECT 1 FROM lane_rules)";
             self.rules.are_none = true;
-            self.db.defer_or_restart(seq, sql, values)?;
+            self.db.assume(seq, values)?;
         } else {
             let update =
                 built_once!(RowWrite::update("runs", "seq", "revision, rounds, effects, fuel"));
