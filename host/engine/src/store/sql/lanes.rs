@@ -28,8 +28,8 @@ const NO_STEP: (RunSeq, u32) = (ALL_RUNS, 0);
 pub fn admit(tx: &mut Tx<'_>, run: RunSeq, step: &Step) -> Result<bool> {
     let (db, lane, own) = (tx.db, &step.lane, (run, step.number));
     let rule = tx.rules.of(db, lane, run)?;
-    if rule.is_paused || rule.limit.is_none() {
-        return Ok(!rule.is_paused);
+    if let Some(room) = rule.fixed_room() {
+        return Ok(room > 0);
     }
     let spare = &mut tx.rules.known(lane).spare;
     if *spare == 0 {
@@ -131,7 +131,8 @@ fn announce_pause(
 }
 
 fn room(tx: &mut Tx<'_>, lane: &str) -> Result<u32> {
-    Ok(tx.rules.of(tx.db, lane, ALL_RUNS)?.room(in_flight(tx.db, lane)?))
+    let rule = tx.rules.of(tx.db, lane, ALL_RUNS)?;
+    rule.fixed_room().map_or_else(|| Ok(rule.room(in_flight(tx.db, lane)?)), Ok)
 }
 
 /// The lane's rounds that live workers have in flight.

@@ -11,9 +11,7 @@ use stepwell_sandbox::clock;
 
 use super::db::{ALL_RUNS, Db, RunSeq, params};
 use super::row_write::{RowWrite, built_once};
-
 use super::tx::Tx;
-
 use crate::store::Reading;
 
 /// A call that asks its meter whether it may go.

@@ -99,13 +99,17 @@ pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {
             "path, key, kind, grant_name, write, request, summary, body, request_head, open, sender",
             "status, impact, sends, take, at, note, target, witness, continued, unsettled, answered_at, answer, answer_body, not_before",
         );
+        const BODY: &str =
+            "body = CASE WHEN excluded.status = 'held' THEN excluded.body ELSE effects.body END";
+        // A copy that was read before its sender withdrew must not bring that sender back.
+        const SENDER: &str = "sender = CASE
+            WHEN excluded.sends = effects.sends AND excluded.sender IS NOT NULL THEN effects.sender
+            ELSE excluded.sender END";
         upsert
             .also("open = excluded.open AND NOT effects.aside")
-            .also("body = CASE WHEN excluded.status = 'held' THEN excluded.body ELSE effects.body END")
-.also("request_head = COALESCE(excluded.request_head, effects.request_head)")
-// A copy that was read before its sender withdrew must not bring that sender back.
-.also("sender = CASE WHEN excluded.sends = effects.sends AND excluded.sender IS NOT NULL
-                   THEN effects.sender ELSE excluded.sender END")
+            .also("request_head = COALESCE(excluded.request_head, effects.request_head)")
+            .also(BODY)
+            .also(SENDER)
     });
     db.write_row(
         run,

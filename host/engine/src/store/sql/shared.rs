@@ -10,14 +10,15 @@ use stepwell_rules::run::{Change, RunId};
 use super::tx::Tx;
 use crate::store::Commit;
 
-/// In the order in which they are locked.
+/// In the order in which they are locked. Keys come first, since few want the same one, and all wait
+/// for whoever has the others.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shared {
+    Key(Digest),
     Lane(String),
     /// That of a grant, in the plan of a run.
     Meter(RunId, String),
     Rate(Digest),
-    Key(Digest),
 }
 
 impl Shared {
@@ -50,8 +51,8 @@ pub fn lock(tx: &mut Tx<'_>, shared: &BTreeSet<Shared>) -> Result<()> {
             Shared::Key(key) => keys.push(*key),
         }
     }
+    tx.keys.lock(tx.db, keys)?;
     tx.rules.load(tx.db, lanes)?;
     meters.into_iter().try_for_each(|meter| tx.meters.open(tx.db, meter).map(drop))?;
-    rates.into_iter().try_for_each(|key| tx.rates.open(tx.db, key).map(drop))?;
-    tx.keys.lock(tx.db, keys)
+    rates.into_iter().try_for_each(|key| tx.rates.open(tx.db, key).map(drop))
 }

@@ -199,9 +199,13 @@ impl Machine {
 
     /// Gives all that has changed since the last call.
     pub fn checkpoint(&mut self) -> Transition {
+        // A run that only asks the store something between two rounds goes on running.
+        let goes_on = self.next.questions > 0 && self.activity.0 == Status::Running;
         let activity = match self.phase() {
             _ if self.activity.0.is_stopped() => self.activity,
-            Phase::Busy if self.executing == 0 => (Status::Queued, self.need_of_person()),
+            Phase::Busy if self.executing == 0 && !goes_on => {
+                (Status::Queued, self.need_of_person())
+            }
             Phase::Busy => (Status::Running, self.need_of_person()),
             Phase::Asleep(_) => (Status::Waiting, self.queues.awaited()),
             Phase::Stopped | Phase::Done => self.activity,
