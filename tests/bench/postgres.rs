@@ -73,7 +73,7 @@ pub fn shared_limits() {
         site.write("inputs", (0..RUNS).map(|run| format!("{run}\n")).collect::<String>());
         timed(&site, "run plan.toml --input 1000000");
         if has_limits {
-            timed(&site, "lane limit plan/api 1000");
+            timed(&site, "lane limit api 1000");
         }
         timed(&site, "run plan.toml --inputs inputs --detach");
         let since = Instant::now();

@@ -190,7 +190,7 @@ fn a_step_or_a_plan_is_not_taken_for_a_new_lane() {
         "steps = [{ id = 'post', uses = 'std.echo', lane = 'review' }, { id = 'b', uses = 'std.echo' }]",
     );
     site.stepwell("run plan.toml").exits(0);
-    for name in ["post", "plan/post"] {
+    for name in ["post", "plan/post", "plan/review"] {
         site.stepwell(&format!("lane pause {name}")).exits(2).says("did you mean `review`?");
     }
     for name in ["plan", "plan/*", "*"] {

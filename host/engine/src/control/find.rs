@@ -149,7 +149,7 @@ impl Stepwell {
         bail!(Objection::Unknown(format!("there is no lane `{name}` in {place}; {help}{way}")))
     }
 
-    /// People type a step's id or a plan's name for a lane.
+    /// People type a step's id or a plan's name for a lane, or put the plan before a lane's own name.
     async fn lanes_meant_by(&self, name: &str) -> Result<BTreeSet<String>> {
         let newest: HashMap<_, _> =
             self.latest().await?.into_iter().rev().map(|run| (run.plan_name, run.id)).collect();
@@ -158,7 +158,9 @@ impl Stepwell {
             let plan = self.store.detail(id, 0).await?.plan;
             let meant = plan.steps.iter().filter(|step| {
                 step.id == name
-                    || name == format!("{}/{}", plan.name, step.id)
+                    || [&step.id, &step.lane]
+                        .iter()
+                        .any(|own| name == format!("{}/{own}", plan.name))
                     || plan.name == name.trim_end_matches(['/', '*'])
             });
             lanes.extend(meant.map(|step| step.lane.clone()));
