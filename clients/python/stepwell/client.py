@@ -137,8 +137,11 @@ class Client:
             "plan": plan,
             "label": label or None,
         }
-        while page := self._api.get("runs", query | {"limit": PAGE}):
+        while True:
+            page = self._api.get("runs", query | {"limit": PAGE})
             yield from page
+            if len(page) < PAGE:
+                return
             query["before"] = page[-1]["id"]
 
     def signal(
