@@ -15,5 +15,16 @@ pub fn tune() {
     }
 }
 
+/// Gives the system what is free in the midst of the heap, as much is after a burst of work.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+pub fn trim() {
+    // SAFETY: it takes a plain integer, and works under the allocator's own locks.
+    unsafe { libc::malloc_trim(0) };
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn trim() {}
+
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn tune() {}

@@ -9,6 +9,7 @@ use stepwell_rules::base::shortage::Shortage;
 use tokio::runtime::Builder;
 
 use super::signals;
+use crate::heap;
 
 /// A thread for blocking work ends once it has been idle for so long.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -34,7 +35,7 @@ pub fn run<T>(suspension: Suspension, work: impl Future<Output = Result<T>>) -> 
     runtime.spawn(async {
         loop {
             tokio::time::sleep(KEEP_ALIVE / 2).await;
-            tokio::task::spawn_blocking(|| {}).await.ok();
+            tokio::task::spawn_blocking(heap::trim).await.ok();
         }
     });
     let done = signals::listen(suspension).and_then(|()| runtime.block_on(work));

@@ -14,8 +14,9 @@ use super::threads::blocking_here;
 pub fn read_bytes(path: &Path, cap: Cap) -> Result<Vec<u8>> {
     let read = || -> Result<Vec<u8>> {
         let file = File::open(path)?;
-        cap.check("the file", file.metadata()?.len().try_into()?)?;
-        let mut bytes = Vec::new();
+        let size = file.metadata()?.len().try_into()?;
+        cap.check("the file", size)?;
+        let mut bytes = Vec::with_capacity(size);
         file.take((cap.amount as u64).saturating_add(1)).read_to_end(&mut bytes)?;
         cap.check("the file", bytes.len())?;
         Ok(bytes)

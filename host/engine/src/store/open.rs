@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use stepwell_rules::run::Objection;
+use stepwell_sandbox::blocking::{blocking_here, is_outside_tasks};
 
 use super::location::Location;
 use super::query::Copied;
@@ -19,8 +20,11 @@ pub async fn open(
 ) -> Result<Store> {
     let _under_way = settings.suspension.transactions.begin().await;
     let (tracer, console_url) = (settings.tracer.clone(), settings.console_url.clone());
-    let opening = tokio::task::spawn_blocking(move || connect(&location, if_absent, &settings));
-    Ok(Store::new(opening.await??).traced_by(tracer).linking_to(&console_url))
+    let is_quick = matches!(location, Location::Folder(_)) && is_outside_tasks();
+    let open = move || connect(&location, if_absent, &settings);
+    let opened =
+        if is_quick { blocking_here(open) } else { tokio::task::spawn_blocking(open).await? };
+    Ok(Store::new(opened?).traced_by(tracer).linking_to(&console_url))
 }
 
 /// Copies all of a store into an empty one, or else nothing.

@@ -4,12 +4,13 @@ use anyhow::Result;
 use stepwell_rules::run::Act;
 
 use super::db::{ALL_RUNS, Db, RunSeq, params};
+use super::row_write::{RowWrite, built_once};
 
 pub fn put_act(
     db: &dyn Db,
     run: Option<RunSeq>,
     Act { at, actor, verb, action, reason }: &Act,
 ) -> Result<()> {
-    let into = "acts (run, at, actor, verb, action, reason)";
-    db.insert(run.unwrap_or(ALL_RUNS), into, params![run, at, actor, verb, action, reason])
+    let insert = built_once!(RowWrite::insert("acts (run, at, actor, verb, action, reason)", 6));
+    db.write_row(run.unwrap_or(ALL_RUNS), insert, params![run, at, actor, verb, action, reason])
 }

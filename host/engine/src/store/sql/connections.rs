@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use stepwell_sandbox::blocking::{blocking_here, is_outside_tasks};
 
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
 use super::plans::Plans;
@@ -14,6 +15,7 @@ use super::write;
 use super::writer::{WriteOptions, Writer};
 use crate::Settings;
 use crate::os::suspension::Activity;
+use crate::store::Location;
 use crate::store::commit::{Commit, Receipt};
 
 pub struct Connections {
@@ -60,6 +62,10 @@ impl Connections {
         }
     }
 
+    fn is_local(&self) -> bool {
+        matches!(self.database.location(), Location::Folder(_))
+    }
+
     pub(super) async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&dyn Database) -> Result<T> + Send + 'static,
@@ -72,6 +78,10 @@ impl Connections {
             let _under_way = transactions.begin_blocking();
             question(&*database)
         };
+        // A command's own thread has no tasks to hand over, and waking two others takes longer than a read.
+        if self.is_local() && is_outside_tasks() {
+            return blocking_here(answer);
+        }
         self.readers.run(answer).await
     }
 
@@ -108,7 +118,8 @@ impl Connections {
     }
 
     pub(super) async fn commit(&self, commit: Commit) -> Result<Receipt> {
-        let shared = Shared::by(&commit).collect();
+        // A local writer locks the whole database.
+        let shared = if self.is_local() { Vec::new() } else { Shared::by(&commit).collect() };
         let options = WriteOptions { run: Some(commit.run), deadline: commit.deadline, shared };
         match options.deadline {
             Some(_) => self.write_with_reserve(options, move |tx| write::commit(tx, &commit)).await,

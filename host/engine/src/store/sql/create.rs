@@ -16,8 +16,9 @@ use stepwell_rules::run::{Act, RunId, Standing, WorkerId};
 use super::acts::put_act;
 use super::columns::unless_default;
 use super::connections::Connections;
-use super::db::{ALL_RUNS, Db, Need, RunSeq, params};
+use super::db::{ALL_RUNS, Db, Need, Params, RunSeq, params};
 use super::hide::hide_runs;
+use super::row_write::{RowWrite, built_once};
 use super::{labels, plans};
 use crate::store::{FIRST_EPOCH, NewRun};
 
@@ -167,22 +168,24 @@ pub fn insert_runs(
     for NewRun { id, name, standing, act: Act { at, .. }, .. } in runs {
         let reversed: String = id.to_string().chars().rev().collect();
         let Standing { status, awaits, owner, due_at, .. } = standing;
-        db.insert(
-            ALL_RUNS,
-            "runs (id, id_reversed, name, plan_name, created_at, changed_at, status, awaits, worker, epoch,
-                               due_at, steps, batch)",
-            params![
-                id,
-                reversed,
-                name,
-                plan_name,
-                at, at, status, awaits, owner,
-                FIRST_EPOCH,
-                due_at,
-                steps,
-                batch
-            ],
-        )?;
+        const COLUMNS: &str = "runs (id, id_reversed, name, plan_name, created_at, changed_at,
+            status, awaits, worker, epoch, due_at, steps, batch)";
+        let values: Params<'_> = params![
+            id,
+            reversed,
+            name,
+            plan_name,
+            at,
+            at,
+            status,
+            awaits,
+            owner,
+            FIRST_EPOCH,
+            due_at,
+            steps,
+            batch
+        ];
+        db.write_row(ALL_RUNS, built_once!(RowWrite::insert(COLUMNS, 13)), values)?;
         due_at.filter(|_| batch.is_none()).inspect(|_| db.notify_workers());
     }
     let ids: Vec<_> = runs.iter().map(|run| run.id).collect();
@@ -191,11 +194,9 @@ pub fn insert_runs(
     let created: HashMap<RunId, RunSeq> = created.into_iter().collect();
     for NewRun { id, input, labels, seed, act, traceparent, .. } in runs {
         let (run, own) = (created[id], unless_default(labels));
-        db.insert(
-            run,
-            "run_data (run, plan, seed, input, labels, traceparent)",
-            params![run, plan, seed, input, own, traceparent],
-        )?;
+        const COLUMNS: &str = "run_data (run, plan, seed, input, labels, traceparent)";
+        let insert = built_once!(RowWrite::insert(COLUMNS, 6));
+        db.write_row(run, insert, params![run, plan, seed, input, own, traceparent])?;
         labels::add(db, run, labels)?;
         put_act(db, Some(run), act)?;
     }
