@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stepwell_engine::os::files;
+use stepwell_engine::os::threads::blocking_here;
 use stepwell_engine::{Helper, Settings, Tracer};
 use stepwell_rules::base::caps::{Cap, HostCaps, VARIABLE_PREFIX};
 use stepwell_rules::base::units;
@@ -86,7 +87,7 @@ fn secret(name: &str, folder: Option<&Path>, cap: Cap) -> Result<String, String>
     let variable = format!("STEPWELL_SECRET_{name}");
     let value = match (env::var(&variable), folder.map(|folder| folder.join(name))) {
         (Ok(value), _) if !value.is_empty() => value,
-        (_, Some(file)) if file.exists() => files::read_text(&file, cap)
+        (_, Some(file)) if blocking_here(|| file.exists()) => files::read_text(&file, cap)
             .map_err(|error| format!("the secret {name} is unusable: {error:#}"))?,
         _ => String::new(),
     };

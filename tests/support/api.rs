@@ -37,7 +37,11 @@ impl Api {
     /// Serves the site's own folder as its plans, so `plan.toml` is `plan`. The client has the
     /// token that the server made up, or else the one in `STEPWELL_TOKEN`.
     pub fn serve(site: &Site, flags: &str) -> Self {
-        let mut job = site.spawn(&format!("serve --listen 127.0.0.1:0 --plans . {flags}"));
+        Self::of(site, site.spawn(&format!("serve --listen 127.0.0.1:0 --plans . {flags}")))
+    }
+
+    /// The same, for a server that has been started in another way.
+    pub fn of(site: &Site, mut job: Job) -> Self {
         eventually("the server is up", || logged(&job.notes(), LINK).is_some() || job.has_ended());
         let log = job.notes();
         let address = logged(&log, LINK).unwrap_or_else(|| panic!("{log}")).replace('/', "");

@@ -25,7 +25,7 @@ use crate::{Location, Settings};
 pub struct Files {
     appends: append::Queues,
     /// Whoever writes there runs code outside the sandbox, or reads what other runs have seen.
-    private_folders: Vec<PathBuf>,
+    private_folders: Arc<[PathBuf]>,
     stamp: Arc<Stamp>,
 }
 
@@ -46,7 +46,7 @@ impl Files {
         key: Digest,
         cap: Cap,
     ) -> Result<Box<dyn Channel>, Refusal> {
-        folder::keep_out(call, &self.private_folders)?;
+        folder::keep_out(call, self.private_folders.clone()).await?;
         let channel = match &call.op {
             FileOp::Append(data) => self.appends.open(call, data.clone()).await?,
             _ => whole::open(call, key, cap),

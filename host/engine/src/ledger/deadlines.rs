@@ -156,3 +156,23 @@ impl Deadlines {
         Halt::End(Ending::Retry(Trouble::new(Reason::Timeout, message)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_wait_for_a_slow_checkpoint_is_no_part_of_the_timeout() {
+        let (second, is_admitted) = (Duration::from_secs(1), Watched::new(false));
+        let deadlines = Deadlines::new(Default::default(), is_admitted.clone(), 3 * second);
+        deadlines.until_cut(sleep(second)).await.unwrap();
+        tokio::join!(deadlines.admission(), async {
+            sleep(60 * second).await;
+            is_admitted.update(|_| true);
+        });
+        deadlines.until_cut(sleep(second)).await.unwrap();
+        assert!(deadlines.until_cut(sleep(2 * second)).await.is_err());
+    }
+}

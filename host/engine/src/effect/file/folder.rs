@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -11,6 +12,8 @@ use stepwell_rules::effect::file::FileCall;
 use stepwell_rules::effect::{ErrorCode, Refusal};
 
 use crate::effect::channel::Finding;
+
+use crate::os::threads::blocking;
 
 pub struct Folder(pub Dir);
 
@@ -62,14 +65,14 @@ impl Folder {
 }
 
 /// Refuses a call that leads into one of the host's own folders, where a grant happens to cover it.
-pub fn keep_out(call: &FileCall, own_folders: &[PathBuf]) -> Result<(), Refusal> {
-    let (granted, file) =
-        (real_path(&call.grant.path), real_path(&call.grant.path.join(&call.path)));
-    if own_folders
-        .iter()
-        .map(|own| real_path(own))
-        .any(|own| own.starts_with(&granted) && file.starts_with(&own))
-    {
+pub async fn keep_out(call: &FileCall, own_folders: Arc<[PathBuf]>) -> Result<(), Refusal> {
+    let (granted, file) = (call.grant.path.clone(), call.grant.path.join(&call.path));
+    let leads_in = blocking(move || {
+        let (granted, file) = (real_path(&granted), real_path(&file));
+        let mut own = own_folders.iter().map(|own| real_path(own));
+        Ok(own.any(|own| own.starts_with(&granted) && file.starts_with(&own)))
+    });
+    if leads_in.await.map_err(|error| refusal(call, &error))? {
         let (verb, path) = (call.op.verb(), call.path.display());
         let why = "it is in the store, the cache or the folder of secrets, which no step reaches";
         return Err(Refusal::new(ErrorCode::Denied, format!("cannot {verb} `{path}`: {why}")));

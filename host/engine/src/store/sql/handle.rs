@@ -12,6 +12,7 @@ use stepwell_rules::run::{
     Act, Change, Effect, EffectId, History, Items, Launch, LogLine, Message, Round, Run, RunId,
     Snapshot, Status, Step, WorkerId,
 };
+use stepwell_sandbox::blocking::BlockingDrop;
 
 use super::acts::put_act;
 use super::connections::Connections;
@@ -37,7 +38,7 @@ use crate::trace::Tracer;
 /// it has waited out an outage. A write whose future is dropped may still happen.
 #[derive(Clone)]
 pub struct Store {
-    pub(super) sql: Arc<Connections>,
+    pub(super) sql: Arc<BlockingDrop<Connections>>,
     hook: Option<Arc<dyn CommitHook>>,
     /// If set, what spans runs has only the runs, effects, acts and `once` values of these plans.
     plans: Option<Vec<String>>,
@@ -58,7 +59,8 @@ pub trait CommitHook: Send + Sync {
 
 impl Store {
     pub fn new(sql: Connections) -> Self {
-        Self { sql: sql.into(), hook: None, plans: None, tracer: None, console_url: "".into() }
+        let sql = BlockingDrop::new(sql).into();
+        Self { sql, hook: None, plans: None, tracer: None, console_url: "".into() }
     }
 
     /// The same store, whose commits are traced if there is a `tracer`.
