@@ -1,21 +1,24 @@
 //! Work as large as a cap's default in the manual is done. With one more it is refused, and the
-//! process stays within a bound on memory.
+//! process stays within bounds on memory and on CPU time.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use stepwell_rules::base::units;
 
 use crate::call;
 use crate::cap_edges::{Work, names, program};
-use crate::support::{Answer, Api, Outcome, Reply, Server, Site, eventually, repo};
+use crate::support::{Answer, Api, Latch, Outcome, Reply, Server, Site, eventually, repo};
 
 /// Makes work that takes so much of what a cap limits.
-type OfAmount<'a> = &'a dyn Fn(usize) -> Work;
+pub type OfAmount<'a> = &'a dyn Fn(usize) -> Work;
 
 /// A few copies of the largest value, which has 64 MiB, besides an unoptimised binary.
 const MOST_MIB: f64 = 600.0;
-const URL: &str = "http://api.grant/";
+/// CPU time does not grow with the load of the machine as wall time does, but it varies too.
+const SLACK: Duration = Duration::from_secs(3);
+pub const URL: &str = "http://api.grant/";
 
 fn default_of(cap: &str) -> usize {
     let manual = fs::read_to_string(repo("docs/caps.md")).unwrap();
@@ -25,22 +28,39 @@ fn default_of(cap: &str) -> usize {
 }
 
 fn perform(work: &Work) -> Outcome {
-    let (mut job, mut peak) = (work.site.shell(&format!("exec {}", work.command)), 0.0);
+    measure(work).0
+}
+
+/// With the CPU time that it took.
+fn measure(work: &Work) -> (Outcome, Duration) {
+    let mut job = work.site.shell(&format!("exec {}", work.command));
+    let (mut peak, mut took) = (0.0, Duration::ZERO);
     eventually("the work ends", || {
-        peak = job.peak_mib().unwrap_or(peak);
+        (peak, took) = (job.peak_mib().unwrap_or(peak), job.cpu_time().unwrap_or(took));
         job.has_ended()
     });
     assert!(peak < MOST_MIB, "`{}` has taken {peak} MiB", work.command);
-    job.finish()
+    (job.finish(), took)
+}
+
+/// Does the work of `most`, and of one more. A refusal may cost about as much as the work would.
+pub fn assert_edge(
+    cap: &str,
+    most: usize,
+    work: OfAmount<'_>,
+    is_refusal: impl Fn(&Outcome) -> bool,
+) {
+    let start = |outcome: &Outcome| outcome.all().chars().take(600).collect::<String>();
+    let (fitting, to_work) = measure(&work(most));
+    assert!(fitting.code == Some(0) && !is_refusal(&fitting), "{cap}: {}", start(&fitting));
+    let (refused, to_refuse) = measure(&work(most + 1));
+    assert!(is_refusal(&refused), "{cap} lets one more pass: {}", start(&refused));
+    assert!(to_refuse < 3 * to_work + SLACK, "{cap}: {to_refuse:?} to refuse, {to_work:?} to work");
 }
 
 fn assert_edges(works: &[(&str, OfAmount<'_>)]) {
-    let start = |outcome: &Outcome| outcome.all().chars().take(600).collect::<String>();
     for (cap, work) in works {
-        let fitting = perform(&work(default_of(cap)));
-        assert!(fitting.code == Some(0) && !names(&fitting, cap), "{cap}: {}", start(&fitting));
-        let refused = perform(&work(default_of(cap) + 1));
-        assert!(names(&refused, cap), "{cap} lets one more pass: {}", start(&refused));
+        assert_edge(cap, default_of(cap), work, |outcome| names(outcome, cap));
     }
 }
 
@@ -50,7 +70,7 @@ fn string_of(bytes: usize) -> String {
 }
 
 /// A step that is this function's body, in which `n` is the amount.
-fn script(server: &Server, body: &str, amount: usize) -> Work {
+pub fn script(server: &Server, body: &str, amount: usize) -> Work {
     let source = format!("export async function main(n, {{ tools, leases, signal }}) {{ {body} }}");
     let tool = "tools = ['echo', 'again']\ntimeout = '10m'\n[tools.echo]\nuses = 'std.echo'\n\
         [tools.again]\nuses = 's.main'\ntools = ['again']";
@@ -76,6 +96,13 @@ fn the_sizes_of_a_plan() {
         ("GETx".len() + URL.len() + 32, format!("await fetch('{URL}'.padEnd(n, 'x'))"));
     let long_header =
         format!("await fetch('{URL}', {{ headers: {{ x: 'x'.repeat(n - {head}) }} }})");
+    // The one header of each answer counts too.
+    let four_gets = format!(
+        "await Promise.all([0, 1, 2, 3].map((i) => fetch('{URL}' + ((n + i >> 2) - {}))))",
+        "content-length12345678".len()
+    );
+    let four_calls =
+        "await Promise.all([0, 1, 2, 3].map((i) => tools.echo('x'.repeat((n + i >> 2) - 2))))";
     perform(&script(&server, &long_url, 65_533)).exits(1).says("put its data in the body");
     assert_edges(&[
         ("input", &|bytes| echo(json!(string_of(bytes)).to_string())),
@@ -85,6 +112,9 @@ fn the_sizes_of_a_plan() {
         ("request-body", &|bytes| script(&server, &post, bytes)),
         ("request-head", &|bytes| script(&server, &long_header, bytes)),
         ("answer-body", &|bytes| script(&server, &get, bytes)),
+        ("round-answers", &|bytes| script(&server, &four_gets, bytes)),
+        ("random", &|bytes| Work::step("uses = 'greedy.take'", json!(format!("1 random={bytes}")))),
+        ("tool-call-bytes", &|bytes| script(&server, four_calls, bytes)),
         ("lease-name", &|bytes| {
             probe(json!({ "ops": [{ "hold": ["x".repeat(bytes), 60_000, false] }] }))
         }),
@@ -112,6 +142,31 @@ fn the_counts_of_a_plan() {
 }
 
 #[test]
+fn one_more_than_the_parallel_rounds_waits_for_its_turn() {
+    let (most, is_open) = (default_of("parallel-rounds"), Latch::default());
+    let latch = is_open.clone();
+    let server = Server::start(move |_| {
+        latch.pass();
+        Reply::ok()
+    });
+    let step = |n| {
+        format!(
+            "{{ id = 's{n}', needs = [], uses = 'std.http', grants = ['api'], with.url = '{URL}' }},"
+        )
+    };
+    let steps: String = (0..=most).map(step).collect();
+    let site = Site::with_plan(&format!("grants.api.http = '{}'\nsteps = [{steps}]", server.url));
+    let run = site.start(json!(null));
+    server.await_requests(most);
+    let lanes = site.stepwell("lane list --json").json();
+    let running = lanes.as_array().unwrap().iter().map(|lane| lane["running"].as_u64().unwrap());
+    assert_eq!(running.sum::<u64>(), most as u64);
+    is_open.open();
+    run.finish().exits(0);
+    assert_eq!(server.count(), most + 1);
+}
+
+#[test]
 fn those_of_the_environment() {
     let padded = |file: &str, bytes: usize, padding: fn(usize) -> Vec<u8>| {
         let work = program("", "");
@@ -136,6 +191,11 @@ fn those_of_the_environment() {
         site.write("inputs", "1\n".repeat(runs));
         Work::new(site, "stepwell run plan.toml --inputs inputs --detach >/dev/null")
     };
+    let blank_inputs = |bytes: usize| {
+        let site = program("", "").site;
+        site.write("inputs", "1\n".to_owned() + &" ".repeat(bytes - 2));
+        Work::new(site, "stepwell run plan.toml --inputs inputs")
+    };
     assert_edges(&[
         ("STEPWELL_CAP_COMPONENT", &|bytes| padded("p.wasm", bytes, section)),
         ("STEPWELL_CAP_PLAN", &|bytes| padded("plan.toml", bytes, |bytes| vec![b'#'; bytes])),
@@ -144,6 +204,7 @@ fn those_of_the_environment() {
         ("STEPWELL_CAP_INSTANCES", &|count| {
             program("", &"(core instance (instantiate $m))".repeat(count - 1))
         }),
+        ("STEPWELL_CAP_INPUTS", &blank_inputs),
         ("STEPWELL_CAP_PAYLOAD", &signal),
         ("STEPWELL_CAP_BATCH_RUNS", &batch),
     ]);

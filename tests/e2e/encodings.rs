@@ -13,7 +13,7 @@ use crate::http::requesting;
 use crate::secrets::{BEARER, SECRET, assert_nowhere};
 use crate::support::{Reply, Server, Site};
 
-fn gzip(content: &[u8]) -> Vec<u8> {
+pub fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(content).and_then(|()| encoder.finish()).unwrap()
 }

@@ -13,8 +13,11 @@ mod api_bad_input;
 mod approvals;
 mod bad_input;
 mod batches;
+#[cfg(target_os = "linux")]
+mod blocking;
 mod cap_defaults;
 mod cap_edges;
+mod cap_fixed;
 mod caps;
 mod checks;
 mod clients;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 pub use rustix::process::Signal;
 use rustix::process::{Pid, WaitOptions, kill_process, waitpid};
@@ -58,6 +59,16 @@ impl Job {
         Some(kib.parse::<f64>().ok()? / 1024.0)
     }
 
+    /// The CPU time that it and its ended children have used, under the same conditions.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid())).ok()?;
+        let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(4);
+        Some(
+            Duration::from_millis(10)
+                * ticks.map(|it| it.parse::<u32>().ok()).sum::<Option<u32>>()?,
+        )
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
@@ -75,7 +86,6 @@ impl Job {
         eventually(&format!("stderr says `{text}`"), || self.notes().contains(text));
     }
 
-    /// `kill -9`.
     /// Waits until a server says where it is listening.
     #[track_caller]
     pub fn await_address(&self) -> String {
@@ -85,6 +95,7 @@ impl Job {
         address().unwrap()
     }
 
+    /// `kill -9`.
     pub fn kill(mut self) -> Outcome {
         self.child.kill().unwrap();
         self.finish()

@@ -95,6 +95,9 @@ fn once_more(what: &str) {
         "host-calls" => drop(black_box(host::now_unix_ms())),
         "handles" => forget(wasip2::clocks::monotonic_clock::subscribe_duration(1)),
         "random" => drop(host::random(u32::MAX)),
+        _ if let Some(bytes) = what.strip_prefix("random=") => {
+            drop(host::random(bytes.parse().unwrap()))
+        }
         "wasi-random" => drop(wasip2::random::random::get_random_bytes(u64::MAX)),
         "log" => {
             drop(wasip2::cli::stdout::get_stdout().blocking_write_and_flush(b"more and more\n"))
