@@ -72,7 +72,7 @@ fn string_of(bytes: usize) -> String {
 /// A step that is this function's body, in which `n` is the amount.
 pub fn script(server: &Server, body: &str, amount: usize) -> Work {
     let source = format!("export async function main(n, {{ tools, leases, signal }}) {{ {body} }}");
-    let tool = "tools = ['echo', 'again']\ntimeout = '10m'\n[tools.echo]\nuses = 'std.echo'\n\
+    let tool = "tools = ['echo', 'again']\ntimeout = '10m'\nfuel = 100_000_000_000\n[tools.echo]\nuses = 'std.echo'\n\
         [tools.again]\nuses = 's.main'\ntools = ['again']";
     Work::on(Site::with_script(&source, Some((server, "")), tool), json!(amount))
 }

@@ -64,6 +64,12 @@ impl Traffic {
     }
 
     /// A request is answered, or its sender has given up.
+    /// A worker whose commit has failed only waits for its answers. It heeds no pause of a lane, so
+    /// it may lose the run meanwhile, and then its requests count for no limit.
+    pub fn disown(&mut self, run: &str) {
+        self.in_flight.retain(|(own, _)| own != run);
+    }
+
     pub fn end(&mut self, request: &Request) {
         let at =
             self.in_flight.iter().position(|(run, path)| (&**run, &**path) == request.origin());

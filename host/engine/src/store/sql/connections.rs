@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use stepwell_sandbox::blocking::{blocking_here, is_outside_tasks};
+use stepwell_sandbox::blocking::{BlockingDrop, blocking_here, is_outside_tasks};
 
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
 use super::plans::Plans;
@@ -127,7 +127,7 @@ impl Connections {
         }
     }
 
-    pub(super) async fn register(&self) -> Result<Box<dyn Registration>> {
-        self.ask(|database| database.register()).await
+    pub(super) async fn register(&self) -> Result<BlockingDrop<Box<dyn Registration>>> {
+        self.ask(|database| database.register().map(BlockingDrop::new)).await
     }
 }
