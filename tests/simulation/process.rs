@@ -134,7 +134,7 @@ impl CommitHook for Process {
             history
                 .observer()
                 .note("failed commits", format_args!("a commit of worker {} fails", self.name));
-            history.observer().traffic.disown(&commit.run.handle(None));
+            history.observer().traffic.disown(&commit.run.to_string());
             bail!("the disk is full");
         }
         let receipt = store.commit(commit).await?;
