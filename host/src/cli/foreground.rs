@@ -152,7 +152,7 @@ impl Foreground {
             (self.stepwell.clone(), self.worker.clone(), self.is_drill);
         let attend = async move {
             if is_drill {
-                live::attend(&stepwell, &worker, run).await
+                Box::pin(live::attend(&stepwell, &worker, run)).await
             } else {
                 stepwell.attend(&worker, run).await
             }

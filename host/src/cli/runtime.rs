@@ -31,6 +31,7 @@ pub fn run<T>(suspension: Suspension, work: impl Future<Output = Result<T>>) -> 
 
     // Of any later thread that is refused, tokio says nothing, and its work waits for another. So
     // there must always be one, and if the thread for signals starts after it, so has that.
+    // The work that keeps it alive is to trim the heap.
     runtime.spawn_blocking(|| {});
     runtime.spawn(async {
         loop {

@@ -1,7 +1,9 @@
 //! From when an attempt may act, and what cuts it short: a stop request, or its timeout.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::base::units::Span;
@@ -10,6 +12,9 @@ use stepwell_sandbox::{Halt, clock};
 use tokio::time::{Instant, sleep_until};
 
 use super::Watched;
+
+/// For about so long a guest may compute before it may act. Its lane may have no room for it.
+const HEAD_START: Duration = Duration::from_millis(1);
 
 /// The stop request on one run or one attempt, shared by all that work on it.
 #[derive(Clone, Default)]
@@ -47,14 +52,16 @@ impl StopSignal {
 pub struct Deadlines {
     signals: [StopSignal; 2],
     /// Set once the checkpoint that begins it is synced, and has met nothing that forbids it.
-    is_admitted: Watched<bool>,
+    may_act: Watched<bool>,
+    began: Instant,
     timeout: Duration,
     deadline: Mutex<Instant>,
 }
 
 impl Deadlines {
-    pub fn new(signals: [StopSignal; 2], is_admitted: Watched<bool>, timeout: Duration) -> Self {
-        Self { signals, is_admitted, timeout, deadline: (Instant::now() + timeout).into() }
+    pub fn new(signals: [StopSignal; 2], may_act: Watched<bool>, timeout: Duration) -> Self {
+        let began = Instant::now();
+        Self { signals, may_act, began, timeout, deadline: (began + timeout).into() }
     }
 
     /// For a replay, which waits for no checkpoint and which no request stops.
@@ -63,10 +70,10 @@ impl Deadlines {
     }
 
     /// Waits until the attempt may act. A slow store is not its fault, so this is no part of the timeout.
-    pub async fn admission(&self) {
-        if !self.is_admitted.get() {
+    pub async fn until_it_may_act(&self) {
+        if !self.may_act.get() {
             let since = Instant::now();
-            self.is_admitted.wait_for(|is_admitted| is_admitted).await;
+            self.may_act.wait_for(|may_act| may_act).await;
             *self.deadline.lock() += since.elapsed();
         }
     }
@@ -84,6 +91,15 @@ impl Deadlines {
 
     /// Runs work that may be dropped at any point, unless the cut or the timeout comes first.
     pub async fn until_cut<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        let mut work = pin!(work);
+        if !self.may_act.get() {
+            if self.began.elapsed() < HEAD_START
+                && let Some(done) = work.as_mut().now_or_never()
+            {
+                return Ok(done);
+            }
+            self.until_it_may_act().await;
+        }
         // A timer that is already due may still need a turn of the runtime to fire.
         self.check_time_left()?;
         tokio::select! {
@@ -163,16 +179,25 @@ mod tests {
 
     use super::*;
 
+    const SECOND: Duration = Duration::from_secs(1);
+
     #[tokio::test(start_paused = true)]
-    async fn the_wait_for_a_slow_checkpoint_is_no_part_of_the_timeout() {
-        let (second, is_admitted) = (Duration::from_secs(1), Watched::new(false));
-        let deadlines = Deadlines::new(Default::default(), is_admitted.clone(), 3 * second);
-        deadlines.until_cut(sleep(second)).await.unwrap();
-        tokio::join!(deadlines.admission(), async {
-            sleep(60 * second).await;
-            is_admitted.update(|_| true);
+    async fn work_beyond_the_head_start_waits_for_the_checkpoint_and_keeps_its_whole_timeout() {
+        let (began, may_act) = (Instant::now(), Watched::new(false));
+        let deadlines = Deadlines::new(Default::default(), may_act.clone(), 3 * SECOND);
+        deadlines.until_cut(async {}).await.unwrap();
+        assert_eq!(began.elapsed(), Duration::ZERO);
+
+        let two_turns = deadlines.until_cut(async {
+            sleep(SECOND).await;
+            sleep(SECOND).await;
         });
-        deadlines.until_cut(sleep(second)).await.unwrap();
-        assert!(deadlines.until_cut(sleep(2 * second)).await.is_err());
+        let commit = async {
+            sleep(60 * SECOND).await;
+            may_act.update(|_| true);
+        };
+        tokio::join!(two_turns, commit).0.unwrap();
+        assert_eq!(began.elapsed(), 61 * SECOND);
+        assert!(deadlines.until_cut(sleep(3 * SECOND)).await.is_err());
     }
 }

@@ -175,7 +175,7 @@ impl Gate for LedgerGate<'_> {
     }
 
     async fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>, Halt> {
-        self.deadlines.admission().await;
+        self.deadlines.until_it_may_act().await;
         let (mut answers, mut places, mut to_send) = (Vec::new(), Vec::new(), Vec::new());
         for (place, request) in requests.into_iter().enumerate() {
             match self.look_up(request)? {
@@ -201,7 +201,7 @@ impl Gate for LedgerGate<'_> {
     }
 
     async fn lease(&mut self, name: String, hold: Option<Hold>) -> Result<(), Halt> {
-        self.deadlines.admission().await;
+        self.deadlines.until_it_may_act().await;
         let Mode::Live(Live { run, .. }) = self.mode else { return Ok(()) };
         if self.launch.step.role.is_check() {
             return Err(Halt::blocked(
@@ -226,7 +226,7 @@ impl Gate for LedgerGate<'_> {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        self.deadlines.admission().await;
+        self.deadlines.until_it_may_act().await;
         if let Mode::Live(live) = &mut self.mode { live.pending.commit().await } else { Ok(()) }
     }
 

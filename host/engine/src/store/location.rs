@@ -19,6 +19,10 @@ pub enum Location {
 }
 
 impl Location {
+    pub(crate) fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder(_))
+    }
+
     /// Reads a folder or a `postgres://` URL.
     ///
     /// No error quotes `typed`, because it may hold a password.

@@ -20,7 +20,7 @@ pub async fn open(
 ) -> Result<Store> {
     let _under_way = settings.suspension.transactions.begin().await;
     let (tracer, console_url) = (settings.tracer.clone(), settings.console_url.clone());
-    let is_quick = matches!(location, Location::Folder(_)) && is_outside_tasks();
+    let is_quick = location.is_folder() && is_outside_tasks();
     let open = move || connect(&location, if_absent, &settings);
     let opened =
         if is_quick { blocking_here(open) } else { tokio::task::spawn_blocking(open).await? };

@@ -14,13 +14,13 @@ pub async fn attempt(
     share: &Share,
     owned: &OwnedRun,
     launch: &Launch,
-    Controls { lane_stop, is_admitted }: Controls,
+    Controls { lane_stop, may_act }: Controls,
 ) -> Result<Attempt> {
     let stops = [owned.notices.stop.clone(), lane_stop];
-    let mut deadlines = Deadlines::new(stops, is_admitted, launch.limits.timeout);
+    let mut deadlines = Deadlines::new(stops, may_act, launch.limits.timeout);
     // The checkpoint that begins it may change its ledger.
     if launch.has_ledger() || owned.outside.watches_attempts() {
-        deadlines.admission().await;
+        deadlines.until_it_may_act().await;
     }
     let staging = owned.outside.stage(launch).await?;
     let with_history;

@@ -85,7 +85,8 @@ impl Worker {
         let Err(error) = self.drive(run, epoch, slot).await else { return Ok(()) };
         let failed =
             Failed { store: self.executor.store.clone(), worker: self.id().clone(), run, epoch };
-        if !failed.block_if_full(&error).await {
+        // Boxed, or every run that waits for a slot would carry this large future.
+        if !Box::pin(failed.block_if_full(&error)).await {
             let mut tasks = self.tasks.lock();
             while tasks.try_join_next().is_some() {}
             tasks.spawn(failed.give_up(self.leaving.clone()));

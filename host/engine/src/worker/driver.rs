@@ -174,8 +174,8 @@ impl<'a> Driver<'a> {
     /// Commits what has changed, and launches the rounds that this begins. Says whether the
     /// machine is as that commit has left it.
     ///
-    /// Those rounds compute while the commit syncs. They can do nothing that shows until they are
-    /// admitted, so one that must not begin after all is just dropped.
+    /// Those rounds compute while the commit syncs. They can do nothing that shows until it has,
+    /// so one that must not begin after all is just dropped.
     async fn checkpoint(&mut self) -> Result<bool> {
         let Transition { mut changes, spent, launches, .. } = self.machine.checkpoint();
         if self.machine.phase() == Phase::Done {
@@ -204,7 +204,7 @@ impl<'a> Driver<'a> {
                 self.machine.withdrawn(launch, clock::now());
             } else {
                 news.push(Change::Step(launch.step.clone()));
-                self.attempts.admit(started);
+                self.attempts.let_act(started);
             }
         }
         self.tell(&news);

@@ -16,7 +16,7 @@ pub type Ended = Result<(Arc<Launch>, Attempt)>;
 pub struct RunningAttempts {
     tasks: JoinSet<Result<Attempt>>,
     /// By task. What any other task gives is thrown away.
-    admitted: HashMap<Id, Started>,
+    acting: HashMap<Id, Started>,
 }
 
 /// How the driver steers one attempt.
@@ -25,10 +25,10 @@ pub struct Controls {
     /// Raised when its lane is paused.
     pub lane_stop: StopSignal,
     /// Until this is set, the attempt may compute but not act.
-    pub is_admitted: Watched<bool>,
+    pub may_act: Watched<bool>,
 }
 
-/// An attempt that is dropped with this, unless it has been [admitted](RunningAttempts::admit).
+/// An attempt that is dropped with this, so the driver must [let it act](RunningAttempts::let_act) to keep it.
 pub struct Started {
     pub launch: Arc<Launch>,
     controls: Controls,
@@ -53,14 +53,14 @@ impl RunningAttempts {
     }
 
     /// Lets an attempt act, and its result count.
-    pub fn admit(&mut self, started: Started) {
-        started.controls.is_admitted.update(|_| true);
-        self.admitted.insert(started.task.id(), started);
+    pub fn let_act(&mut self, started: Started) {
+        started.controls.may_act.update(|_| true);
+        self.acting.insert(started.task.id(), started);
     }
 
     /// Stops the attempt of a step whose lane has been paused, if it has one.
     pub fn stop(&self, step: u32, request: StopRequest) {
-        let own = self.admitted.values().find(|started| started.launch.step.number == step);
+        let own = self.acting.values().find(|started| started.launch.step.number == step);
         own.inspect(|started| started.controls.lane_stop.raise(request));
     }
 
@@ -68,7 +68,7 @@ impl RunningAttempts {
     pub async fn next(&mut self) -> Option<Ended> {
         loop {
             let joined = self.tasks.join_next_with_id().await?;
-            if let Some(ended) = self.if_admitted(joined) {
+            if let Some(ended) = self.if_acting(joined) {
                 return Some(ended);
             }
         }
@@ -78,7 +78,7 @@ impl RunningAttempts {
     pub fn try_next(&mut self) -> Option<Ended> {
         loop {
             let joined = self.tasks.try_join_next_with_id()?;
-            if let Some(ended) = self.if_admitted(joined) {
+            if let Some(ended) = self.if_acting(joined) {
                 return Some(ended);
             }
         }
@@ -89,9 +89,9 @@ impl RunningAttempts {
         self.tasks.shutdown().await;
     }
 
-    fn if_admitted(&mut self, joined: Result<(Id, Result<Attempt>), JoinError>) -> Option<Ended> {
+    fn if_acting(&mut self, joined: Result<(Id, Result<Attempt>), JoinError>) -> Option<Ended> {
         let (task, attempt) = joined.unwrap_or_else(|error| (error.id(), Err(error.into())));
-        let started = self.admitted.remove(&task)?;
+        let started = self.acting.remove(&task)?;
         Some(attempt.map(|attempt| (started.launch.clone(), attempt)))
     }
 }

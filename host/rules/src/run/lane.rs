@@ -14,16 +14,16 @@ pub struct LaneRule {
 impl LaneRule {
     /// How many more rounds may begin.
     pub fn room(self, in_flight: u32) -> u32 {
-        self.fixed_room().unwrap_or(self.limit.unwrap_or_default().saturating_sub(in_flight))
+        match self.limit {
+            _ if self.is_paused => 0,
+            Some(limit) => limit.saturating_sub(in_flight),
+            None => u32::MAX,
+        }
     }
 
     /// The same, if it does not depend on how many are in flight.
     pub fn fixed_room(self) -> Option<u32> {
-        match self.limit {
-            _ if self.is_paused => Some(0),
-            Some(_) => None,
-            None => Some(u32::MAX),
-        }
+        (self.is_paused || self.limit.is_none()).then(|| self.room(0))
     }
 }
 

@@ -42,6 +42,8 @@ impl WarmInstances {
     /// Keeps the instance in which this launch has ended with `delta`, if there is room.
     pub(super) fn keep(&self, Launch { step, .. }: &Launch, delta: Bytes, warm: Warm) {
         let mut kept = self.kept.lock();
+        // An attempt that was dropped may have got this far.
+        kept.retain(|kept| kept.step != step.number);
         if kept.len() == MOST_PER_RUN {
             kept.pop_front();
         }

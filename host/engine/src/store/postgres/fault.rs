@@ -6,7 +6,7 @@ use std::{fmt, io};
 use anyhow::{Error, anyhow};
 use rustls::{CertificateError, OtherError};
 use stepwell_rules::base::text;
-use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::error::{DbError, Severity, SqlState};
 
 use crate::store::address::Address;
 use crate::store::sql::{Damaged, OUTAGE_PATIENCE};
@@ -78,6 +78,11 @@ fn server_error(error: &Error) -> Option<&DbError> {
 
 pub fn code(error: &Error) -> Option<&SqlState> {
     server_error(error).map(DbError::code)
+}
+
+/// A server that shuts down or crashes may say so after it has committed, but not with an `ERROR`.
+pub fn has_rolled_back(error: &Error) -> bool {
+    server_error(error).and_then(DbError::parsed_severity) == Some(Severity::Error)
 }
 
 pub fn tls_error(error: &Error) -> Option<&rustls::Error> {

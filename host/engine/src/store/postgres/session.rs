@@ -12,7 +12,7 @@ use stepwell_rules::run::WorkerId;
 use tokio_postgres::{Error, Statement};
 
 use super::connection::{Connection, Prepared};
-use super::fault::{self, Fault, NotAlone};
+use super::fault::{self, NotAlone};
 use super::opening::{ASSUME, Opening};
 use super::pipeline::{Batch, Pipeline};
 use super::server::Server;
@@ -105,10 +105,7 @@ impl<'a> Session<'a> {
         let (connection, values) = (self.connection, opening.chain(writes).collect::<Vec<_>>());
         *is_in_doubt = true;
         let answer = self.await_commit(connection.client().execute_raw(statement, values));
-        // A server that is shutting down may say so after it has committed.
-        answer.map(drop).inspect_err(|error| {
-            *is_in_doubt = fault::code(error).is_none() || Fault::of(error) == Fault::Lost;
-        })
+        answer.map(drop).inspect_err(|error| *is_in_doubt = !fault::has_rolled_back(error))
     }
 
     /// What must go before the pipeline.

@@ -15,7 +15,6 @@ use super::write;
 use super::writer::{WriteOptions, Writer};
 use crate::Settings;
 use crate::os::suspension::Activity;
-use crate::store::Location;
 use crate::store::commit::{Commit, Receipt};
 
 pub struct Connections {
@@ -62,10 +61,6 @@ impl Connections {
         }
     }
 
-    fn is_local(&self) -> bool {
-        matches!(self.database.location(), Location::Folder(_))
-    }
-
     pub(super) async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&dyn Database) -> Result<T> + Send + 'static,
@@ -79,7 +74,7 @@ impl Connections {
             question(&*database)
         };
         // A command's own thread has no tasks to hand over, and waking two others takes longer than a read.
-        if self.is_local() && is_outside_tasks() {
+        if self.database.location().is_folder() && is_outside_tasks() {
             return blocking_here(answer);
         }
         self.readers.run(answer).await
@@ -119,7 +114,11 @@ impl Connections {
 
     pub(super) async fn commit(&self, commit: Commit) -> Result<Receipt> {
         // A local writer locks the whole database.
-        let shared = if self.is_local() { Vec::new() } else { Shared::by(&commit).collect() };
+        let shared = if self.database.location().is_folder() {
+            Vec::new()
+        } else {
+            Shared::by(&commit).collect()
+        };
         let options = WriteOptions { run: Some(commit.run), deadline: commit.deadline, shared };
         match options.deadline {
             Some(_) => self.write_with_reserve(options, move |tx| write::commit(tx, &commit)).await,
