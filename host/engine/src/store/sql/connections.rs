@@ -1,9 +1,11 @@
 //! A process's connections to its database: one that writes, and a few that read.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 use stepwell_sandbox::blocking::{BlockingDrop, blocking_here, is_outside_tasks};
+use tokio::sync::Mutex;
 
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
 use super::plans::Plans;
@@ -26,6 +28,9 @@ pub struct Connections {
     has_threads: bool,
     readers: Readers,
     transactions: Activity,
+    /// How many portions of the reserve this process has released, and the turn to release one.
+    released: AtomicU64,
+    releasing: Mutex<()>,
 }
 
 impl Connections {
@@ -57,6 +62,8 @@ impl Connections {
             holds: Holds::default(),
             has_threads: false,
             readers: Readers::default(),
+            released: AtomicU64::new(0),
+            releasing: Mutex::new(()),
             transactions,
         }
     }
@@ -100,16 +107,27 @@ impl Connections {
     ) -> Result<T> {
         let work = Arc::new(work);
         loop {
-            let work = work.clone();
+            let (work, released) = (work.clone(), self.released.load(Ordering::Relaxed));
             let written = self.writer.write_on(options.clone(), move |tx| work(tx)).await;
             let is_full = matches!(
                 written.as_ref().map_err(|error| error.downcast_ref()),
                 Err(Some(WriteError::Full(_)))
             );
-            if !is_full || !self.ask(|database| Ok(database.release_reserve())).await? {
+            if !is_full || !self.make_room(released).await? {
                 return written;
             }
         }
+    }
+
+    /// Says whether there is more room than when so many portions were `released`. Writes that have
+    /// failed together share one portion, or a crowd of them would use up the reserve at once.
+    async fn make_room(&self, released: u64) -> Result<bool> {
+        let _turn = self.releasing.lock().await;
+        if self.released.load(Ordering::Relaxed) == released {
+            let is_released = self.ask(|database| Ok(database.release_reserve())).await?;
+            self.released.fetch_add(is_released.into(), Ordering::Relaxed);
+        }
+        Ok(self.released.load(Ordering::Relaxed) > released)
     }
 
     pub(super) async fn commit(&self, commit: Commit) -> Result<Receipt> {
