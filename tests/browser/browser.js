@@ -76,7 +76,12 @@ export async function confirm(page, verb, reason = "") {
   await page.locator("dialog").waitFor({ state: "detached" });
 }
 
-export const tab = (page, name) => page.getByRole("navigation").getByRole("link", { name });
+/** Goes to a page, and waits for it: until then, a locator may settle on what is about to be hidden. */
+export async function goTo(page, name) {
+  await page.getByRole("navigation").getByRole("link", { name }).click();
+  await region(page, name).first().waitFor();
+  await region(page, "Run").waitFor({ state: "hidden" });
+}
 
 /** Waits until the page has told what came of an act. */
 export function announced(page, text) {

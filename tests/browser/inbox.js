@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { announced, assertFits, button, confirm, link, play, region, tab } from "./browser.js";
+import { announced, assertFits, button, confirm, goTo, link, play, region } from "./browser.js";
 
 await play(async (page) => {
   const dialog = page.getByRole("dialog");
@@ -11,7 +11,7 @@ await play(async (page) => {
   );
   await page.setViewportSize({ width: 360, height: 740 });
   await page.goto(link);
-  await tab(page, "Inbox").click();
+  await goTo(page, "Inbox");
 
   await doubts.getByLabel("Select all").first().check();
   await doubts.getByLabel("Select lost-2").uncheck();

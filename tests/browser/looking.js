@@ -6,6 +6,7 @@ import process from "node:process";
 import {
   assertFits,
   button,
+  goTo,
   hasFocus,
   link,
   open,
@@ -14,7 +15,6 @@ import {
   region,
   row,
   statusIs,
-  tab,
 } from "./browser.js";
 
 const [readToken, markup] = process.argv.slice(3);
@@ -30,7 +30,7 @@ await play(async (page) => {
 async function showsMarkupAsText(page) {
   const policy = (await page.goto(link)).headers()["content-security-policy"];
   assert.match(policy, /default-src 'none'.*require-trusted-types-for 'script'/);
-  await tab(page, "Inbox").click();
+  await goTo(page, "Inbox");
   await region(page, "Inbox").getByText(`${markup}\\u{202e}`).waitFor();
   await page.getByRole("link", { name: "hostile" }).click();
   assert.doesNotMatch(page.url(), /token/);
@@ -71,16 +71,16 @@ async function fitsAPhone(page) {
   await page.getByRole("dialog").waitFor();
   await assertFits(page);
   await page.keyboard.press("Escape");
-  await page.getByRole("link", { name: "Lanes" }).click();
+  await goTo(page, "Lanes");
   const { width, height } = await page.getByRole("switch").first().boundingBox();
   assert.ok(width >= 44 && height >= 44, "a finger can hit a switch");
   await assertFits(page);
   for (const name of ["Inbox", "Schedules", "Workers", "History"]) {
-    await tab(page, name).click();
+    await goTo(page, name);
     await region(page, name).getByText("Loading…").waitFor({ state: "detached" });
     await assertFits(page);
   }
-  await tab(page, "Runs").click();
+  await goTo(page, "Runs");
   await row(page, "filler").first().waitFor();
   await assertFits(page);
 }
@@ -97,10 +97,10 @@ async function offersNoActToAReader(page) {
   await open(page, "hostile");
   await statusIs(page, "waiting: approval");
   assert.deepEqual(await region(page, "Run").getByRole("button").allInnerTexts(), []);
-  await tab(page, "Inbox").click();
+  await goTo(page, "Inbox");
   await region(page, "Waiting for approval").waitFor();
   assert.equal(await page.getByRole("checkbox").count(), 0);
-  await page.getByRole("link", { name: "Lanes" }).click();
+  await goTo(page, "Lanes");
   await region(page, "Lanes").getByText("plan/guarded").waitFor();
   assert.equal(await page.getByRole("switch").count(), 0);
 }

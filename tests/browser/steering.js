@@ -6,12 +6,12 @@ import {
   announced,
   button,
   confirm,
+  goTo,
   link,
   play,
   reached,
   region,
   statusIs,
-  tab,
 } from "./browser.js";
 
 await play(async (page) => {
@@ -20,9 +20,9 @@ await play(async (page) => {
   await steerALane(page);
   await manageASchedule(page);
 
-  await tab(page, "Workers").click();
+  await goTo(page, "Workers");
   await region(page, "Workers").getByText("alive").waitFor();
-  await tab(page, "History").click();
+  await goTo(page, "History");
   await region(page, "History").getByText("schedule remove nightly").waitFor();
 });
 
@@ -88,7 +88,7 @@ async function steerARun(page) {
 
 async function steerALane(page) {
   reached("the run is undone");
-  await tab(page, "Lanes").click();
+  await goTo(page, "Lanes");
   await page.getByRole("searchbox").fill("plan/think");
   await page.getByText("Paused for parked").waitFor();
   await page.getByRole("switch", { checked: false }).click();
@@ -101,7 +101,7 @@ async function steerALane(page) {
 }
 
 async function manageASchedule(page) {
-  await tab(page, "Schedules").click();
+  await goTo(page, "Schedules");
   await act(
     page,
     "Set a schedule",

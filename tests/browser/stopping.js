@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { button, confirm, link, open, play, reached, region, statusIs, tab } from "./browser.js";
+import { button, confirm, goTo, link, open, play, reached, region, statusIs } from "./browser.js";
 
 await play(async (page) => {
   const dialog = page.getByRole("dialog");
@@ -26,12 +26,12 @@ await play(async (page) => {
   await region(page, "Last pause").getByRole("img", { name: "of a budget of 10 min" }).waitFor();
   await region(page, "History").getByText("too many writes").waitFor();
 
-  await tab(page, "Lanes").click();
+  await goTo(page, "Lanes");
   await laneSwitch(true).click();
   await confirm(page, "Pause the lane", "hold everything");
   await laneSwitch(false).waitFor();
 
-  await tab(page, "Runs").click();
+  await goTo(page, "Runs");
   await open(page, "busy");
   await button(page, "Resume").click();
   await confirm(page, "Resume");
@@ -41,7 +41,7 @@ await play(async (page) => {
   await confirm(page, "Resume the lane");
   await laneSwitch(true).waitFor();
 
-  await tab(page, "Runs").click();
+  await goTo(page, "Runs");
   await open(page, "busy");
   await statusIs(page, "done");
   for (const mark of [".round.good", ".write"]) {

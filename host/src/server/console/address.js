@@ -2,8 +2,15 @@
 
 import { decoded } from "./format.js";
 
+let shown = "";
+
+/** Takes up the browser's address. `hashchange` comes late, and no repaint may get ahead of it. */
+export function takeAddress() {
+  shown = location.hash;
+}
+
 export function address() {
-  const [path, ...query] = location.hash.slice(2).split("?");
+  const [path, ...query] = shown.slice(2).split("?");
   const [page, ...run] = path.split("/");
   const filters = new URLSearchParams(query.join("?"));
   return { page: page || "runs", run: decoded(run.join("/")), filters };
@@ -29,4 +36,5 @@ export function setFilter(name, value) {
   if (value) filters.set(name, value);
   else filters.delete(name);
   history.replaceState(null, "", linkTo(page, run, filters));
+  takeAddress();
 }

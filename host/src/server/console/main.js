@@ -1,6 +1,6 @@
 // Signs in, and shows the page that the address names.
 
-import { address } from "./address.js";
+import { address, takeAddress } from "./address.js";
 import { door, forgetToken, get, hasToken, messageOf } from "./api.js";
 import { acts } from "./dialog.js";
 import { byId, draw, h } from "./dom.js";
@@ -76,6 +76,7 @@ function paintTop() {
 
 /** Shows what the address names, and gives what should have the focus. */
 function route() {
+  takeAddress();
   const { page, run } = address();
   const other = page === "runs" ? undefined : PAGES.get(page);
   const leftRun = panes.runs.querySelector("[aria-current]");
