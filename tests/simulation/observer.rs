@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -50,7 +51,7 @@ pub struct Dossier {
     /// It was resumed despite its checks and its leases.
     pub is_forced: bool,
     pub is_resumed: bool,
-    pub latest: Value,
+    pub latest: Arc<Value>,
 }
 
 impl Observer {
@@ -78,7 +79,8 @@ impl Observer {
         self.runs.entry(id.to_string()).or_default()
     }
 
-    pub fn worker_freezes(&mut self, span: Duration) {
+    pub fn worker_freezes(&mut self, worker: &str, span: Duration) {
+        self.traffic.disown_worker(worker);
         self.thaw_at = self.thaw_at.max(clock::now() + span);
     }
 

@@ -1,5 +1,6 @@
 //! Types commands at random while the storm lasts, and then sees every run to its end.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use futures_util::future::join;
 use serde_json::{Value, to_value};
 use stepwell_rules::plan::Plan;
 use stepwell_rules::run::{
-    Awaited, Change, EffectStatus, Goal, Reason, Resolution, RunId, Signal, Standing, Status, Step,
-    StopRequest,
+    Awaited, Change, EffectStatus, Goal, Reason, Resolution, Run, RunId, Signal, Standing, Status,
+    Step, StopRequest,
 };
 use stepwell_sandbox::clock;
 use tokio::task::JoinSet;
@@ -22,7 +23,7 @@ use super::bug::{Bug, Promise};
 use super::reports::text;
 use super::scenario::{LANES, pick};
 use crate::Stepwell;
-use crate::control::{EffectReport, Report, ResumeOptions};
+use crate::control::{EffectReport, Report, ResumeOptions, Summary};
 use crate::store::{Commit, CommitHook, Guard, Receipt, RunFilter, Selection, Store};
 
 const MOST_ACTS: u32 = 25;
@@ -31,6 +32,9 @@ const MOST_ACTS: u32 = 25;
 const MOST_VISITS: u32 = 750;
 /// Timers have whole milliseconds.
 const SLACK: Duration = Duration::from_millis(5);
+
+/// The version at which a run has needed nothing more, and whether it was over then.
+type Visits = BTreeMap<RunId, ([u64; 3], bool)>;
 
 #[derive(Clone)]
 pub struct Operator(pub Arc<History>);
@@ -49,13 +53,14 @@ impl Operator {
         for lane in LANES {
             self.resume_lane(lane).await?;
         }
+        let mut visits = Visits::new();
         for _ in 0..MOST_VISITS {
             let mut is_over = true;
             for &id in &history.scenario.runs {
-                is_over &= self.help(id).await?.is_final() && self.undo(id).await?;
+                is_over &= self.visit(id, &mut visits).await?;
             }
             for id in self.notifications().await? {
-                is_over &= self.help(id).await?.is_final();
+                is_over &= self.visit(id, &mut visits).await?;
             }
             if is_over && !history.observer().may_have_zombie()
                 || !history.observer().complaints.is_empty()
@@ -74,12 +79,30 @@ impl Operator {
         bail!("a run is stuck: {}", to_value(runs)?)
     }
 
+    /// Helps a run on, undoes it if it is the scenario's, and says whether all that is over. To look
+    /// again at runs that have not changed would take a quarter of a hunt's time.
+    async fn visit(&self, id: RunId, visits: &mut Visits) -> Result<bool> {
+        let Run { epoch, revision, mail, .. } = self.0.stepwell.store.run(id).await?;
+        let version = [epoch, revision, mail];
+        if let Some(&(_, is_over)) = visits.get(&id).filter(|(seen, _)| *seen == version) {
+            return Ok(is_over);
+        }
+        let summary = self.help(id).await?;
+        let is_over = summary.progress().is_final()
+            && (!self.0.scenario.runs.contains(&id) || self.undo(&summary).await?);
+        // What was refused, or what a frozen worker may yet send, changes nothing in the store.
+        if (is_over || !summary.progress().is_stopped()) && !self.0.observer().may_have_zombie() {
+            visits.insert(id, (version, is_over));
+        }
+        Ok(is_over)
+    }
+
     /// The runs of those that have not ended.
     async fn notifications(&self) -> Result<Vec<RunId>> {
         let plan = Some(format!("{}{}", self.0.scenario.plan.name, Plan::NOTIFYING));
-        let all = RunFilter::Matching(Selection { plan, ..Selection::default() });
-        let runs = self.0.stepwell.list(all, 10_000).await?;
-        Ok(runs.iter().filter(|run| !run.status.is_final()).map(|run| run.id).collect())
+        let statuses = Some(Status::UNFINISHED.into());
+        let all = RunFilter::Matching(Selection { plan, statuses, ..Selection::default() });
+        Ok(self.0.stepwell.store.runs(all, 10_000).await?.iter().map(|run| run.id).collect())
     }
 
     async fn act(self) -> Result<()> {
@@ -122,7 +145,7 @@ impl Operator {
                 )
                 .await?;
             }
-            24 => _ = self.undo(id).await?,
+            24 => _ = self.undo(&self.show(id).await?.summary).await?,
             _ => _ = self.help(id).await?,
         }
         Ok(())
@@ -130,7 +153,7 @@ impl Operator {
 
     async fn show(&self, id: RunId) -> Result<Report> {
         let report = self.0.stepwell.report(id, true).await?;
-        self.0.observer().see(&self.0.scenario, to_value(&report)?);
+        self.0.observer().see(&self.0.scenario, to_value(&report)?.into());
         self.plant_bugs(&report).await.map(|()| report)
     }
 
@@ -153,8 +176,8 @@ impl Operator {
     }
 
     /// Asks for the undo of a run that is final, and says whether that is done.
-    async fn undo(&self, id: RunId) -> Result<bool> {
-        let summary = self.show(id).await?.summary;
+    async fn undo(&self, summary: &Summary) -> Result<bool> {
+        let id = summary.id;
         if summary.progress().is_final() && summary.undo != Some(Status::Done) {
             self.0.observer().run(id).is_stopped = false;
             self.0.observer().run(id).undos += 1;
@@ -331,8 +354,8 @@ impl Operator {
         Ok(())
     }
 
-    /// Looks at a run, and does what it asks for.
-    async fn help(&self, id: RunId) -> Result<Status> {
+    /// Looks at a run, and does what it asks for. Gives what it saw.
+    async fn help(&self, id: RunId) -> Result<Summary> {
         let Report { summary, steps, effects, queued_signals, .. } = self.show(id).await?;
         for step in &steps {
             if !step.held_writes.is_empty() {
@@ -354,7 +377,7 @@ impl Operator {
         }
         let status = summary.progress();
         if status.is_final() || !status.is_stopped() {
-            return Ok(status);
+            return Ok(summary);
         }
         for write in
             effects.iter().filter(|effect| effect.write && effect.status == EffectStatus::InDoubt)
@@ -369,7 +392,7 @@ impl Operator {
             },
         )
         .await?;
-        Ok(status)
+        Ok(summary)
     }
 
     /// Looks at the target, and tells the truth.

@@ -98,7 +98,7 @@ impl Process {
                 2 | 3 => {
                     let span = Duration::from_millis(history.dice().u64(..4000));
                     self.life.update(|_| Life::FrozenUntil(Instant::now() + span));
-                    history.observer().worker_freezes(span);
+                    history.observer().worker_freezes(self.name, span);
                     "freezes"
                 }
                 _ => {
@@ -134,7 +134,7 @@ impl CommitHook for Process {
             history
                 .observer()
                 .note("failed commits", format_args!("a commit of worker {} fails", self.name));
-            history.observer().traffic.disown(&commit.run.to_string());
+            history.observer().traffic.disown_run(&commit.run.to_string());
             bail!("the disk is full");
         }
         let receipt = store.commit(commit).await?;

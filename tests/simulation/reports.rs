@@ -1,6 +1,7 @@
 //! Judges what commands report, as their JSON.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -18,7 +19,7 @@ pub fn items(value: &Value) -> &[Value] {
 
 impl Observer {
     /// A run as `show --full --json` prints it.
-    pub fn see(&mut self, scenario: &Scenario, report: Value) {
+    pub fn see(&mut self, scenario: &Scenario, report: Arc<Value>) {
         self.see_doubts(&report["effects"]);
         let (id, status) = (text(&report["id"]), text(&report["status"]));
         let (run, progress) = (self.run(&id), report["undo"].as_str().unwrap_or(&status));

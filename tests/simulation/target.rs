@@ -41,7 +41,8 @@ impl Outside for Target {
             if kind == Kind::File { Some(history.file.clone().lock_owned().await) } else { None };
         self.0.run_on().await;
         let key = if history.has(Bug::ReusesKeys) { Digest::of(&effect.path) } else { effect.key };
-        let request = Request { grant: call.grant.clone(), key, body: body_of(call) };
+        let request =
+            Request { worker: self.0.name, grant: call.grant.clone(), key, body: body_of(call) };
         Ok(Box::new(Connection {
             process: self.0.clone(),
             kind,
@@ -199,12 +200,7 @@ impl Channel for Connection {
             && !(history.has(Bug::AnswersUnsent) && self.request.grant != "read")
         {
             self.is_in_flight = true;
-            history.observer().receive(
-                &history.scenario,
-                &self.request,
-                lands,
-                format_args!("from {}: {reply:?}", process.name),
-            );
+            history.observer().receive(&history.scenario, &self.request, lands, reply);
         }
         let slowest = if history.strikes(100) { 5000 } else { 200 };
         sleep(history.some_time(slowest) + Duration::from_millis(1)).await;

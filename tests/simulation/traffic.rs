@@ -1,7 +1,7 @@
 //! Judges what the target receives.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Arguments;
+use std::fmt::Debug;
 use std::time::Duration;
 
 use stepwell_rules::base::{Digest, Timestamp};
@@ -16,6 +16,7 @@ const COMMITS: Duration = Duration::from_millis(5);
 
 /// As it goes over the wire. The body is `RUN PATH ROUND INDEX|LEASE|…`, and starts with its label.
 pub struct Request {
+    pub worker: &'static str,
     pub grant: String,
     pub key: Digest,
     pub body: String,
@@ -49,9 +50,9 @@ pub struct Traffic {
     pub landed: BTreeMap<String, Vec<String>>,
     /// By `once` value, the sender and the time of each write that took effect, by its key.
     once: BTreeMap<String, BTreeMap<String, (String, Timestamp)>>,
-    /// The run and the path of each request that is not answered yet.
-    in_flight: Vec<(String, String)>,
-    /// The same for all requests so far.
+    /// The worker, the run and the path of each request that is not answered yet.
+    in_flight: Vec<(&'static str, String, String)>,
+    /// The run and the path of each request so far.
     pub senders: BTreeSet<(String, String)>,
     starts: BTreeMap<String, Vec<Timestamp>>,
     /// By grant, when it was last answered with a `Retry-After`, and the time that this named.
@@ -63,16 +64,22 @@ impl Traffic {
         self.landed.values().flatten().any(|landed| landed == key)
     }
 
-    /// A request is answered, or its sender has given up.
     /// A worker whose commit has failed only waits for its answers. It heeds no pause of a lane, so
     /// it may lose the run meanwhile, and then its requests count for no limit.
-    pub fn disown(&mut self, run: &str) {
-        self.in_flight.retain(|(own, _)| own != run);
+    pub fn disown_run(&mut self, run: &str) {
+        self.in_flight.retain(|(_, own, _)| own != run);
     }
 
+    /// So may a frozen worker, whose requests can outlast its thaw.
+    pub fn disown_worker(&mut self, worker: &str) {
+        self.in_flight.retain(|(own, ..)| *own != worker);
+    }
+
+    /// A request is answered, or its sender has given up.
     pub fn end(&mut self, request: &Request) {
-        let at =
-            self.in_flight.iter().position(|(run, path)| (&**run, &**path) == request.origin());
+        let at = self.in_flight.iter().position(|(worker, run, path)| {
+            (*worker, (&**run, &**path)) == (request.worker, request.origin())
+        });
         at.map(|at| self.in_flight.remove(at));
     }
 }
@@ -83,12 +90,17 @@ impl Observer {
         scenario: &Scenario,
         request: &Request,
         lands: bool,
-        how: Arguments<'_>,
+        reply: impl Debug,
     ) {
         let (grant, key, label) = (&request.grant, request.key.to_string(), request.label());
         self.note(
             "requests",
-            format_args!("{grant} {} {} {how}, lands: {lands}", &label[28..], &key[..8]),
+            format_args!(
+                "{grant} {} {} from {}: {reply:?}, lands: {lands}",
+                &label[28..],
+                &key[..8],
+                request.worker
+            ),
         );
         let (run, path) = request.origin();
         let sender = scenario.sender(path);
@@ -98,7 +110,7 @@ impl Observer {
         self.judge_approval_of_write(scenario, request);
         // The request of a worker that has lost its run counts for no limit, however long it takes.
         if !self.may_have_zombie() {
-            self.traffic.in_flight.push((run.to_owned(), path.to_owned()));
+            self.traffic.in_flight.push((request.worker, run.to_owned(), path.to_owned()));
             self.judge_crowding(scenario, request, &sender);
             self.judge_pace(scenario, request);
         }
@@ -154,7 +166,8 @@ impl Observer {
     fn judge_crowding(&mut self, scenario: &Scenario, request: &Request, sender: &Sender) {
         let Dossier { is_resumed, is_edited, .. } = *self.run(request.origin().0);
         // A script may have several.
-        let senders: BTreeSet<_> = self.traffic.in_flight.iter().collect();
+        let senders: BTreeSet<_> =
+            self.traffic.in_flight.iter().map(|(_, run, path)| (run, path)).collect();
         let in_flight = senders.into_iter().map(|(run, path)| (run, scenario.sender(path)));
         let in_flight: Vec<_> = in_flight.collect();
         let in_lane = in_flight.iter().filter(|(_, other)| other.lane == NARROW_LANE).count();
@@ -166,22 +179,18 @@ impl Observer {
         let siblings =
             siblings.filter(|item| sender.item.as_ref().is_some_and(|own| own.of == item.of));
         let items = siblings.map(|item| item.index).collect::<BTreeSet<_>>().len();
+        let all = self.traffic.in_flight.clone();
         self.expect(
             Promise::LaneLimit,
             in_lane <= 1,
-            format_args!("{in_lane} rounds are in a lane that has room for one"),
+            format_args!("{in_lane} rounds are in a lane that has room for one: {all:?}"),
         );
 
         let fits = sender
             .item
             .as_ref()
             .is_none_or(|item| items <= item.parallel || (item.may_return && is_resumed));
-        let paths = Vec::from_iter(self.traffic.in_flight.iter().map(|(_, path)| path.clone()));
-        self.expect(
-            Promise::Parallel,
-            fits,
-            format_args!("{items} items are under way: {paths:?}"),
-        );
+        self.expect(Promise::Parallel, fits, format_args!("{items} items are under way: {all:?}"));
     }
 
     fn judge_pace(&mut self, scenario: &Scenario, Request { grant, .. }: &Request) {
