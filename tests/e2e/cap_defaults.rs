@@ -9,6 +9,7 @@ use stepwell_rules::base::units;
 
 use crate::call;
 use crate::cap_edges::{Work, names, program};
+use crate::support::mcp::odd_site;
 use crate::support::{Answer, Api, Latch, Outcome, Reply, Server, Site, eventually, repo};
 
 /// Makes work that takes so much of what a cap limits.
@@ -61,6 +62,15 @@ pub fn assert_edge(
 fn assert_edges(works: &[(&str, OfAmount<'_>)]) {
     for (cap, work) in works {
         assert_edge(cap, default_of(cap), work, |outcome| names(outcome, cap));
+    }
+}
+
+/// For caps that count some bookkeeping too, so that what fits is a hundredth less.
+fn assert_near_edges(works: &[(&str, OfAmount<'_>)]) {
+    for (cap, work) in works {
+        let most = default_of(cap);
+        let near = |amount| work(if amount > most { amount } else { amount - most / 100 });
+        assert_edge(cap, most, &near, |outcome| names(outcome, cap));
     }
 }
 
@@ -141,6 +151,37 @@ fn the_counts_of_a_plan() {
     ]);
 }
 
+/// Ten million `host-calls` take an unoptimised binary too long, so `cap_edges` alone has those.
+#[test]
+fn those_on_what_is_handed_to_the_host() {
+    let server = Server::agreeable();
+    let heads = |bytes: usize| {
+        let input = format!("{} wasi-http-heads", bytes.div_ceil(120_000));
+        Work::step("uses = 'greedy.take'", json!(input))
+    };
+    let post = format!("await fetch('{URL}', {{ method: 'POST', body: new Uint8Array(n) }})");
+    let large_post = |bytes| {
+        let work = script(&server, &post, bytes);
+        let plan = work.site.read("plan.toml");
+        work.site.write("plan.toml", format!("caps.request-body = '256MiB'\n{plan}"));
+        work
+    };
+    assert_near_edges(&[("host-call-bytes", &large_post), ("wasi-http-heads", &heads)]);
+}
+
+#[test]
+fn a_log_is_cut_after_its_last_byte() {
+    // A line counts for 64 bytes more than its text.
+    let lines = "for (let i = 0; i < 256; i++) console.log('x'.repeat((n + i >> 8) - 64))";
+    let is_cut = |bytes| {
+        let mut work = script(&Server::agreeable(), lines, bytes);
+        work.command += " --name r";
+        perform(&work).exits(0);
+        names(&work.site.stepwell("logs r").exits(0), "log")
+    };
+    assert!(!is_cut(default_of("log")) && is_cut(default_of("log") + 1));
+}
+
 #[test]
 fn one_more_than_the_parallel_rounds_waits_for_its_turn() {
     let (most, is_open) = (default_of("parallel-rounds"), Latch::default());
@@ -208,6 +249,63 @@ fn those_of_the_environment() {
         ("STEPWELL_CAP_PAYLOAD", &signal),
         ("STEPWELL_CAP_BATCH_RUNS", &batch),
     ]);
+}
+
+#[test]
+fn those_on_loading_plugins() {
+    // Each turn of the loop burns five units.
+    let start = |fuel: usize| {
+        let turn = "local.get 0 i32.const 1 i32.sub local.tee 0 br_if 0";
+        let body = format!("i32.const {} local.set 0 (loop {turn})", fuel.div_ceil(5));
+        program(&format!("(func $f (local i32) {body}) (start $f)"), "")
+    };
+    let schema = |bytes| {
+        let source = format!(
+            "export async function main() {{}}; main.inputSchema = {{ title: 'x'.repeat({bytes}) }}"
+        );
+        Work::on(Site::with_script(&source, None, ""), json!(0))
+    };
+    let tool_list = |bytes: usize| {
+        let site = odd_site("", "");
+        let description = "x".repeat(bytes.div_ceil(16));
+        let tool = |n| json!({ "name": format!("t{n}"), "description": description, "inputSchema": { "type": "object" } });
+        site.write("tools.json", Value::from_iter((0..16).map(tool)).to_string());
+        Work::new(site, "stepwell check plan.toml >/dev/null")
+    };
+    assert_near_edges(&[
+        ("STEPWELL_CAP_START_FUEL", &start),
+        ("STEPWELL_CAP_SCHEMA", &schema),
+        ("STEPWELL_CAP_TOOL_LIST", &tool_list),
+    ]);
+}
+
+#[test]
+fn the_queue_of_signals() {
+    // All but the last are copies of the first, since sending thousands takes a minute.
+    let last_of = |count: usize, bytes: usize| {
+        let site = program("", "").site.on_sqlite();
+        let signal = "stepwell signal r go @payload";
+        site.write("payload", json!(string_of(bytes)).to_string());
+        site.follow(&format!("stepwell run plan.toml --name r --detach && {signal}")).exits(0);
+        site.sql(&format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {count})
+             INSERT INTO mail SELECT run, n, letter FROM mail, numbers;
+             UPDATE runs SET mail = {count} - 1"
+        ));
+        Work::new(site, signal)
+    };
+    assert_edges(&[("STEPWELL_CAP_SIGNALS", &|count| last_of(count, 2))]);
+    assert_near_edges(&[("STEPWELL_CAP_SIGNAL_BYTES", &|bytes| last_of(100, bytes.div_ceil(100)))]);
+}
+
+#[test]
+fn three_quarters_of_the_connections_may_be_streams() {
+    let (site, cap) = (Site::scripted(None, ""), "STEPWELL_CAP_API_CONNECTIONS");
+    let api = Api::serve(&site, "");
+    let _streams = Vec::from_iter((0..default_of(cap) * 3 / 4).map(|_| api.events()));
+    api.get("/api/events").is(503).says(cap);
+    api.post("/api/pause?all=true", json!({})).is(200);
+    assert!(api.job.peak_mib().is_none_or(|peak| peak < MOST_MIB));
 }
 
 #[test]
