@@ -13,8 +13,12 @@ const TABLES_PER_UNIT: u32 = 4;
 /// Of memories or of tables, as WebAssembly's validator allows.
 const MOST_PER_MODULE: u32 = 100;
 const MAX_TABLE_ELEMENTS: usize = 1 << 20;
-/// A used memory is reset by hand up to here, which is cheaper than faulting its pages in again.
-const RESIDENT_BYTES: usize = 256 << 10;
+/// The start of a used memory is reset by hand, which is cheaper than faulting its pages in again.
+/// The runs that execute at once share this much of that, each within the bounds.
+const RESIDENT_BYTES_IN_ALL: usize = 16 << 20;
+const FEWEST_RESIDENT_BYTES: usize = 256 << 10;
+/// Enough for all of a small script.
+const MOST_RESIDENT_BYTES: usize = 2 << 20;
 
 /// What the host's own frames may take, on top of the guest's.
 const HOST_STACK_BYTES: usize = 1 << 20;
@@ -48,15 +52,17 @@ impl Layout {
 
 /// An engine with room for `units` instances at once. Their pool reserves terabytes of address
 /// space, which some machines refuse.
-pub fn new(units: u32, caps: &HostCaps) -> Result<(Engine, Layout)> {
-    match Engine::new(Layout::Sparse.config(caps).allocation_strategy(pool(units, caps))) {
+pub fn new(units: u32, concurrency: u16, caps: &HostCaps) -> Result<(Engine, Layout)> {
+    let pool = pool(units, concurrency, caps);
+    match Engine::new(Layout::Sparse.config(caps).allocation_strategy(pool)) {
         Ok(engine) => Ok((engine, Layout::Sparse)),
         Err(_) => Ok((Engine::new(&Layout::Dense.config(caps))?, Layout::Dense)),
     }
 }
 
 /// Reusing mappings makes a fresh instance several times cheaper than mapping it anew.
-fn pool(units: u32, caps: &HostCaps) -> PoolingAllocationConfig {
+fn pool(units: u32, concurrency: u16, caps: &HostCaps) -> PoolingAllocationConfig {
+    let resident = RESIDENT_BYTES_IN_ALL / usize::from(concurrency).next_power_of_two();
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(units)
         .total_core_instances(units * caps.instances.amount as u32)
@@ -69,7 +75,7 @@ fn pool(units: u32, caps: &HostCaps) -> PoolingAllocationConfig {
         .table_elements(MAX_TABLE_ELEMENTS)
         .max_component_instance_size(16 << 20)
         .max_core_instance_size(16 << 20)
-        .linear_memory_keep_resident(RESIDENT_BYTES)
+        .linear_memory_keep_resident(resident.clamp(FEWEST_RESIDENT_BYTES, MOST_RESIDENT_BYTES))
         .table_keep_resident(64 << 10)
         .pagemap_scan(wasmtime::Enabled::Auto);
     pool

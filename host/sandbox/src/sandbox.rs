@@ -48,7 +48,7 @@ impl Sandbox {
         cache: Option<&Path>,
     ) -> Result<Self> {
         let pool = Arc::new(InstancePool::new(concurrency));
-        let (engine, layout) = engine::new(pool.total, &caps)?;
+        let (engine, layout) = engine::new(pool.total, concurrency, &caps)?;
         let mut linker = Linker::new(&engine);
         wasi::add_to_linker(&mut linker)?;
         std_imports::add_to_linker(&mut linker)?;
