@@ -35,7 +35,7 @@ pub struct Context {
     pub loader: Loader,
 }
 
-/// The flag of every command that acts on a run.
+// The flag of every command that acts on a run.
 #[derive(Args)]
 pub struct Why {
     /// Why you are doing this, for the run's history

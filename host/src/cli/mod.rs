@@ -80,9 +80,23 @@ mod tests {
 
     use super::*;
 
+    fn built() -> clap::Command {
+        let mut cli = Cli::command().disable_help_subcommand(true);
+        cli.build();
+        cli
+    }
+
+    /// Flags are added late, and the doc comment of their struct would then take its place.
+    #[test]
+    fn each_command_keeps_its_summary() {
+        for (listed, built) in Cli::command().get_subcommands().zip(built().get_subcommands()) {
+            assert_eq!(listed.get_about(), built.get_about(), "{listed}");
+        }
+    }
+
     #[test]
     fn each_command_has_an_example_that_parses() {
-        let cli = Cli::command();
+        let cli = built();
         let nested = cli
             .get_subcommands()
             .flat_map(|group| group.get_subcommands().map(move |command| (group, command)));

@@ -31,7 +31,7 @@ impl Selectors {
     }
 }
 
-/// All selectors but `--status`, which has a second meaning in `resolve`.
+// All selectors but `--status`, which has a second meaning in `resolve`.
 #[derive(Args)]
 pub struct Filters {
     /// Select runs whatever their plan or status
@@ -69,7 +69,7 @@ impl Filters {
     }
 }
 
-/// One run, or a selection.
+// One run, or a selection.
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").required(true).multiple(true).args(["run", "status"]).args(Filters::FLAGS))]
 pub struct Target {

@@ -14,7 +14,7 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::{inputs, out, render};
 
-/// A plan and what it is given, for `check` and `run`.
+// A plan and what it is given, for `check` and `run`.
 #[derive(Args)]
 pub struct PlanArgs {
     /// The plan's TOML file

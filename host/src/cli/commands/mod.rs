@@ -46,7 +46,9 @@ use stepwell_rules::run::Goal;
 use super::context::Context;
 use super::exit::Exit;
 
+// Building the flags of all commands would take a good part of a short one's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start a run of a plan, and execute it here
     #[command(after_help = "Example: stepwell run plan.toml --name nightly --input @input.json")]

@@ -22,7 +22,7 @@ pub struct StopArgs {
     why: Why,
 }
 
-/// The flags of every command that drains.
+// The flags of every command that drains.
 #[derive(Args)]
 pub struct Urgency {
     /// Cut rounds in flight at once, and not at two thirds of the budget

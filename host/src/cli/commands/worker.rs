@@ -21,7 +21,7 @@ pub struct WorkerArgs {
     until_idle: bool,
 }
 
-/// The flag of every command that executes whatever is due.
+// The flag of every command that executes whatever is due.
 #[derive(Args)]
 pub struct Capacity {
     /// How many runs execute at once
