@@ -8,15 +8,15 @@ Looking a name up reads files too, so it shows in the same way.
 import gdb
 
 CALLS = "group:file openat2 statx fsync fdatasync ftruncate getdents64 flock"
-# The allocator reads /proc, and the kernel knows the working folder by heart.
-HARMLESS = ("HelperAllocator", "getcwd")
+# The kernel knows these by heart: /proc, the working folder, and a device that TLS looks for once.
+HARMLESS = ("HelperAllocator", "getcwd", "do_sysgenid_init")
 
 
 def callers_within_task() -> list[str]:
     names, frame = [], gdb.newest_frame()
     while frame:
         names.append(frame.name() or "?")
-        if "Context::run_task" in names[-1]:
+        if "::run_task" in names[-1]:
             return names
         frame = frame.older()
     return []

@@ -4,7 +4,7 @@ use rustix::process::{Pid, kill_process};
 use serde_json::json;
 
 use crate::support::mcp::odd_site;
-use crate::support::{Api, Server, Signal, repo};
+use crate::support::{Api, Reply, Server, Signal, repo};
 
 const SCRIPT: &str = "export async function main(_, { tools, sleep }) {
     await fetch('http://api.grant/', { method: 'POST', body: 'a' });
@@ -14,6 +14,8 @@ const SCRIPT: &str = "export async function main(_, { tools, sleep }) {
 
 const PLAN: &str = "
 grants.api = { http = 'URL', methods = ['POST'], headers.Authorization = 'Bearer ${secret.IN_FILE}' }
+grants.tls = { http = 'SECURE' }
+grants.renewed = { http = 'URL', oauth = { token-url = 'URL', client-id = 'c', refresh-token = '${secret.IN_FILE}' } }
 grants.dir = { dir = 'files', write = true }
 grants.sh.command = ['/bin/true']
 tools.echo.uses = 'std.echo'
@@ -33,14 +35,30 @@ uses = 'std.command'
 grants = ['sh']
 with.grant = 'sh'
 [[steps]]
+id = 'renewed'
+uses = 'std.http'
+grants = ['renewed']
+with.url = 'http://renewed.grant/'
+[[steps]]
+id = 'untrusted'
+uses = 'std.http'
+grants = ['tls']
+with.url = 'http://tls.grant/'
+optional = true
+retries = 0
+[[steps]]
 id = 'server'
 uses = 'odd.write'
 with.text = 'x'";
 
 #[test]
 fn a_server_that_loads_a_plan_and_makes_every_kind_of_effect_blocks_no_task() {
-    let server = Server::agreeable();
-    let site = odd_site(&PLAN.replace("URL", &server.url.replace("127.0.0.1", "localhost")), "");
+    let token = json!({ "access_token": "an-access-token", "token_type": "bearer" });
+    let server =
+        Server::start(move |_| Reply::new(200, &token).header("content-type", "application/json"));
+    let (secure, _) = Server::secure("localhost", |_| Reply::ok());
+    let url = server.url.replace("127.0.0.1", "localhost");
+    let site = odd_site(&PLAN.replace("URL", &url).replace("SECURE", &secure.url), "");
     site.edit_plan("[plugins]", "[plugins]\ns = 's.ts'");
     site.write("s.ts", SCRIPT);
     site.write("secrets/IN_FILE", "a-long-secret-1");
@@ -59,7 +77,7 @@ fn a_server_that_loads_a_plan_and_makes_every_kind_of_effect_blocks_no_task() {
     }
     api.post("/api/cancel?all=true", json!({})).is(200);
     let workers = api.get("/api/workers").json();
-    let pid = crate::text(&workers[0]["id"]).split('-').next().unwrap().parse().unwrap();
+    let pid = crate::text(&workers[0]["id"]).rsplit('-').nth(1).unwrap().parse().unwrap();
     kill_process(Pid::from_raw(pid).unwrap(), Signal::TERM).unwrap();
     api.job.finish().exits(0);
 

@@ -177,7 +177,11 @@ impl Loader {
         let bytes = files::read_bytes(path, self.settings.caps.component).map_err(|error| {
             anyhow!(
                 "{error:#}{}",
-                if path.exists() { "" } else { "; make it with `stepwell build`" }
+                if blocking_here(|| path.exists()) {
+                    ""
+                } else {
+                    "; make it with `stepwell build`"
+                }
             )
         })?;
         pinned.map_or(Ok(()), |pinned| check_pin(path, &bytes, pinned))?;

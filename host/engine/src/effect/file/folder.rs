@@ -12,7 +12,6 @@ use stepwell_rules::effect::file::FileCall;
 use stepwell_rules::effect::{ErrorCode, Refusal};
 
 use crate::effect::channel::Finding;
-
 use crate::os::threads::blocking;
 
 pub struct Folder(pub Dir);

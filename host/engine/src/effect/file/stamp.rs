@@ -10,6 +10,7 @@ use stepwell_rules::run::Effect;
 
 use crate::effect::channel::{Channel, Finding, Sent};
 use crate::os::machine;
+use crate::os::threads::blocking_here;
 
 /// Starts a stamp, and no witness.
 const MARK: &str = "//";
@@ -30,7 +31,7 @@ impl Stamp {
 
     fn text(&self) -> &str {
         let of_machine = || format!("{MARK}{}/", machine::id(self.cache.as_deref()));
-        if self.is_fleet { self.text.get_or_init(of_machine) } else { "" }
+        if self.is_fleet { self.text.get_or_init(|| blocking_here(of_machine)) } else { "" }
     }
 
     pub fn put_on(&self, witness: &str) -> String {

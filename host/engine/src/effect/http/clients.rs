@@ -24,6 +24,7 @@ use url::{Host, Url};
 
 use crate::Settings;
 use crate::os::files;
+use crate::os::threads::blocking_here;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than any usual server's keep-alive.
@@ -144,7 +145,7 @@ impl Clients {
         let unusable = |error| {
             Refusal::new(Unreachable, format!("cannot set up HTTPS: {}", root_cause(&error)))
         };
-        let client = builder.build().map_err(unusable)?;
+        let client = blocking_here(|| builder.build()).map_err(unusable)?;
         Ok(self.made.lock().entry((route, trust, connections)).or_insert(client).clone())
     }
 }

@@ -11,11 +11,12 @@ use tempfile::NamedTempFile;
 use crate::Settings;
 use crate::effect::secrets::look_up;
 use crate::os::files;
+use crate::os::threads::blocking_here;
 
 /// The refresh token in the secret with this name.
 pub fn refresh_token(name: &str, settings: &Settings) -> Result<String, String> {
     let token = match settings.saved_secrets.as_ref().map(|folder| folder.join(name)) {
-        Some(file) if file.exists() => {
+        Some(file) if blocking_here(|| file.exists()) => {
             files::read_text(&file, settings.caps.plan).map_err(|error| format!("{error:#}"))
         }
         _ => look_up(name, &settings.secrets),
