@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use stepwell_sandbox::blocking::is_outside_tasks;
 
 use super::address::Address;
 
@@ -21,6 +22,12 @@ pub enum Location {
 impl Location {
     pub(crate) fn is_folder(&self) -> bool {
         matches!(self, Self::Folder(_))
+    }
+
+    /// Whether it is quickest to use it on this thread: a command's own has no tasks to hand over,
+    /// and waking two others takes longer than a read of a local file.
+    pub(crate) fn suits_this_thread(&self) -> bool {
+        self.is_folder() && is_outside_tasks()
     }
 
     /// Reads a folder or a `postgres://` URL.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use stepwell_rules::run::Objection;
-use stepwell_sandbox::blocking::{blocking_here, is_outside_tasks};
+use stepwell_sandbox::blocking::blocking_here;
 
 use super::location::Location;
 use super::query::Copied;
@@ -20,7 +20,7 @@ pub async fn open(
 ) -> Result<Store> {
     let _under_way = settings.suspension.transactions.begin().await;
     let (tracer, console_url) = (settings.tracer.clone(), settings.console_url.clone());
-    let is_quick = location.is_folder() && is_outside_tasks();
+    let is_quick = location.suits_this_thread();
     let open = move || connect(&location, if_absent, &settings);
     let opened =
         if is_quick { blocking_here(open) } else { tokio::task::spawn_blocking(open).await? };

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stepwell_rules::run::WorkerId;
+use stepwell_sandbox::blocking::blocking_here;
 use stepwell_sandbox::folders;
 
 const LOCK: &str = "lock";
@@ -92,6 +93,6 @@ impl WorkerLocks {
 
 impl Drop for WorkerLock {
     fn drop(&mut self) {
-        self.locks.remove(&self.id);
+        blocking_here(|| self.locks.remove(&self.id));
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use stepwell_rules::run::RunId;
-use stepwell_sandbox::blocking::BlockingDrop;
 use stepwell_sandbox::clock;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -18,7 +17,7 @@ use crate::store::{Registration, Store};
 const POLL: Duration = Duration::from_millis(250);
 
 pub struct Listener {
-    pub registration: BlockingDrop<Box<dyn Registration>>,
+    pub registration: Box<dyn Registration>,
     /// By run and epoch.
     pub runs: Mutex<BTreeMap<(RunId, u64), Notices>>,
     /// There may be runs to claim.
@@ -27,7 +26,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn new(registration: BlockingDrop<Box<dyn Registration>>) -> Self {
+    pub fn new(registration: Box<dyn Registration>) -> Self {
         Self {
             registration,
             runs: Mutex::default(),

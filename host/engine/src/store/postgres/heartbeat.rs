@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use stepwell_rules::base::text;
 use stepwell_rules::run::WorkerId;
+use stepwell_sandbox::blocking::blocking_here;
 use tokio::sync::Notify;
 
 use super::connection::Connection;
@@ -162,7 +163,7 @@ impl Drop for Registered {
     fn drop(&mut self) {
         self.heartbeat.is_leaving.store(true, Ordering::Relaxed);
         self.heartbeat.leave.notify_one();
-        self.stopped.get_mut().recv_timeout(FAREWELL).ok();
+        blocking_here(|| self.stopped.get_mut().recv_timeout(FAREWELL)).ok();
         self.heartbeat.server.pulse.lock().note_leave();
     }
 }

@@ -9,12 +9,11 @@ use crate::store::sql::{RowWrite, Value};
 
 /// See the functions `enter` and `assume` in the schema.
 pub struct Opening {
-    /// Those of `enter`, and then those of `assume` if it is called.
-    pub values: Vec<Value<'static>>,
+    pub enter: Vec<Value<'static>>,
+    pub assume: Option<Vec<Value<'static>>>,
 }
 
 const ENTER: &str = "SELECT enter($1, $2, $3, $4, $5)";
-const ENTER_VALUES: usize = 5;
 pub const ASSUME: &str = "SELECT assume($1, $2, $3, $4, $5, $6, $7, $8, $9)";
 const BOTH: &str = "SELECT assume($6, $7, $8, $9, $10, $11, $12, $13, $14)
     FROM (SELECT enter($1, $2, $3, $4, $5)) AS entered";
@@ -22,11 +21,11 @@ const BOTH_VALUES: usize = 14;
 
 impl Opening {
     pub fn sql(&self) -> &'static str {
-        if self.assumes() { BOTH } else { ENTER }
+        if self.assume.is_some() { BOTH } else { ENTER }
     }
 
-    pub fn assumes(&self) -> bool {
-        self.values.len() > ENTER_VALUES
+    pub fn into_values(self) -> impl Iterator<Item = Value<'static>> {
+        self.enter.into_iter().chain(self.assume.into_iter().flatten())
     }
 }
 

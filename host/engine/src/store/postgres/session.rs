@@ -55,8 +55,8 @@ impl<'a> Session<'a> {
         patience: Duration,
     ) -> Result<()> {
         let (format, patience) = (schema::FORMAT, patience.as_millis() as u64);
-        let values = owned_values(params![format, writer, number, is_alone, patience])?;
-        self.opening.replace(Some(Opening { values }));
+        let enter = owned_values(params![format, writer, number, is_alone, patience])?;
+        self.opening.replace(Some(Opening { enter, assume: None }));
         self.is_alone.set(is_alone);
         Ok(())
     }
@@ -93,14 +93,14 @@ impl<'a> Session<'a> {
     }
 
     fn as_one_statement(&self) -> Result<Option<Statement>> {
-        let is_assumed = self.opening.borrow().as_ref().is_some_and(Opening::assumes);
+        let is_assumed = self.opening.borrow().as_ref().is_some_and(|it| it.assume.is_some());
         let pipeline = self.pipeline.borrow();
         let writes = pipeline.single_writes().filter(|_| is_assumed);
         writes.map_or(Ok(None), |writes| self.connection.prepare_whole(&writes))
     }
 
     fn commit_at_once(&self, statement: &Statement, is_in_doubt: &mut bool) -> Result<()> {
-        let opening = self.opening.take().into_iter().flat_map(|opening| opening.values);
+        let opening = self.opening.take().into_iter().flat_map(Opening::into_values);
         let writes = self.pipeline.take().into_batches().into_iter().flat_map(Batch::into_params);
         let (connection, values) = (self.connection, opening.chain(writes).collect::<Vec<_>>());
         *is_in_doubt = true;
@@ -115,7 +115,9 @@ impl<'a> Session<'a> {
             Ok(Batch { statement: self.connection.prepare(sql, None)?, rows: vec![row] })
         };
         self.is_open.set(true);
-        [batch("BEGIN", Vec::new()), batch(opening.sql(), opening.values)].into_iter().collect()
+        [batch("BEGIN", Vec::new()), batch(opening.sql(), opening.into_values().collect())]
+            .into_iter()
+            .collect()
     }
 
     fn queue(&self, run: RunSeq, statement: Arc<Prepared>, params: Params<'_>) -> Result<()> {
@@ -166,7 +168,7 @@ fn values<'p>(params: Params<'p>) -> Result<Vec<Value<'p>>> {
 }
 
 fn owned_values(params: Params<'_>) -> Result<Vec<Value<'static>>> {
-    params.iter().map(|param| param.to_value().map(Value::into_owned)).collect()
+    Ok(values(params)?.into_iter().map(Value::into_owned).collect())
 }
 
 impl Db for Session<'_> {
@@ -201,7 +203,7 @@ impl Db for Session<'_> {
     fn assume(&self, run: RunSeq, params: Params<'_>) -> Result<()> {
         match &mut *self.opening.borrow_mut() {
             Some(opening) if self.pipeline.borrow().is_empty() => {
-                opening.values.extend(owned_values(params)?);
+                opening.assume = Some(owned_values(params)?);
                 return Ok(());
             }
             _ => {}

@@ -56,10 +56,6 @@ impl Row for tokio_postgres::Row {
         self.columns().get(index).map(|column| column.name())
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        self.columns().iter().position(|column| column.name() == name)
-    }
-
     fn cell(&self, index: usize) -> Result<Value<'_>> {
         let integer = |number: Option<i64>| number.map(Value::Integer);
         let value = match self.columns().get(index).map(|column| column.type_()) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
-use stepwell_sandbox::blocking::{BlockingDrop, blocking_here, is_outside_tasks};
+use stepwell_sandbox::blocking::blocking_here;
 use tokio::sync::Mutex;
 
 use super::db::{Database, Db, Registration, WriteConnection, WriteError};
@@ -28,9 +28,34 @@ pub struct Connections {
     has_threads: bool,
     readers: Readers,
     transactions: Activity,
-    /// How many portions of the reserve this process has released, and the turn to release one.
-    released: AtomicU64,
-    releasing: Mutex<()>,
+    releases: Releases,
+}
+
+/// The portions of the reserve that this process has released.
+#[derive(Default)]
+struct Releases {
+    count: AtomicU64,
+    turn: Mutex<()>,
+}
+
+impl Releases {
+    fn count(&self) -> u64 {
+        self.count.load(Ordering::Relaxed)
+    }
+
+    /// Says whether there is more room than at an `earlier` count. Writes that have failed together
+    /// share one `release`, or a crowd of them would use up the reserve at once.
+    async fn make_room(
+        &self,
+        earlier: u64,
+        release: impl Future<Output = Result<bool>>,
+    ) -> Result<bool> {
+        let _turn = self.turn.lock().await;
+        if self.count() == earlier {
+            self.count.fetch_add(release.await?.into(), Ordering::Relaxed);
+        }
+        Ok(self.count() > earlier)
+    }
 }
 
 impl Connections {
@@ -62,8 +87,7 @@ impl Connections {
             holds: Holds::default(),
             has_threads: false,
             readers: Readers::default(),
-            released: AtomicU64::new(0),
-            releasing: Mutex::new(()),
+            releases: Releases::default(),
             transactions,
         }
     }
@@ -80,8 +104,7 @@ impl Connections {
             let _under_way = transactions.begin_blocking();
             question(&*database)
         };
-        // A command's own thread has no tasks to hand over, and waking two others takes longer than a read.
-        if self.database.location().is_folder() && is_outside_tasks() {
+        if self.database.location().suits_this_thread() {
             return blocking_here(answer);
         }
         self.readers.run(answer).await
@@ -107,27 +130,17 @@ impl Connections {
     ) -> Result<T> {
         let work = Arc::new(work);
         loop {
-            let (work, released) = (work.clone(), self.released.load(Ordering::Relaxed));
+            let (work, released) = (work.clone(), self.releases.count());
             let written = self.writer.write_on(options.clone(), move |tx| work(tx)).await;
             let is_full = matches!(
                 written.as_ref().map_err(|error| error.downcast_ref()),
                 Err(Some(WriteError::Full(_)))
             );
-            if !is_full || !self.make_room(released).await? {
+            let release = self.ask(|database| Ok(database.release_reserve()));
+            if !is_full || !self.releases.make_room(released, release).await? {
                 return written;
             }
         }
-    }
-
-    /// Says whether there is more room than when so many portions were `released`. Writes that have
-    /// failed together share one portion, or a crowd of them would use up the reserve at once.
-    async fn make_room(&self, released: u64) -> Result<bool> {
-        let _turn = self.releasing.lock().await;
-        if self.released.load(Ordering::Relaxed) == released {
-            let is_released = self.ask(|database| Ok(database.release_reserve())).await?;
-            self.released.fetch_add(is_released.into(), Ordering::Relaxed);
-        }
-        Ok(self.released.load(Ordering::Relaxed) > released)
     }
 
     pub(super) async fn commit(&self, commit: Commit) -> Result<Receipt> {
@@ -144,7 +157,7 @@ impl Connections {
         }
     }
 
-    pub(super) async fn register(&self) -> Result<BlockingDrop<Box<dyn Registration>>> {
-        self.ask(|database| database.register().map(BlockingDrop::new)).await
+    pub(super) async fn register(&self) -> Result<Box<dyn Registration>> {
+        self.ask(|database| database.register()).await
     }
 }

@@ -16,9 +16,9 @@ use stepwell_rules::run::{Act, RunId, Standing, WorkerId};
 use super::acts::put_act;
 use super::columns::unless_default;
 use super::connections::Connections;
-use super::db::{ALL_RUNS, Db, Need, Params, RunSeq, params};
+use super::db::{ALL_RUNS, Db, Need, RunSeq, params};
 use super::hide::hide_runs;
-use super::row_write::{RowWrite, built_once};
+use super::row_write::insert;
 use super::{labels, plans};
 use crate::store::{FIRST_EPOCH, NewRun};
 
@@ -170,7 +170,7 @@ pub fn insert_runs(
         let Standing { status, awaits, owner, due_at, .. } = standing;
         const COLUMNS: &str = "runs (id, id_reversed, name, plan_name, created_at, changed_at,
             status, awaits, worker, epoch, due_at, steps, batch)";
-        let values: Params<'_> = params![
+        let values = params![
             id,
             reversed,
             name,
@@ -185,7 +185,7 @@ pub fn insert_runs(
             steps,
             batch
         ];
-        db.write_row(ALL_RUNS, built_once!(RowWrite::insert(COLUMNS, 13)), values)?;
+        insert!(db, ALL_RUNS, COLUMNS, values)?;
         due_at.filter(|_| batch.is_none()).inspect(|_| db.notify_workers());
     }
     let ids: Vec<_> = runs.iter().map(|run| run.id).collect();
@@ -195,8 +195,7 @@ pub fn insert_runs(
     for NewRun { id, input, labels, seed, act, traceparent, .. } in runs {
         let (run, own) = (created[id], unless_default(labels));
         const COLUMNS: &str = "run_data (run, plan, seed, input, labels, traceparent)";
-        let insert = built_once!(RowWrite::insert(COLUMNS, 6));
-        db.write_row(run, insert, params![run, plan, seed, input, own, traceparent])?;
+        insert!(db, run, COLUMNS, params![run, plan, seed, input, own, traceparent])?;
         labels::add(db, run, labels)?;
         put_act(db, Some(run), act)?;
     }

@@ -200,11 +200,6 @@ pub trait Db {
 }
 
 impl dyn Db + '_ {
-    /// `into` is a table, and its columns unless those are all.
-    pub fn insert(&self, run: RunSeq, into: &str, params: Params<'_>) -> Result<()> {
-        self.write_row(run, &RowWrite::insert(into, params.len()), params)
-    }
-
     pub fn rows<T>(
         &self,
         sql: &str,

@@ -5,12 +5,13 @@ use bytes::Bytes;
 use stepwell_rules::run::{Step, restore_state};
 
 use super::db::{Db, RunSeq, params};
+use super::row_write::insert;
 
 pub fn put(db: &dyn Db, run: RunSeq, step: u32, position: u32, bytes: &Bytes) -> Result<()> {
     if position == 0 {
         remove(db, run, step)?;
     }
-    db.insert(run, "deltas", params![run, step, position, bytes])
+    insert!(db, run, "deltas", params![run, step, position, bytes])
 }
 
 pub fn remove(db: &dyn Db, run: RunSeq, step: u32) -> Result<()> {

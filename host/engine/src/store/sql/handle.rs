@@ -178,7 +178,7 @@ impl Store {
     }
 
     /// Announces a worker, which counts as alive until the result is dropped or the process dies.
-    pub async fn register(&self) -> Result<BlockingDrop<Box<dyn Registration>>> {
+    pub async fn register(&self) -> Result<Box<dyn Registration>> {
         self.enter().await.register().await
     }
 

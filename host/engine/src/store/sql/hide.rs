@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::db::{ALL_RUNS, Need, RunSeq, params};
+use super::row_write::insert;
 use super::tx::Tx;
 use super::value::ToValue;
 
@@ -18,7 +19,7 @@ pub fn hide_runs(tx: &mut Tx<'_>, condition: &str, value: &dyn ToValue) -> Resul
     let condemned: Vec<RunSeq> = tx.db.all(&sql, params![value, RUNS])?;
     for &run in &condemned {
         tx.forget(run);
-        tx.db.insert(ALL_RUNS, "pruned", params![run])?;
+        insert!(tx.db, ALL_RUNS, "pruned", params![run])?;
     }
     Ok(condemned.len() as u64)
 }

@@ -7,6 +7,7 @@ use stepwell_sandbox::clock;
 
 use super::db::{Db, RunSeq, params};
 use super::ids::seq;
+use super::row_write::insert;
 use super::tx::Tx;
 use crate::store::{Backlog, Mark};
 
@@ -21,7 +22,7 @@ pub fn post(tx: &mut Tx<'_>, run: RunSeq, message: &Message, id: Option<&str>) -
     db.defer(run, sql, params![run, clock::now()])?;
     let sql = "INSERT INTO mail SELECT seq, mail, CAST($1 AS TEXT) FROM runs WHERE seq = $2";
     db.defer(run, sql, params![message, run])?;
-    id.map(Digest::of).into_iter().try_for_each(|id| db.insert(run, "mail_ids", params![run, id]))
+    id.map(Digest::of).into_iter().try_for_each(|id| insert!(db, run, "mail_ids", params![run, id]))
 }
 
 pub fn after(db: &dyn Db, run: RunSeq, number: u64) -> Result<Vec<(u64, Message)>> {

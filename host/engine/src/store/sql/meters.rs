@@ -10,7 +10,7 @@ use stepwell_rules::run::RunId;
 use stepwell_sandbox::clock;
 
 use super::db::{ALL_RUNS, Db, RunSeq, params};
-use super::row_write::{RowWrite, built_once};
+use super::row_write::{RowWrite, built_once, insert};
 use super::tx::Tx;
 use crate::store::Reading;
 
@@ -30,11 +30,13 @@ pub struct Reservation {
 pub struct Meters(HashMap<(String, String), OpenMeter>);
 
 pub struct OpenMeter {
+    plan: String,
     grant: String,
     /// Only its latest day is kept.
     day: u64,
     used: f64,
     dearest: Option<f64>,
+    has_changed: bool,
     /// Read when a call first asks.
     in_flight: Option<Vec<InFlight>>,
     /// What runs have used, as far as that has been asked.
@@ -52,12 +54,12 @@ struct InFlight {
 pub fn reserve(tx: &mut Tx<'_>, asked: &Reservation) -> Result<Allowance> {
     let Reservation { key, epoch, grant, until, .. } = asked;
     let (db, run, now) = (tx.db, tx.hold(asked.run)?.seq, clock::now());
-    let plan = tx.label(run)?.plan.clone();
-    let meter = tx.meters.open(db, (plan.clone(), grant.clone()))?;
+    let runs = tx.runs.clone();
+    let meter = of(tx, run, grant)?;
 
     // Those that a crash has left behind count as lost.
     let mut in_flight =
-        meter.in_flight.take().map_or_else(|| in_flight(db, &plan, grant, now), Ok)?;
+        meter.in_flight.take().map_or_else(|| in_flight(db, &meter.plan, grant, now), Ok)?;
     for lost in in_flight.extract_if(.., |call| call.is_lost || call.key == *key) {
         meter.release(db, lost.run.unwrap_or(ALL_RUNS), lost.key)?;
         meter.add(db, lost.run, lost.amount, None, now)?;
@@ -71,12 +73,16 @@ pub fn reserve(tx: &mut Tx<'_>, asked: &Reservation) -> Result<Allowance> {
             reserved: own.map(|call| call.amount).sum(),
         }
     };
-    let of_run = tally(meter.used_by(db, run, &tx.runs)?, Some(run));
+    let of_run = tally(meter.used_by(db, run, &runs)?, Some(run));
     let of_day = tally(if meter.day < now.day() { 0.0 } else { meter.used }, None);
     let allowance = asked.meter.allow(of_run, of_day, meter.dearest);
     if let Allowance::Reserved(amount) = allowance {
-        let insert = built_once!(RowWrite::insert("reservations", 7));
-        db.write_row(run, insert, params![key, run, epoch, plan, grant, amount, until])?;
+        insert!(
+            db,
+            run,
+            "reservations",
+            params![key, run, epoch, meter.plan, grant, amount, until]
+        )?;
         in_flight.push(InFlight { key: *key, run: Some(run), amount, is_lost: false });
     }
     meter.in_flight = Some(in_flight);
@@ -110,10 +116,12 @@ impl Meters {
         let (plan, grant) = vacant.key().clone();
         let (day, used, dearest) = db.one(sql, params![plan, grant])?;
         Ok(vacant.insert(OpenMeter {
+            plan,
             grant,
             day,
             used,
             dearest,
+            has_changed: false,
             in_flight: None,
             by_run: HashMap::new(),
         }))
@@ -122,9 +130,11 @@ impl Meters {
     pub fn save(&self, db: &dyn Db) -> Result<()> {
         let sql = "UPDATE day_meters SET day = $3, used = $4, dearest = $5
             WHERE plan_name = $1 AND grant_name = $2";
-        self.0.iter().try_for_each(|((plan, grant), meter)| {
-            db.defer(ALL_RUNS, sql, params![plan, grant, meter.day, meter.used, meter.dearest])
-        })
+        self.0.iter().filter(|(_, meter)| meter.has_changed).try_for_each(
+            |((plan, grant), meter)| {
+                db.defer(ALL_RUNS, sql, params![plan, grant, meter.day, meter.used, meter.dearest])
+            },
+        )
     }
 }
 
@@ -147,6 +157,7 @@ impl OpenMeter {
             (self.day, self.used, self.dearest) = (at.day(), 0.0, reported.or(self.dearest));
         }
         self.used += amount;
+        self.has_changed = true;
         self.dearest = self.dearest.into_iter().chain(reported).reduce(f64::max);
         let Some(run) = run else { return Ok(()) };
         self.by_run.entry(run).and_modify(|used| *used += amount);

@@ -5,7 +5,7 @@ use stepwell_rules::run::{Effect, EffectId, Round, RunId, Step, StepStatus, Work
 
 use super::columns::unless_default;
 use super::db::{Db, Need, Params, RunSeq, params};
-use super::row_write::{RowWrite, built_once};
+use super::row_write::{RowWrite, built_once, insert};
 use super::tx::Tx;
 
 pub fn put_step(db: &dyn Db, run: RunSeq, step: &Step) -> Result<()> {
@@ -87,7 +87,7 @@ pub fn put_round(db: &dyn Db, run: RunSeq, round: &Round) -> Result<()> {
         outcome,
         unless_default(cue)
     ];
-    db.write_row(run, built_once!(RowWrite::insert("rounds", 10)), values)
+    insert!(db, run, "rounds", values)
 }
 
 pub fn put_effect(db: &dyn Db, run: RunSeq, effect: &Effect) -> Result<()> {

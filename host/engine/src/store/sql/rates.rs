@@ -12,7 +12,7 @@ use stepwell_sandbox::clock;
 
 use super::Store;
 use super::db::{ALL_RUNS, Db, RunSeq, params};
-use super::row_write::{RowWrite, built_once};
+use super::row_write::insert;
 
 /// How many of a rate's earlier sends are read at a time.
 const READ_AHEAD: i64 = 64;
@@ -120,8 +120,7 @@ impl OpenRate {
         if let Admission::Until(latest) = admission {
             self.has_left = self.has_left.max((earlier >= 0).then_some(earlier));
             self.leaving.insert(number, latest + rate.window);
-            let insert = built_once!(RowWrite::insert("rate_sends", 3));
-            db.write_row(ALL_RUNS, insert, params![self.key, number, latest + rate.window])?;
+            insert!(db, ALL_RUNS, "rate_sends", params![self.key, number, latest + rate.window])?;
         }
         Ok(admission)
     }

@@ -12,6 +12,17 @@ macro_rules! built_once {
 }
 pub(super) use built_once;
 
+/// Inserts a row of a run. `into` is a table, and its columns unless those are all.
+macro_rules! insert {
+    ($db:expr, $run:expr, $into:expr, $values:expr $(,)?) => {{
+        use $crate::store::sql::{Params, RowWrite};
+        static WRITE: std::sync::OnceLock<RowWrite> = std::sync::OnceLock::new();
+        let values: Params<'_> = $values;
+        $db.write_row($run, WRITE.get_or_init(|| RowWrite::insert($into, values.len())), values)
+    }};
+}
+pub(super) use insert;
+
 #[derive(Clone)]
 pub struct RowWrite {
     form: Form,

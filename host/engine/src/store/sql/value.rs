@@ -33,7 +33,9 @@ pub trait Row {
     /// `None` past the last column.
     fn name(&self, index: usize) -> Option<&str>;
 
-    fn position(&self, column: &str) -> Option<usize>;
+    fn position(&self, column: &str) -> Option<usize> {
+        (0..).map_while(|index| self.name(index)).position(|name| name == column)
+    }
 
     fn cell(&self, index: usize) -> Result<Value<'_>>;
 }

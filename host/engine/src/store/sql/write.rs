@@ -7,7 +7,7 @@ use stepwell_sandbox::clock;
 use super::acts::put_act;
 use super::db::{Params, RunSeq, params};
 use super::progress::{put_effect, put_proof, put_round, put_step};
-use super::row_write::{RowWrite, built_once};
+use super::row_write::{RowWrite, built_once, insert};
 use super::tx::{Held, Tx};
 use super::value::ToValue;
 use super::{children, deltas, doubts, labels, lanes, mail, meters, once, plans, rates};
@@ -97,8 +97,7 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             put_step(db, run, step)
         }
         Change::Input { step, input } => {
-            let insert = built_once!(RowWrite::insert("step_inputs", 3));
-            db.write_row(run, insert, params![run, step, input])
+            insert!(db, run, "step_inputs", params![run, step, input])
         }
         Change::Supersede { step, round } => {
             let sql = "INSERT INTO past_inputs SELECT run, step, CAST($1 AS BIGINT), input
@@ -185,7 +184,8 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
         Change::Consume(number) => {
             write("DELETE FROM mail WHERE run = $1 AND number = $2", params![run, number])
         }
-        Change::Log(line) => db.insert(
+        Change::Log(line) => insert!(
+            db,
             run,
             "logs (run, at, step, round, level, message)",
             params![run, line.at, line.step, line.round, line.level, line.message],

@@ -45,7 +45,7 @@ impl Fixture {
 async fn a_limit_holds_steps_and_room_goes_to_the_oldest_run() {
     let fixture = Fixture::new().await;
     let me = fixture.store.register().await.unwrap();
-    let [first, second, third] = fixture.owned(&**me).await;
+    let [first, second, third] = fixture.owned(&*me).await;
     fixture.order(None, LaneChange::Limit(Some(1))).await;
     assert!(
         fixture.begins(first).await
@@ -68,7 +68,7 @@ async fn a_dead_workers_round_takes_no_room() {
     let fixture = Fixture::new().await;
     let (me, doomed) =
         (fixture.store.register().await.unwrap(), fixture.store.register().await.unwrap());
-    let ([lost], [waiting]) = (fixture.owned(&**doomed).await, fixture.owned(&**me).await);
+    let ([lost], [waiting]) = (fixture.owned(&*doomed).await, fixture.owned(&*me).await);
     fixture.order(None, LaneChange::Limit(Some(1))).await;
     assert!(fixture.begins(lost).await && !fixture.begins(waiting).await);
     fixture.store.unstall_lanes().await.unwrap();
@@ -84,7 +84,7 @@ async fn a_dead_workers_round_takes_no_room() {
 async fn a_pause_for_one_run_and_a_pause_for_all_are_lifted_apart() {
     let fixture = Fixture::new().await;
     let me = fixture.store.register().await.unwrap();
-    let [one, other] = fixture.owned(&**me).await;
+    let [one, other] = fixture.owned(&*me).await;
     let request = StopRequest::new(Goal::Pause, NOW, StopRequest::DEFAULT_BUDGET, false);
     fixture.order(Some(one), LaneChange::Pause(request)).await;
     assert!(!fixture.begins(one).await && fixture.begins(other).await);
