@@ -60,6 +60,10 @@ impl OwnedRun {
         Ok(Some(receipt))
     }
 
+    pub fn has_saved_leases(&self) -> bool {
+        self.leases.lock().version <= self.saved_leases.load(Ordering::Relaxed)
+    }
+
     /// Fails if the run has changed hands, for a worker that may have been frozen since it last
     /// heard from the store.
     pub async fn confirm(&self) -> Result<()> {

@@ -7,14 +7,14 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use stepwell_rules::base::Timestamp;
 use stepwell_rules::run::{
-    Change, Drain, Goal, Launch, Machine, Message, Phase, RunId, StopRequest, Transition,
+    Change, Drain, Goal, Launch, Machine, Message, Phase, RunId, StopRequest, Totals, Transition,
 };
 use stepwell_sandbox::{Share, clock};
 use tokio::time::Instant;
 
 use super::attempt::attempt;
 use super::executor::{Executor, Slot};
-use super::running::{RunningAttempts, Started};
+use super::running::{RunningAttempt, RunningAttempts};
 use crate::ledger::{Deposed, EffectBudget, Notices, OwnedRun};
 use crate::store::{Commit, Guard, Mark};
 
@@ -115,8 +115,11 @@ impl<'a> Driver<'a> {
                 self.machine.start(now);
             }
 
-            let phase = self.machine.phase();
-            if !self.checkpoint().await? {
+            let (phase, transition) = (self.machine.phase(), self.machine.checkpoint());
+            if phase == Phase::Stopped && self.let_go_with(&transition).await? {
+                return Ok(());
+            }
+            if !self.checkpoint(transition).await? {
                 continue;
             }
             let is_long = |until: Option<Timestamp>| {
@@ -124,10 +127,7 @@ impl<'a> Driver<'a> {
             };
             let released = match phase {
                 Phase::Done => return Ok(()),
-                Phase::Stopped => {
-                    let pause = self.drain.and_then(|drain| drain.report(clock::steady()));
-                    self.machine.release(clock::now(), pause)
-                }
+                Phase::Stopped => self.release_stopped(),
                 Phase::Asleep(until) if is_long(until) => self.machine.release_asleep(clock::now()),
                 Phase::Busy if self.slot.is_some() && self.machine.can_start() => continue,
                 Phase::Asleep(_) | Phase::Busy => {
@@ -176,8 +176,8 @@ impl<'a> Driver<'a> {
     ///
     /// Those rounds compute while the commit syncs. They can do nothing that shows until it has,
     /// so one that must not begin after all is just dropped.
-    async fn checkpoint(&mut self) -> Result<bool> {
-        let Transition { mut changes, spent, launches, .. } = self.machine.checkpoint();
+    async fn checkpoint(&mut self, transition: Transition) -> Result<bool> {
+        let Transition { mut changes, spent, launches, .. } = transition;
         if self.machine.phase() == Phase::Done {
             // Done outranks any request, so it needs no commit of its own.
             changes.extend(self.machine.release(clock::now(), None));
@@ -195,8 +195,8 @@ impl<'a> Driver<'a> {
         // A request or a message that got into the store first may bear on these rounds.
         let is_overtaken = !launches.is_empty()
             && (self.heed() || self.owned.notices.has_mail_after(self.machine.mail_read()));
-        for started in launches {
-            let launch = &*started.launch;
+        for running in launches {
+            let launch = &*running.launch;
             if held.contains(&launch.step.number) {
                 self.machine.held(launch);
                 news.push(Change::Step(launch.step.clone().held(launch.is_first)));
@@ -204,7 +204,7 @@ impl<'a> Driver<'a> {
                 self.machine.withdrawn(launch, clock::now());
             } else {
                 news.push(Change::Step(launch.step.clone()));
-                self.attempts.let_act(started);
+                self.attempts.let_act(running);
             }
         }
         self.tell(&news);
@@ -215,7 +215,7 @@ impl<'a> Driver<'a> {
         news.iter().for_each(|change| (self.executor.options.observer)(self.owned.id, change));
     }
 
-    fn start(&mut self, launch: Launch) -> Started {
+    fn start(&mut self, launch: Launch) -> RunningAttempt {
         let (sandbox, share, owned) =
             (self.executor.sandbox.clone(), self.share.clone(), self.owned.clone());
         self.attempts.start(launch, |launch, controls| {
@@ -253,6 +253,23 @@ impl<'a> Driver<'a> {
             ended = self.attempts.try_next();
         }
         Ok(())
+    }
+
+    fn release_stopped(&self) -> Vec<Change> {
+        let pause = self.drain.and_then(|drain| drain.report(clock::steady()));
+        self.machine.release(clock::now(), pause)
+    }
+
+    /// Lets go in one commit if the checkpoint has no work to save, as when a stop has only cut or
+    /// withdrawn rounds.
+    async fn let_go_with(
+        &mut self,
+        Transition { changes, spent, .. }: &Transition,
+    ) -> Result<bool> {
+        let saves_nothing = *spent == Totals::default()
+            && changes.iter().all(|change| matches!(change, Change::Step(_)))
+            && self.owned.has_saved_leases();
+        Ok(saves_nothing && self.let_go([changes.clone(), self.release_stopped()].concat()).await?)
     }
 
     /// Commits a release, unless the store has a request that it did not consider. A message that

@@ -16,7 +16,7 @@ pub type Ended = Result<(Arc<Launch>, Attempt)>;
 pub struct RunningAttempts {
     tasks: JoinSet<Result<Attempt>>,
     /// By task. What any other task gives is thrown away.
-    acting: HashMap<Id, Started>,
+    acting: HashMap<Id, RunningAttempt>,
 }
 
 /// How the driver steers one attempt.
@@ -29,13 +29,13 @@ pub struct Controls {
 }
 
 /// An attempt that is dropped with this, so the driver must [let it act](RunningAttempts::let_act) to keep it.
-pub struct Started {
+pub struct RunningAttempt {
     pub launch: Arc<Launch>,
     controls: Controls,
     task: AbortHandle,
 }
 
-impl Drop for Started {
+impl Drop for RunningAttempt {
     fn drop(&mut self) {
         self.task.abort();
     }
@@ -46,22 +46,22 @@ impl RunningAttempts {
         &mut self,
         launch: Launch,
         attempt: impl FnOnce(Arc<Launch>, Controls) -> BoxFuture<'static, Result<Attempt>>,
-    ) -> Started {
+    ) -> RunningAttempt {
         let (launch, controls) = (Arc::new(launch), Controls::default());
         let task = self.tasks.spawn(attempt(launch.clone(), controls.clone()));
-        Started { launch, controls, task }
+        RunningAttempt { launch, controls, task }
     }
 
     /// Lets an attempt act, and its result count.
-    pub fn let_act(&mut self, started: Started) {
-        started.controls.may_act.update(|_| true);
-        self.acting.insert(started.task.id(), started);
+    pub fn let_act(&mut self, running: RunningAttempt) {
+        running.controls.may_act.update(|_| true);
+        self.acting.insert(running.task.id(), running);
     }
 
     /// Stops the attempt of a step whose lane has been paused, if it has one.
     pub fn stop(&self, step: u32, request: StopRequest) {
-        let own = self.acting.values().find(|started| started.launch.step.number == step);
-        own.inspect(|started| started.controls.lane_stop.raise(request));
+        let own = self.acting.values().find(|running| running.launch.step.number == step);
+        own.inspect(|running| running.controls.lane_stop.raise(request));
     }
 
     /// Waits for one to end, unless there is none.
@@ -91,7 +91,7 @@ impl RunningAttempts {
 
     fn if_acting(&mut self, joined: Result<(Id, Result<Attempt>), JoinError>) -> Option<Ended> {
         let (task, attempt) = joined.unwrap_or_else(|error| (error.id(), Err(error.into())));
-        let started = self.acting.remove(&task)?;
-        Some(attempt.map(|attempt| (started.launch.clone(), attempt)))
+        let running = self.acting.remove(&task)?;
+        Some(attempt.map(|attempt| (running.launch.clone(), attempt)))
     }
 }
