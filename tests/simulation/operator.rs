@@ -79,8 +79,8 @@ impl Operator {
         bail!("a run is stuck: {}", to_value(runs)?)
     }
 
-    /// Helps a run on, undoes it if it is the scenario's, and says whether all that is over. To look
-    /// again at runs that have not changed would take a quarter of a hunt's time.
+    /// Helps a run on, undoes it if it is the scenario's, and says whether all that is over. A full
+    /// report is slow, so a run that has not changed gets no second one.
     async fn visit(&self, id: RunId, visits: &mut Visits) -> Result<bool> {
         let Run { epoch, revision, mail, .. } = self.0.stepwell.store.run(id).await?;
         let version = [epoch, revision, mail];
