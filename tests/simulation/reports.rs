@@ -125,7 +125,13 @@ impl Observer {
         let heard: Vec<_> =
             own().flat_map(|output| items(&output["heard"])).filter_map(Value::as_u64).collect();
         let is_once_each = heard.iter().collect::<BTreeSet<_>>().len() == heard.len();
-        let has_lost_state = own().any(|output| output["error"].is_object());
+        // A failed step frees its `once` value, and may end with the result of whoever took that.
+        let gave_way = |step: &Value| {
+            !step["reused_from"].is_null()
+                && self.traffic.senders.contains(&(id.to_owned(), text(&step["path"])))
+        };
+        let has_lost_state =
+            own().any(|output| output["error"].is_object()) || steps.iter().any(gave_way);
         let Dossier { signals, is_edited, .. } = self.run(id);
         let is_all = *is_edited
             || has_lost_state
