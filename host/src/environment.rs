@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stepwell_engine::os::files;
-use stepwell_engine::os::threads::blocking_here;
 use stepwell_engine::{Helper, Settings, Tracer};
 use stepwell_rules::base::caps::{Cap, HostCaps, VARIABLE_PREFIX};
 use stepwell_rules::base::units;
@@ -87,9 +86,10 @@ fn secret(name: &str, folder: Option<&Path>, cap: Cap) -> Result<String, String>
     let variable = format!("STEPWELL_SECRET_{name}");
     let value = match (env::var(&variable), folder.map(|folder| folder.join(name))) {
         (Ok(value), _) if !value.is_empty() => value,
-        (_, Some(file)) if blocking_here(|| file.exists()) => files::read_text(&file, cap)
-            .map_err(|error| format!("the secret {name} is unusable: {error:#}"))?,
-        _ => String::new(),
+        (_, Some(file)) => files::read_text_if_present(&file, cap)
+            .map_err(|error| format!("the secret {name} is unusable: {error:#}"))?
+            .unwrap_or_default(),
+        (_, None) => String::new(),
     };
     Some(value).filter(|value| !value.trim().is_empty()).ok_or_else(|| {
         format!(

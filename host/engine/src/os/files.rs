@@ -32,6 +32,11 @@ pub fn read_text(path: &Path, cap: Cap) -> Result<String> {
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
+/// The same, for a file that need not be there.
+pub fn read_text_if_present(path: &Path, cap: Cap) -> Result<Option<String>> {
+    blocking_here(|| path.exists().then(|| read_text(path, cap)).transpose())
+}
+
 fn decode(bytes: &[u8]) -> Result<String> {
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
     ensure!(

@@ -11,15 +11,15 @@ use tempfile::NamedTempFile;
 use crate::Settings;
 use crate::effect::secrets::look_up;
 use crate::os::files;
-use crate::os::threads::blocking_here;
 
 /// The refresh token in the secret with this name.
 pub fn refresh_token(name: &str, settings: &Settings) -> Result<String, String> {
-    let token = match settings.saved_secrets.as_ref().map(|folder| folder.join(name)) {
-        Some(file) if blocking_here(|| file.exists()) => {
-            files::read_text(&file, settings.caps.plan).map_err(|error| format!("{error:#}"))
-        }
-        _ => look_up(name, &settings.secrets),
+    let file = settings.saved_secrets.as_ref().map(|folder| folder.join(name));
+    let saved =
+        file.map_or(Ok(None), |file| files::read_text_if_present(&file, settings.caps.plan));
+    let token = match saved.transpose() {
+        Some(saved) => saved.map_err(|error| format!("{error:#}")),
+        None => look_up(name, &settings.secrets),
     };
     token
         .map(|token| token.trim().to_owned())
