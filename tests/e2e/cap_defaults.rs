@@ -87,6 +87,11 @@ pub fn script(server: &Server, body: &str, amount: usize) -> Work {
     Work::on(Site::with_script(&source, Some((server, "")), tool), json!(amount))
 }
 
+fn post(server: &Server, bytes: usize) -> Work {
+    let body = format!("await fetch('{URL}', {{ method: 'POST', body: new Uint8Array(n) }})");
+    script(server, &body, bytes)
+}
+
 #[test]
 fn the_sizes_of_a_plan() {
     let server = Server::start(|request| {
@@ -99,7 +104,6 @@ fn the_sizes_of_a_plan() {
         work.site.write("input", input);
         work
     };
-    let post = format!("await fetch('{URL}', {{ method: 'POST', body: new Uint8Array(n) }})");
     let get = format!("await (await fetch('{URL}' + n)).arrayBuffer()");
     // A header counts for 32 bytes more than its name and its value.
     let (head, long_url) =
@@ -119,7 +123,7 @@ fn the_sizes_of_a_plan() {
         ("json-depth", &|depth| echo(nested(depth))),
         ("state", &|bytes| probe(json!({ "ops": [], "rounds": 2, "state_bytes": bytes - 2 }))),
         ("output", &|bytes| script(&server, "return 'x'.repeat(n - 2)", bytes)),
-        ("request-body", &|bytes| script(&server, &post, bytes)),
+        ("request-body", &|bytes| post(&server, bytes)),
         ("request-head", &|bytes| script(&server, &long_header, bytes)),
         ("answer-body", &|bytes| script(&server, &get, bytes)),
         ("round-answers", &|bytes| script(&server, &four_gets, bytes)),
@@ -159,11 +163,9 @@ fn those_on_what_is_handed_to_the_host() {
         let input = format!("{} wasi-http-heads", bytes.div_ceil(120_000));
         Work::step("uses = 'greedy.take'", json!(input))
     };
-    let post = format!("await fetch('{URL}', {{ method: 'POST', body: new Uint8Array(n) }})");
     let large_post = |bytes| {
-        let work = script(&server, &post, bytes);
-        let plan = work.site.read("plan.toml");
-        work.site.write("plan.toml", format!("caps.request-body = '256MiB'\n{plan}"));
+        let work = post(&server, bytes);
+        work.set_cap("request-body", 256 << 20);
         work
     };
     assert_near_edges(&[("host-call-bytes", &large_post), ("wasi-http-heads", &heads)]);

@@ -40,13 +40,17 @@ impl Work {
     fn under(&self, cap: &str, amount: usize) -> Outcome {
         let store = format!("store-{}", self.tries.replace(self.tries.get() + 1));
         self.site.set_env("STEPWELL_STORE", self.site.path(&store));
+        self.set_cap(cap, amount);
+        self.site.follow(&self.command)
+    }
+
+    pub fn set_cap(&self, cap: &str, amount: usize) {
         if cap.starts_with("STEPWELL_") {
             self.site.set_env(cap, amount.to_string());
         } else {
             let plan = self.site.read("without-caps");
             self.site.write("plan.toml", format!("caps.{cap} = {amount}\n{plan}"));
         }
-        self.site.follow(&self.command)
     }
 
     /// For an amount that depends on a compiler.
