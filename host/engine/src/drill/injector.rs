@@ -190,7 +190,8 @@ impl CommitHook for FaultInjector {
         if receipt.applied {
             self.note_stored(&changes);
         }
-        for (place, event) in &events {
+        // An intent that a rate or a meter has put off is still to come.
+        for (place, event) in events.iter().filter(|_| receipt.verdict.may_go()) {
             self.pass(place, *event, Side::After).await?;
         }
         self.state().checker.is_cut |= receipt.found.request.is_some();

@@ -27,7 +27,7 @@ impl<'a> EffectSender<'a, '_> {
 
     /// What to ask the grant's meter, if anything.
     pub(super) async fn reservation(&mut self) -> Result<Option<Reservation>, Halt> {
-        let (run, effect, grant) = (self.run, &self.entry.effect, self.call.grant.clone());
+        let (effect, grant) = (&self.entry.effect, self.call.grant.clone());
         // A write in doubt must be settled whatever it costs, and has been counted.
         let Some((meter, delivery)) =
             self.meter().zip(self.delivery()).filter(|_| !(effect.write && effect.is_unsettled()))
@@ -37,14 +37,7 @@ impl<'a> EffectSender<'a, '_> {
         // What this attempt has counted so far must bear on the verdict.
         self.pending.commit().await?;
         let (key, until) = (effect.key, clock::now() + delivery.timeout + MARGIN);
-        Ok(Some(Reservation {
-            key,
-            run: run.id,
-            epoch: run.epoch,
-            grant,
-            meter: meter.clone(),
-            until,
-        }))
+        Ok(Some(Reservation { key, grant, meter: meter.clone(), until }))
     }
 
     /// Says whether the send may go now, and else puts it off.

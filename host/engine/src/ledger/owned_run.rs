@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use stepwell_rules::plan::Plan;
-use stepwell_rules::run::{Change, RunId, SharedLeases, Totals, Trouble, WorkerId, out_of};
+use stepwell_rules::run::{Change, Leases, RunId, SharedLeases, Totals, Trouble, WorkerId, out_of};
 use tokio::time::Instant;
 
 use super::Notices;
 use crate::effect::Outside;
-use crate::store::{Commit, Guard, Receipt, Store};
+use crate::store::{Commit, Guard, Receipt, SendRequest, SendVerdict, Store};
 
 /// For so long after a commit, reads are made without asking whether the run is still ours.
 const TRUST: Duration = Duration::from_millis(200);
@@ -37,31 +37,51 @@ pub struct OwnedRun {
 impl OwnedRun {
     /// Commits as the run's owner, with the leases if they have changed, and passes on the news
     /// that the commit finds. There is no receipt if there was nothing to commit.
-    pub async fn commit(&self, mut changes: Vec<Change>, spent: Totals) -> Result<Option<Receipt>> {
-        let version = {
-            let leases = self.leases.lock();
-            if leases.version > self.saved_leases.load(Ordering::Relaxed) {
-                changes.push(Change::Leases(leases.clone()));
-            }
-            leases.version
-        };
-        if changes.is_empty() {
+    pub async fn commit(&self, changes: Vec<Change>, spent: Totals) -> Result<Option<Receipt>> {
+        self.commit_if(None, changes, spent).await
+    }
+
+    /// The same, but with a `send` the changes apply only if that may go.
+    pub async fn commit_if(
+        &self,
+        send: Option<Box<SendRequest>>,
+        mut changes: Vec<Change>,
+        spent: Totals,
+    ) -> Result<Option<Receipt>> {
+        let leases = self.unsaved_leases();
+        let version = leases.as_ref().map(|leases| leases.version);
+        changes.extend(leases.map(Change::Leases));
+        if changes.is_empty() && send.is_none() {
             return Ok(None);
         }
-        let commit = Commit { spent, ..Commit::new(self.id, Guard::Epoch(self.epoch), changes) };
+        let commit =
+            Commit { spent, send, ..Commit::new(self.id, Guard::Epoch(self.epoch), changes) };
         let asked_at = Instant::now();
         let receipt = self.store.commit(commit).await?;
-        if !receipt.applied {
+        if receipt.found.epoch != self.epoch {
             return Err(Deposed.into());
         }
-        self.saved_leases.fetch_max(version, Ordering::Relaxed);
+        if let Some(version) = version.filter(|_| receipt.applied) {
+            self.saved_leases.fetch_max(version, Ordering::Relaxed);
+        }
         self.notices.pass_on(receipt.found);
         *self.confirmed_at.lock() = asked_at;
         Ok(Some(receipt))
     }
 
-    pub fn has_saved_leases(&self) -> bool {
-        self.leases.lock().version <= self.saved_leases.load(Ordering::Relaxed)
+    /// A read has no intent to commit, so it commits only if it has something to ask.
+    pub async fn ask_to_read(&self, send: Option<Box<SendRequest>>) -> Result<SendVerdict> {
+        if send.is_none() {
+            return Ok(SendVerdict::default());
+        }
+        let receipt = self.commit_if(send, Vec::new(), Totals::default()).await?;
+        Ok(receipt.map(|receipt| receipt.verdict).unwrap_or_default())
+    }
+
+    /// The leases, if the store is not known to have them as they are.
+    pub fn unsaved_leases(&self) -> Option<Leases> {
+        let leases = self.leases.lock();
+        (leases.version > self.saved_leases.load(Ordering::Relaxed)).then(|| leases.clone())
     }
 
     /// Fails if the run has changed hands, for a worker that may have been frozen since it last

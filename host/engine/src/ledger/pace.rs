@@ -9,7 +9,7 @@ use stepwell_rules::run::{Change, Delay, DelayCause, Ending, Level};
 use stepwell_sandbox::{Halt, clock};
 
 use super::send::EffectSender;
-use crate::store::RateRequest;
+use crate::store::{RateRequest, SendRequest, SendVerdict};
 
 /// A `Retry-After` is rounded up, and one of exactly the limit is still within it.
 const ROUNDING: Duration = Duration::from_millis(5);
@@ -57,11 +57,19 @@ impl<'a> EffectSender<'a, '_> {
         }
     }
 
-    /// Asks the grant's rate and its meter. Gives the time by which the send must start, or else puts
-    /// the call off. One that has been `late` before gets more time.
-    pub(super) async fn ask_to_send(&mut self, late: u32) -> Result<Option<Timestamp>, Halt> {
-        let (rate, reservation) = (self.rate_request(late), self.reservation().await?);
-        let (admission, allowance) = self.run.store.ask_to_send(rate, reservation).await?;
+    /// What to ask the grant's rate and its meter, if anything. A call that has been `late` before
+    /// gets more time.
+    pub(super) async fn send_request(
+        &mut self,
+        late: u32,
+    ) -> Result<Option<Box<SendRequest>>, Halt> {
+        let (rate, meter) = (self.rate_request(late), self.reservation().await?);
+        Ok((rate.is_some() || meter.is_some()).then(|| Box::new(SendRequest { rate, meter })))
+    }
+
+    /// Gives the time by which the send must start, or else puts the call off.
+    pub(super) fn heed_verdict(&mut self, verdict: SendVerdict) -> Result<Option<Timestamp>, Halt> {
+        let SendVerdict { admission, allowance } = verdict;
         self.delay.has_turn = matches!(admission, Some(Admission::Turn(_)));
         let latest = match admission {
             None => Timestamp::LAST,

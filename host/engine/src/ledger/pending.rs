@@ -10,7 +10,7 @@ use stepwell_sandbox::clock;
 use tokio::time::Instant;
 
 use super::{Deadlines, Deposed, OwnedRun};
-use crate::store::WriteError;
+use crate::store::{SendRequest, SendVerdict, WriteError};
 
 /// How long an outcome is offered to a store that rejects it, before its effect is left in doubt.
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(12);
@@ -63,6 +63,25 @@ impl<'a> PendingChanges<'a> {
     pub async fn commit(&mut self) -> Result<()> {
         let (changes, effects) = self.take();
         self.run.commit(changes, Totals { effects, ..Totals::default() }).await.map(drop)
+    }
+
+    /// Commits what there is with an intent, which records `new_effects` effects for the first
+    /// time. If `send` may not go, nothing is committed and the intent is forgotten.
+    pub async fn commit_intent(
+        &mut self,
+        intent: impl IntoIterator<Item = Change>,
+        new_effects: u64,
+        send: Option<Box<SendRequest>>,
+    ) -> Result<SendVerdict> {
+        let (earlier, effects) = self.take();
+        let changes = earlier.iter().cloned().chain(intent).collect();
+        let spent = Totals { effects: effects + new_effects, ..Totals::default() };
+        let receipt = self.run.commit_if(send, changes, spent).await?;
+        let verdict = receipt.map(|receipt| receipt.verdict).unwrap_or_default();
+        if !verdict.may_go() {
+            self.add(earlier, effects);
+        }
+        Ok(verdict)
     }
 
     /// Commits an outcome, which cannot be had again. So it outwaits a store that is locked, full

@@ -17,6 +17,7 @@ use super::meter::Reserved;
 use super::pending::PendingChanges;
 use super::{Deadlines, OwnedRun, proof};
 use crate::effect::{Channel, Sent, Unopened};
+use crate::store::{SendRequest, SendVerdict};
 
 /// How often a read is sent in a row before the step is told that its target is unreachable.
 const READ_SENDS: u32 = 3;
@@ -209,9 +210,13 @@ impl EffectSender<'_, '_> {
             Err(refusal) => return self.not_sent(refusal).await,
         };
 
-        let Some(latest) = self.ask_to_send(late).await? else { return Ok(Try::Later) };
-        let before = self.entry.effect.clone();
-        self.commit_intent(channel.target(), witness).await?;
+        let (send, intent) =
+            (self.send_request(late).await?, self.intent(channel.target(), witness));
+        let verdict = self.commit_intent(&intent, send).await?;
+        let Some(latest) = self.heed_verdict(verdict)? else { return Ok(Try::Later) };
+        let before = mem::replace(&mut self.entry.effect, intent);
+        // The answer to a commit may be old by the time that a thawed worker reads it.
+        self.run.confirm().await?;
         // If the commit has used up the time, sending now would only put the effect in doubt.
         let time_left = self.deadlines.check_time_left();
         if time_left.is_err() || clock::now() > latest {
@@ -271,14 +276,9 @@ impl EffectSender<'_, '_> {
         proof::examine_others(self.run, self.deadlines, channel, self.pending).await
     }
 
-    /// Makes it durable that the effect may be on its way, before it is. The commit applies only
-    /// under the run's epoch, so a worker that has lost the run stops here.
-    async fn commit_intent(
-        &mut self,
-        target: Option<String>,
-        witness: Option<String>,
-    ) -> Result<(), Halt> {
-        let effect = &mut self.entry.effect;
+    /// The effect as it stands while it may be on its way.
+    fn intent(&self, target: Option<String>, witness: Option<String>) -> Effect {
+        let mut effect = self.entry.effect.clone();
         if !effect.is_unsettled() {
             effect.at = clock::now();
         }
@@ -292,12 +292,26 @@ impl EffectSender<'_, '_> {
         (effect.target, effect.witness) = (target, witness);
         effect.sends += 1;
         effect.sender = effect.write.then(|| self.run.worker.clone());
-        if self.call.needs_intent() {
-            self.record();
-            self.pending.commit().await?;
+        effect
+    }
+
+    /// Makes the intent durable, unless the grant's rate or meter keeps the send back. The commit
+    /// applies only under the run's epoch, so a worker that has lost the run stops here.
+    async fn commit_intent(
+        &mut self,
+        intent: &Effect,
+        send: Option<Box<SendRequest>>,
+    ) -> Result<SendVerdict, Halt> {
+        if !self.call.needs_intent() {
+            return Ok(self.run.ask_to_read(send).await?);
         }
-        // The answer to a commit may be old by the time that a thawed worker reads it.
-        Ok(self.run.confirm().await?)
+        let Entry { is_new, consequences, .. } = &mut self.entry;
+        let changes = consequences.iter().cloned().chain([Change::Effect(intent.clone())]);
+        let verdict = self.pending.commit_intent(changes, u64::from(*is_new), send).await?;
+        if verdict.may_go() {
+            (*is_new, *consequences) = (false, Vec::new());
+        }
+        Ok(verdict)
     }
 
     /// Stores where a file will be staged, so that it can be removed whatever becomes of the run.

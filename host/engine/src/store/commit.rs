@@ -6,6 +6,8 @@ use stepwell_rules::base::{Digest, Json, Timestamp};
 use stepwell_rules::plan::Labels;
 use stepwell_rules::run::{Act, Change, Ruling, Run, RunId, Standing, Status, StopRequest, Totals};
 
+use super::{SendRequest, SendVerdict};
+
 /// Changes to one run that hold together.
 #[derive(Debug)]
 pub struct Commit {
@@ -14,13 +16,15 @@ pub struct Commit {
     /// Added to the run's totals.
     pub spent: Totals,
     pub changes: Vec<Change>,
+    /// The changes apply only if this send may go.
+    pub send: Option<Box<SendRequest>>,
     /// A frozen worker that still holds up the store at this steady time is put out of the way.
     pub deadline: Option<Timestamp>,
 }
 
 impl Commit {
     pub fn new(run: RunId, guard: Guard, changes: Vec<Change>) -> Self {
-        Self { run, guard, spent: Totals::default(), changes, deadline: None }
+        Self { run, guard, spent: Totals::default(), changes, send: None, deadline: None }
     }
 
     /// Changes that were decided on `run`, and hold unless anything but its mail has changed since.
@@ -83,25 +87,14 @@ pub struct Receipt {
     /// The run as the commit found it.
     pub found: Mark,
     pub status: Status,
+    /// On its send, if it has one.
+    pub verdict: SendVerdict,
     /// The steps whose lanes had no room for them to begin.
     pub held: Vec<u32>,
     /// What each step that has asked for something is told, by its number.
     pub rulings: Vec<(u32, Ruling)>,
     /// The runs that will send its notifications.
     pub notifications: Vec<RunId>,
-}
-
-impl Receipt {
-    pub(super) fn refusal(found: Mark, status: Status) -> Self {
-        Self {
-            applied: false,
-            found,
-            status,
-            held: Vec::new(),
-            rulings: Vec::new(),
-            notifications: Vec::new(),
-        }
-    }
 }
 
 /// A run to create.

@@ -29,4 +29,4 @@ pub use self::query::{
     OnceFilter, OnceReport, Pruned, Reading, RunFilter, RunLabel, Selection, WorkerReport,
 };
 pub use self::sql::{CommitHook, IfAbsent, Purpose, Registration, Store, WriteError};
-pub use self::sql::{RateRequest, Reservation};
+pub use self::sql::{RateRequest, Reservation, SendRequest, SendVerdict};

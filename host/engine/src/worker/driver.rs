@@ -268,7 +268,7 @@ impl<'a> Driver<'a> {
     ) -> Result<bool> {
         let saves_nothing = *spent == Totals::default()
             && changes.iter().all(|change| matches!(change, Change::Step(_)))
-            && self.owned.has_saved_leases();
+            && self.owned.unsaved_leases().is_none();
         Ok(saves_nothing && self.let_go([changes.clone(), self.release_stopped()].concat()).await?)
     }
 

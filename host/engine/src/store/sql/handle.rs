@@ -113,8 +113,8 @@ impl Store {
         self.enter().await.create_all(plan, plugins, runs).await
     }
 
-    /// Applies all of a commit, or none of it if its guard does not hold. Where that makes room in
-    /// a lane, steps that the lane holds get a message.
+    /// Applies all of a commit, or none of it if its guard does not hold or its send may not go.
+    /// Where that makes room in a lane, steps that the lane holds get a message.
     pub async fn commit(&self, mut commit: Commit) -> Result<Receipt> {
         for change in &mut commit.changes {
             if let Change::Notify(notification) = change {

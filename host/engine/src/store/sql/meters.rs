@@ -11,14 +11,13 @@ use stepwell_sandbox::clock;
 
 use super::db::{ALL_RUNS, Db, RunSeq, params};
 use super::row_write::{RowWrite, built_once, insert};
-use super::tx::Tx;
+use super::tx::{Held, Tx};
 use crate::store::Reading;
 
 /// A call that asks its meter whether it may go.
+#[derive(Debug)]
 pub struct Reservation {
     pub key: Digest,
-    pub run: RunId,
-    pub epoch: u64,
     pub grant: String,
     pub meter: Meter,
     /// By then it has been answered or given up.
@@ -51,11 +50,11 @@ struct InFlight {
     is_lost: bool,
 }
 
-pub fn reserve(tx: &mut Tx<'_>, asked: &Reservation) -> Result<Allowance> {
-    let Reservation { key, epoch, grant, until, .. } = asked;
-    let (db, run, now) = (tx.db, tx.hold(asked.run)?.seq, clock::now());
-    let runs = tx.runs.clone();
-    let meter = of(tx, run, grant)?;
+pub fn reserve(tx: &mut Tx<'_>, held: Held, asked: &Reservation) -> Result<Allowance> {
+    let Reservation { key, grant, until, .. } = asked;
+    let (db, run, epoch, now) = (tx.db, held.seq, held.mark.epoch, clock::now());
+    let name = (tx.label(run)?.plan.clone(), grant.clone());
+    let meter = tx.meters.open(db, name)?;
 
     // Those that a crash has left behind count as lost.
     let mut in_flight =
@@ -73,7 +72,7 @@ pub fn reserve(tx: &mut Tx<'_>, asked: &Reservation) -> Result<Allowance> {
             reserved: own.map(|call| call.amount).sum(),
         }
     };
-    let of_run = tally(meter.used_by(db, run, &runs)?, Some(run));
+    let of_run = tally(meter.used_by(db, run, &tx.runs)?, Some(run));
     let of_day = tally(if meter.day < now.day() { 0.0 } else { meter.used }, None);
     let allowance = asked.meter.allow(of_run, of_day, meter.dearest);
     if let Allowance::Reserved(amount) = allowance {
@@ -130,11 +129,10 @@ impl Meters {
     pub fn save(&self, db: &dyn Db) -> Result<()> {
         let sql = "UPDATE day_meters SET day = $3, used = $4, dearest = $5
             WHERE plan_name = $1 AND grant_name = $2";
-        self.0.iter().filter(|(_, meter)| meter.has_changed).try_for_each(
-            |((plan, grant), meter)| {
-                db.defer(ALL_RUNS, sql, params![plan, grant, meter.day, meter.used, meter.dearest])
-            },
-        )
+        self.0.values().filter(|meter| meter.has_changed).try_for_each(|meter| {
+            let OpenMeter { plan, grant, day, used, dearest, .. } = meter;
+            db.defer(ALL_RUNS, sql, params![plan, grant, day, used, dearest])
+        })
     }
 }
 

@@ -56,4 +56,5 @@ pub use self::meters::Reservation;
 pub use self::rates::RateRequest;
 pub use self::readers::READERS;
 pub use self::row_write::RowWrite;
+pub use self::sends::{SendRequest, SendVerdict};
 pub use self::value::{Damaged, Row, ToValue, Value};

@@ -25,6 +25,7 @@ const HOLDS_FRESH_FOR: Duration = Duration::from_millis(50);
 pub struct Holds(Mutex<(Timestamp, HashMap<Digest, Timestamp>)>);
 
 /// A send that asks the rate which goes by `key` for room.
+#[derive(Debug)]
 pub struct RateRequest {
     pub key: Digest,
     pub rate: Rate,

@@ -18,7 +18,11 @@ macro_rules! insert {
         use $crate::store::sql::{Params, RowWrite};
         static WRITE: std::sync::OnceLock<RowWrite> = std::sync::OnceLock::new();
         let values: Params<'_> = $values;
-        $db.write_row($run, WRITE.get_or_init(|| RowWrite::insert($into, values.len())), values)
+        $db.write_row(
+            $run,
+            WRITE.get_or_init(|| RowWrite::insert(const { $into }, values.len())),
+            values,
+        )
     }};
 }
 pub(super) use insert;

@@ -1,33 +1,44 @@
-//! Asks a grant's rate and its meter about one send, in one commit.
+//! Asks a grant's rate and its meter about one send, in the commit of its intent.
 
 use anyhow::Result;
 use stepwell_rules::effect::{Admission, Allowance};
 
-use super::Store;
 use super::meters::{self, Reservation};
 use super::rates::RateRequest;
-use super::shared::Shared;
 use super::tx::Tx;
-use super::writer::WriteOptions;
+use crate::store::Commit;
 
-impl Store {
-    /// The meter is asked only if the rate lets the send go.
-    pub async fn ask_to_send(
-        &self,
-        rate: Option<RateRequest>,
-        meter: Option<Reservation>,
-    ) -> Result<(Option<Admission>, Option<Allowance>)> {
-        if rate.is_none() && meter.is_none() {
-            return Ok((None, None));
-        }
-        let rates = rate.iter().map(|rate| Shared::Rate(rate.key));
-        let meters = meter.iter().map(|meter| Shared::Meter(meter.run, meter.grant.clone()));
-        let (run, shared) = (meter.as_ref().map(|meter| meter.run), rates.chain(meters).collect());
-        let ask = move |tx: &mut Tx<'_>| {
-            let admission = rate.as_ref().map(|rate| tx.rates.admit(tx.db, rate)).transpose()?;
-            let meter = meter.as_ref().filter(|_| !matches!(admission, Some(Admission::Turn(_))));
-            Ok((admission, meter.map(|meter| meters::reserve(tx, meter)).transpose()?))
-        };
-        self.enter().await.writer.write_on(WriteOptions { run, shared, deadline: None }, ask).await
+/// What one send asks of its grant.
+#[derive(Debug)]
+pub struct SendRequest {
+    pub rate: Option<RateRequest>,
+    pub meter: Option<Reservation>,
+}
+
+/// The answers of those that were asked. The meter is asked only if the rate lets the send go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SendVerdict {
+    pub admission: Option<Admission>,
+    pub allowance: Option<Allowance>,
+}
+
+impl SendVerdict {
+    pub fn may_go(&self) -> bool {
+        matches!(self.admission, None | Some(Admission::Until(_)))
+            && matches!(self.allowance, None | Some(Allowance::Reserved(_)))
     }
+}
+
+/// A commit whose guard fails asks nothing, so a worker that has lost its run takes no room.
+pub fn ask(tx: &mut Tx<'_>, commit: &Commit) -> Result<SendVerdict> {
+    let mut verdict = SendVerdict::default();
+    let Some(SendRequest { rate, meter }) = commit.send.as_deref() else { return Ok(verdict) };
+    let run = tx.hold(commit.run)?;
+    if !run.satisfies(commit.guard) {
+        return Ok(verdict);
+    }
+    verdict.admission = rate.as_ref().map(|rate| tx.rates.admit(tx.db, rate)).transpose()?;
+    let meter = meter.as_ref().filter(|_| verdict.may_go());
+    verdict.allowance = meter.map(|meter| meters::reserve(tx, run, meter)).transpose()?;
+    Ok(verdict)
 }

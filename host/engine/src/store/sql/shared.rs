@@ -23,14 +23,19 @@ pub enum Shared {
 
 impl Shared {
     pub fn by(commit: &Commit) -> impl Iterator<Item = Self> {
-        commit.changes.iter().filter_map(|change| match change {
+        let send = commit.send.as_deref();
+        let rate = send.and_then(|send| Some(Self::Rate(send.rate.as_ref()?.key)));
+        let meter =
+            send.and_then(|send| Some(Self::Meter(commit.run, send.meter.as_ref()?.grant.clone())));
+        let changed = commit.changes.iter().filter_map(|change| match change {
             Change::Metered { grant, .. } => Some(Self::Meter(commit.run, grant.clone())),
             Change::Claim { value, .. } | Change::Settle { value, .. } => {
                 Some(Self::Key(value.key))
             }
             &Change::Free { key, .. } => Some(Self::Key(key)),
             change => change.step().map(|step| Self::Lane(step.lane.clone())),
-        })
+        });
+        changed.chain(rate).chain(meter)
     }
 
     pub fn is_lane(&self) -> bool {

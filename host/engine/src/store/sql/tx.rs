@@ -13,7 +13,7 @@ use super::rates::Rates;
 use super::row_write::{RowWrite, built_once};
 use super::shared::{self, Shared};
 use super::value::ToValue;
-use crate::store::{Commit, Mark, RunLabel};
+use crate::store::{Commit, Guard, Mark, RunLabel};
 
 pub struct Tx<'a> {
     pub db: &'a dyn Db,
@@ -37,6 +37,12 @@ pub struct Held {
     pub revision: u64,
     pub status: Status,
     pub totals: Totals,
+}
+
+impl Held {
+    pub fn satisfies(&self, guard: Guard) -> bool {
+        guard.holds(self.mark, self.revision, self.status)
+    }
 }
 
 impl<'a> Tx<'a> {
@@ -92,7 +98,7 @@ impl<'a> Tx<'a> {
     /// Holds the run of a commit and, if the guard holds, counts the commit in. Gives the run as it
     /// was found, and whether the commit applies.
     pub fn enter(&mut self, commit: &Commit) -> Result<(Held, bool)> {
-        let applies = |held: &Held| commit.guard.holds(held.mark, held.revision, held.status);
+        let applies = |held: &Held| held.satisfies(commit.guard);
         let revises =
             commit.changes.iter().any(Change::revises) || commit.spent != Totals::default();
         let assumed =

@@ -9,17 +9,30 @@ use super::db::{Params, RunSeq, params};
 use super::progress::{put_effect, put_proof, put_round, put_step};
 use super::row_write::{RowWrite, built_once, insert};
 use super::tx::{Held, Tx};
-use super::value::ToValue;
-use super::{children, deltas, doubts, labels, lanes, mail, meters, once, plans, rates};
+use super::{children, deltas, doubts, labels, lanes, mail, meters, once, plans, rates, sends};
 use crate::store::{Commit, Mark, Receipt};
+
+/// Sets one column of a run's row, in a table that has the run under `key`.
+macro_rules! set {
+    ($db:expr, $run:expr, $table:literal, $key:literal, $column:literal, $value:expr) => {
+        $db.write_row(
+            $run,
+            built_once!(RowWrite::update($table, $key, $column)),
+            params![$run, $value],
+        )
+    };
+}
 
 pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
     let db = tx.db;
-    let (Held { seq: run, mark: found, status, .. }, applies) = tx.enter(commit)?;
-    if !applies {
-        return Ok(Receipt::refusal(found, status));
+    let verdict = sends::ask(tx, commit)?;
+    let (Held { seq: run, mark: found, status, .. }, applied) =
+        if verdict.may_go() { tx.enter(commit)? } else { (tx.hold(commit.run)?, false) };
+    let (held, rulings, notifications) = Default::default();
+    let mut receipt = Receipt { applied, found, status, verdict, held, rulings, notifications };
+    if !applied {
+        return Ok(receipt);
     }
-    let mut receipt = Receipt { applied: true, ..Receipt::refusal(found, status) };
     let Receipt { held, rulings, notifications, .. } = &mut receipt;
     for change in &commit.changes {
         match change {
@@ -43,8 +56,7 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
             &Change::Request(request) => add_request(tx, run, request, found)?,
             Change::Transfer(standing) => {
                 if status.is_outcome() && !standing.status.is_outcome() {
-                    let update = RowWrite::update("runs", "seq", "resumed_at");
-                    db.write_row(run, &update, params![run, clock::now()])?;
+                    set!(db, run, "runs", "seq", "resumed_at", clock::now())?;
                 }
                 transfer(tx, run, standing)?
             }
@@ -62,9 +74,6 @@ pub fn commit(tx: &mut Tx<'_>, commit: &Commit) -> Result<Receipt> {
 fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
     let db = tx.db;
     let write = |sql: &str, params: Params<'_>| db.defer(run, sql, params);
-    let set = |table, key, column, value: &dyn ToValue| {
-        db.write_row(run, &RowWrite::update(table, key, column), params![run, value])
-    };
     match change {
         Change::Activity(status, awaits) => {
             tx.forget(run);
@@ -74,18 +83,20 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
             );
             db.write_row(run, update, params![run, status, awaits, clock::now()])
         }
-        Change::Overrides(overrides) => set("run_data", "run", "overrides", overrides),
-        Change::Output(Output::Whole(output)) => set("run_data", "run", "output", output),
-        Change::Output(Output::ByItem(items)) => set("run_data", "run", "output_items", items),
+        Change::Overrides(overrides) => set!(db, run, "run_data", "run", "overrides", overrides),
+        Change::Output(Output::Whole(output)) => set!(db, run, "run_data", "run", "output", output),
+        Change::Output(Output::ByItem(items)) => {
+            set!(db, run, "run_data", "run", "output_items", items)
+        }
         Change::Plan(plan, plugins) => {
             let hash = plans::keep(db, plan, plugins)?;
             let sql = "INSERT INTO past_plans SELECT run, plan FROM run_data WHERE run = $1
                 ON CONFLICT DO NOTHING";
             write(sql, params![run])?;
-            set("run_data", "run", "plan", &hash)?;
-            set("runs", "seq", "steps", &plan.steps.len())
+            set!(db, run, "run_data", "run", "plan", hash)?;
+            set!(db, run, "runs", "seq", "steps", plan.steps.len())
         }
-        Change::Undoing(undoing) => set("runs", "seq", "undo", undoing),
+        Change::Undoing(undoing) => set!(db, run, "runs", "seq", "undo", undoing),
         Change::Leases(leases) => write(
             "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE
              SET version = excluded.version, json = excluded.json
@@ -180,7 +191,7 @@ fn apply(tx: &mut Tx<'_>, run: RunSeq, change: &Change) -> Result<()> {
         }
         Change::Proof { run, effect } => put_proof(tx, *run, effect),
         Change::Post { message, id } => mail::post(tx, run, message, id.as_deref()),
-        Change::MailRead(number) => set("runs", "seq", "mail_read", number),
+        Change::MailRead(number) => set!(db, run, "runs", "seq", "mail_read", number),
         Change::Consume(number) => {
             write("DELETE FROM mail WHERE run = $1 AND number = $2", params![run, number])
         }
@@ -219,12 +230,13 @@ fn transfer(tx: &mut Tx<'_>, run: RunSeq, standing: &Standing) -> Result<()> {
         params![run, owner, status, awaits, reason, message, request, due_at, ended_at, now],
     )?;
     if pause.is_some() {
-        tx.db.write_row(run, &RowWrite::update("runs", "seq", "pause"), params![run, pause])?;
+        set!(tx.db, run, "runs", "seq", "pause", pause)?;
     }
     if owner.is_none() && *status == Status::Waiting {
         // A message that came after this was decided must still wake the run.
-        let update = RowWrite::update("runs", "seq", "due_at").only_if("mail > mail_read");
-        tx.db.write_row(run, &update, params![run, now])?;
+        let update =
+            built_once!(RowWrite::update("runs", "seq", "due_at").only_if("mail > mail_read"));
+        tx.db.write_row(run, update, params![run, now])?;
     }
     Ok(())
 }

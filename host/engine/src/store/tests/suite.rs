@@ -17,6 +17,8 @@ use crate::{Helper, Settings};
 
 #[path = "lanes.rs"]
 mod lanes;
+#[path = "sends.rs"]
+mod sends;
 
 const NOW: Timestamp = Timestamp(1000);
 /// Text that a careless store would cut short or execute.
