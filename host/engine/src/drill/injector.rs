@@ -190,8 +190,7 @@ impl CommitHook for FaultInjector {
         if receipt.applied {
             self.note_stored(&changes);
         }
-        // An intent that a rate or a meter has put off is still to come.
-        for (place, event) in events.iter().filter(|_| receipt.verdict.may_go()) {
+        for (place, event) in &events {
             self.pass(place, *event, Side::After).await?;
         }
         self.state().checker.is_cut |= receipt.found.request.is_some();

@@ -81,8 +81,8 @@ struct Trial {
 }
 
 impl Trial {
-    /// Faults cost time and rounds that the recording did not, so budgets and meters are lifted. So
-    /// are leases, until they are the fault.
+    /// Faults cost time and rounds that the recording did not, so budgets, meters and rates are
+    /// lifted. So are leases, until they are the fault.
     async fn create_run(&self) -> Result<()> {
         let (Snapshot { run, plan, input, seed, overrides, .. }, store) =
             (&self.injector.recording.snapshot, &self.injector.stepwell.store);

@@ -51,7 +51,7 @@ impl Grant {
         self.delivery()?.meter.as_ref()
     }
 
-    /// Lifts what depends on other runs: the meter, and the waiting that a 429 asks for.
+    /// Lifts what depends on other runs: the meter, the rate, and the waiting that a 429 asks for.
     pub fn isolate(&mut self) {
         if let Self::Http(HttpGrant { delivery, .. })
         | Self::Command(CommandGrant { delivery, .. })
@@ -62,7 +62,8 @@ impl Grant {
             ..
         }) = self
         {
-            (delivery.meter, delivery.retry_after_limit) = (None, Duration::ZERO);
+            (delivery.meter, delivery.rate) = (None, None);
+            delivery.retry_after_limit = Duration::ZERO;
         }
     }
 
