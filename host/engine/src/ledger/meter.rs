@@ -40,8 +40,8 @@ impl<'a> EffectSender<'a, '_> {
         Ok(Some(Reservation { key, grant, meter: meter.clone(), until }))
     }
 
-    /// Says whether the send may go now, and else puts it off.
-    pub(super) fn heed_meter(&mut self, allowance: Allowance) -> Result<bool, Halt> {
+    /// Notes what the send counts for, or puts it off, or fails it at a cap.
+    pub(super) fn heed_meter(&mut self, allowance: Allowance) -> Result<(), Halt> {
         let (key, grant) = (self.entry.effect.key, &self.call.grant);
         match allowance {
             Allowance::Reserved(amount) => self.reserved = Some(Reserved { key, amount }),
@@ -61,7 +61,7 @@ impl<'a> EffectSender<'a, '_> {
                     .into());
             }
         }
-        Ok(self.reserved.is_some())
+        Ok(())
     }
 
     /// Counts nothing for a send that has not left, or that was turned away.

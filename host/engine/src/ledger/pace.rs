@@ -69,7 +69,7 @@ impl<'a> EffectSender<'a, '_> {
 
     /// Gives the time by which the send must start, or else puts the call off.
     pub(super) fn heed_verdict(&mut self, verdict: SendVerdict) -> Result<Option<Timestamp>, Halt> {
-        let SendVerdict { admission, allowance } = verdict;
+        let (may_go, SendVerdict { admission, allowance }) = (verdict.may_go(), verdict);
         self.delay.has_turn = matches!(admission, Some(Admission::Turn(_)));
         let latest = match admission {
             None => Timestamp::LAST,
@@ -79,7 +79,8 @@ impl<'a> EffectSender<'a, '_> {
                 return Ok(None);
             }
         };
-        Ok(allowance.map_or(Ok(true), |allowance| self.heed_meter(allowance))?.then_some(latest))
+        allowance.map_or(Ok(()), |allowance| self.heed_meter(allowance))?;
+        Ok(may_go.then_some(latest))
     }
 
     fn rate_request(&self, late: u32) -> Option<RateRequest> {

@@ -87,7 +87,7 @@ pub struct Receipt {
     /// The run as the commit found it.
     pub found: Mark,
     pub status: Status,
-    /// On its send, if it has one.
+    /// On its send. Nothing is asked if the guard fails, so then this is no leave to send.
     pub verdict: SendVerdict,
     /// The steps whose lanes had no room for them to begin.
     pub held: Vec<u32>,
