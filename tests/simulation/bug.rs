@@ -27,7 +27,7 @@ promises! {
     /// No request and no command takes effect twice, unless an operator has let it.
     NoDuplicate, broken by ResendsUnasked from 26, ForgetsHeapDeltas from 56, ConfirmsNothing from 6;
     /// An append lands once, and needs no operator for that.
-    AppendOnce, broken by OverlooksAppends from 73;
+    AppendOnce, broken by OverlooksAppends from 116;
     /// A key carries one body.
     OneBodyPerKey, broken by ReusesKeys from 3;
     /// A step cannot tell its attempts apart.
@@ -44,15 +44,15 @@ promises! {
     /// Nothing is sent without approval, or after a denial.
     Approval, broken by SkipsApproval from 4;
     /// Nothing is sent once a run or a lane was reported as stopped.
-    StoppedIsQuiet, broken by IgnoresLanePauses from 15;
+    StoppedIsQuiet, broken by IgnoresLanePauses from 17;
     StopInTime, broken by OverstaysBudgets from 7;
     /// Every run comes to its end once the faults have.
-    Progress, broken by LosesTimers from 7;
+    Progress, broken by LosesTimers from 9;
     LaneLimit, broken by IgnoresLaneLimits from 4;
     /// A step's checks have run since it was last stopped.
     Checks, broken by SkipsChecks from 0;
     /// No write starts under a lease that has expired.
-    Leases, broken by WaivesLeases from 15;
+    Leases, broken by WaivesLeases from 21;
     /// One step or call writes for each `once` value, for as long as that is taken.
     Once, broken by FreesKeys from 10;
     /// An undo takes back each step and item that has sent anything.

@@ -134,7 +134,7 @@ impl CommitHook for Process {
             history
                 .observer()
                 .note("failed commits", format_args!("a commit of worker {} fails", self.name));
-            history.observer().traffic.disown_run(&commit.run.to_string());
+            history.observer().traffic.commit_fails(&commit.run.to_string());
             bail!("the disk is full");
         }
         let receipt = store.commit(commit).await?;

@@ -13,6 +13,8 @@ use super::scenario::{NARROW_LANE, Scenario, Sender};
 
 /// What the commits between a rule's test and the send may take.
 const COMMITS: Duration = Duration::from_millis(5);
+/// The longest that a worker waits before it offers the store an answer again.
+const COMMIT_RETRY: Duration = Duration::from_secs(4);
 
 /// As it goes over the wire. The body is `RUN PATH ROUND INDEX|LEASE|…`, and starts with its label.
 pub struct Request {
@@ -52,6 +54,8 @@ pub struct Traffic {
     once: BTreeMap<String, BTreeMap<String, (String, Timestamp)>>,
     /// The worker, the run and the path of each request that is not answered yet.
     in_flight: Vec<(&'static str, String, String)>,
+    /// By run, when a commit of it last failed.
+    failed_commits: BTreeMap<String, Timestamp>,
     /// The run and the path of each request so far.
     pub senders: BTreeSet<(String, String)>,
     starts: BTreeMap<String, Vec<Timestamp>>,
@@ -64,10 +68,15 @@ impl Traffic {
         self.landed.values().flatten().any(|landed| landed == key)
     }
 
-    /// A worker whose commit has failed only waits for its answers. It heeds no pause of a lane, so
-    /// it may lose the run meanwhile, and then its requests count for no limit.
-    pub fn disown_run(&mut self, run: &str) {
+    /// A round whose commit has failed holds on to its answer, and heeds no pause of its lane. So its
+    /// worker may lose the run meanwhile, and then none of that run's requests count for a limit.
+    pub fn commit_fails(&mut self, run: &str) {
         self.in_flight.retain(|(_, own, _)| own != run);
+        self.failed_commits.insert(run.to_owned(), clock::now());
+    }
+
+    fn awaits_commit(&self, run: &str) -> bool {
+        self.failed_commits.get(run).is_some_and(|&at| clock::now() <= at + COMMIT_RETRY)
     }
 
     /// So may a frozen worker, whose requests can outlast its thaw.
@@ -110,8 +119,10 @@ impl Observer {
         self.judge_approval_of_write(scenario, request);
         // The request of a worker that has lost its run counts for no limit, however long it takes.
         if !self.may_have_zombie() {
-            self.traffic.in_flight.push((request.worker, run.to_owned(), path.to_owned()));
-            self.judge_crowding(scenario, request, &sender);
+            if !self.traffic.awaits_commit(run) {
+                self.traffic.in_flight.push((request.worker, run.to_owned(), path.to_owned()));
+                self.judge_crowding(scenario, request, &sender);
+            }
             self.judge_pace(scenario, request);
         }
         if grant != "read" {
@@ -230,7 +241,10 @@ impl Observer {
         if !lands {
             return;
         }
-        if let Some((value, lasts)) = sender.once.as_ref().filter(|_| request.is_write()) {
+        // `once-for` counts from the step's end, which a frozen worker's write can come long after.
+        let is_late = self.may_have_zombie() && self.doubted.contains(&key);
+        let binds = |lasts: Option<Duration>| request.is_write() && !(is_late && lasts.is_some());
+        if let Some((value, lasts)) = sender.once.as_ref().filter(|(_, lasts)| binds(*lasts)) {
             let (writes, own) = (
                 self.traffic.once.entry(value.clone()).or_default(),
                 format!("{} {}", request.origin().0, sender.path),
