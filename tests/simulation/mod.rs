@@ -226,7 +226,7 @@ fn the_histories_that_once_broke_a_promise_keep_it() {
     let player = Player::new();
     for seed in [
         7565, 11_973, 16_510, 19_400, 20_650, 22_291, 28_051, 33_807, 100_824, 120_299, 138_802,
-        407_984, 624_823, 640_611, 667_290,
+        407_984, 624_823, 640_611, 667_290, 814_113,
     ] {
         assert_sound(seed, &player.play(seed, None, None));
     }

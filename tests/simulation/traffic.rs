@@ -79,7 +79,16 @@ impl Traffic {
         self.failed_commits.get(run).is_some_and(|&at| clock::now() <= at + COMMIT_RETRY)
     }
 
-    /// So may a frozen worker, whose requests can outlast its thaw.
+    /// Whether this is a check that its step has begun again, so that nothing waits for it.
+    fn is_outdated_check(&self, run: &str, path: &str) -> bool {
+        let Some((step, sweep)) = path.split_once("/check.look.") else { return false };
+        let number = |sweep: &str| sweep.parse::<u32>().unwrap();
+        let paths = self.senders.iter().filter(|(own, _)| own == run).map(|(_, path)| path);
+        let mut checks = paths.filter_map(|path| path.split_once("/check.look."));
+        checks.any(|(own, other)| own == step && number(other) > number(sweep))
+    }
+
+    /// A frozen worker may lose its runs too, and its requests can outlast its thaw.
     pub fn disown_worker(&mut self, worker: &str) {
         self.in_flight.retain(|(own, ..)| *own != worker);
     }
@@ -179,13 +188,14 @@ impl Observer {
         // A script may have several.
         let senders: BTreeSet<_> =
             self.traffic.in_flight.iter().map(|(_, run, path)| (run, path)).collect();
-        let in_flight = senders.into_iter().map(|(run, path)| (run, scenario.sender(path)));
+        let in_flight = senders.into_iter().map(|(run, path)| (run, path, scenario.sender(path)));
         let in_flight: Vec<_> = in_flight.collect();
-        let in_lane = in_flight.iter().filter(|(_, other)| other.lane == NARROW_LANE).count();
+        let in_lane = in_flight.iter().filter(|(.., other)| other.lane == NARROW_LANE).count();
         let siblings = in_flight
             .iter()
-            .filter(|(run, _)| *run == request.origin().0)
-            .filter_map(|(_, other)| other.item.as_ref())
+            .filter(|(run, ..)| *run == request.origin().0)
+            .filter(|(run, path, _)| !self.traffic.is_outdated_check(run, path))
+            .filter_map(|(.., other)| other.item.as_ref())
             .filter(|item| !(item.is_child && (item.keeps_going || is_edited)));
         let siblings =
             siblings.filter(|item| sender.item.as_ref().is_some_and(|own| own.of == item.of));
